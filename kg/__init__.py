@@ -1,0 +1,1 @@
+"""The triple store: loading, rules, enrichment, export and stored predictions."""

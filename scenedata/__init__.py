@@ -1,0 +1,1 @@
+"""Data on disk: typed scene tables, readers, synthetic generators and versioned folders."""

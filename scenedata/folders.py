@@ -1,0 +1,97 @@
+"""Versioned folders (exports, models) that are written whole or not at all."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from scenedata.errors import UserError
+
+FORMAT_VERSION = 1
+MARKER = "scenekg.json"
+
+
+def check_writable(path: Path, kind: str) -> None:
+    """Refuse a target that exists and is neither empty nor our own ``kind``. Call it before long work."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if folder_kind(path) != kind:
+        raise UserError(f"{path} exists and is not a scenekg {kind}; choose another folder.")
+    marker = _marker(path)
+    others = sorted({entry.name for entry in path.iterdir()} - {MARKER, *marker["files"]})
+    if others:
+        raise UserError(
+            f"{path} holds {others[0]}, which scenekg did not write; move it or choose another folder."
+        )
+
+
+@contextmanager
+def write_folder(path: Path, kind: str, info: dict[str, Any]) -> Iterator[Path]:
+    """Yield a scratch folder to fill; on success it replaces ``path``, with ``info`` in its marker."""
+    check_writable(path, kind)
+    path = path.resolve()
+    if path == Path.cwd():
+        raise UserError(f"{path} is the current folder; name a new folder inside it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
+        fresh = Path(scratch, "new")
+        fresh.mkdir()
+        yield fresh
+        files = sorted(entry.name for entry in fresh.iterdir())
+        marker = {"kind": kind, "format_version": FORMAT_VERSION, "files": files, "info": info}
+        (fresh / MARKER).write_text(json.dumps(marker, indent=1), encoding="utf-8")
+        if path.exists():
+            # Kept under a fixed name until the swap ends, so that a kill in between loses nothing.
+            shutil.rmtree(_previous(path), ignore_errors=True)
+            path.rename(_previous(path))
+        fresh.rename(path)
+        shutil.rmtree(_previous(path), ignore_errors=True)
+
+
+def folder_kind(path: Path) -> str | None:
+    """What ``path`` holds ("export", "embedding model"...), or None if it is not ours."""
+    if not path.exists() and path.name and _previous(path).is_dir():
+        _previous(path).rename(path)
+    return _marker(path)["kind"] if (path / MARKER).is_file() else None
+
+
+def read_info(path: Path, kind: str) -> dict[str, Any]:
+    """Check that ``path`` is a whole ``kind`` which this release can read, and return its info."""
+    found = folder_kind(path)
+    if found is None:
+        state = f"is not a scenekg {kind}" if path.exists() else f"does not exist; expected a scenekg {kind}"
+        raise UserError(f"{path} {state}.")
+    if found != kind:
+        raise UserError(f"{path} holds a scenekg {found}, not a scenekg {kind}.")
+    marker = _marker(path)
+    for name in marker["files"]:
+        if not (path / name).exists():
+            raise UserError(f"{path / name} is missing; copy the whole folder again.")
+    return marker["info"]
+
+
+@contextmanager
+def write_file(path: Path) -> Iterator[Path]:
+    """Yield a scratch path with the same name; on success it replaces ``path``."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".scenekg.", dir=path.parent) as scratch:
+        yield Path(scratch, path.name)
+        os.replace(Path(scratch, path.name), path)  # noqa: PTH105
+
+
+def _previous(path: Path) -> Path:
+    return path.with_name(f".{path.name}.previous")
+
+
+def _marker(path: Path) -> dict[str, Any]:
+    try:
+        marker = json.loads((path / MARKER).read_bytes())
+        if marker["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{path} was written by a newer scenekg; upgrade to read it.")
+        return {key: marker[key] for key in ("kind", "files", "info")}
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path / MARKER} is damaged: {error}") from None

@@ -1,0 +1,43 @@
+"""Namespaces, and the IRIs that both the store and the learners need."""
+
+DSO = "https://w3id.org/scenekg/dso#"
+SSG = "https://w3id.org/scenekg/ssg#"
+GEO = "http://www.opengis.net/ont/geosparql#"
+PROV = "http://www.w3.org/ns/prov#"
+RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+RDFS = "http://www.w3.org/2000/01/rdf-schema#"
+OWL = "http://www.w3.org/2002/07/owl#"
+XSD = "http://www.w3.org/2001/XMLSchema#"
+
+PREFIXES = {
+    "dso": DSO,
+    "ssg": SSG,
+    "geo": GEO,
+    "prov": PROV,
+    "rdf": RDF,
+    "rdfs": RDFS,
+    "owl": OWL,
+    "xsd": XSD,
+}
+
+TYPE = RDF + "type"
+INCLUDES = DSO + "includes"
+INCLUDES_TYPE = DSO + "includesType"
+SEQUENCE_INCLUDES_TYPE = DSO + "sequenceIncludesType"
+HAS_PARTICIPANT = DSO + "hasParticipant"
+
+
+def expand(name: str) -> str:
+    """Turn ``dso:Car`` or ``<iri>`` into a full IRI; anything else is returned as it is."""
+    prefix, colon, local = name.partition(":")
+    if colon and prefix in PREFIXES:
+        return PREFIXES[prefix] + local
+    return name.removeprefix("<").removesuffix(">")
+
+
+def compact(iri: str) -> str:
+    """Turn a full IRI in one of our namespaces into its ``dso:Car`` form."""
+    for prefix, namespace in PREFIXES.items():
+        if iri.startswith(namespace):
+            return f"{prefix}:{iri.removeprefix(namespace)}"
+    return iri

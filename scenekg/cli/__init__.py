@@ -1,0 +1,43 @@
+"""The command line. Commands import what they need when they run, so that ``--help`` is quick."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+
+import typer
+
+from scenedata.errors import UserError
+from scenedata.report import log
+from scenekg.cli.common import APP_SETTINGS
+
+# Each module has a typer `app`. One with a name is a group; the others add top-level commands.
+_MODULES = ("demo", "load", "query", "store", "validate", "export", "embed", "kep", "scenegraph")
+
+
+def build_app() -> typer.Typer:
+    """Assemble every command."""
+    app = typer.Typer(
+        help="A knowledge graph of driving scenes and indoor scans. New here? Run: scenekg demo",
+        **APP_SETTINGS,
+    )
+    for name in _MODULES:
+        app.add_typer(import_module(f"scenekg.cli.{name}").app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command. A user's mistake is one message and exit status 2."""
+    handler = logging.StreamHandler(sys.stderr)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        build_app()(args=arguments, prog_name="scenekg")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        log.removeHandler(handler)
