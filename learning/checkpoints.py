@@ -1,0 +1,112 @@
+"""Checkpoints: one safetensors file, replaced atomically, from which a killed run goes on exactly."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from scenedata.errors import UserError
+from scenedata.folders import write_file
+from scenedata.report import log
+
+_HEADER = "scenekg checkpoint 1"
+
+
+class Stateful(Protocol):
+    """A module, an optimiser, a scheduler, an ``EarlyStopping``, a ``Curves``..."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: Any, /) -> Any: ...
+
+
+class Checkpoint:
+    """The checkpoint of the run that will write the model folder ``out``. It lies beside that folder.
+
+    ``settings`` holds, as JSON values, whatever must be the same for a run to go on: the data's checksum,
+    the seed, the rate. Call :meth:`start` before the first epoch, :meth:`save` after each, and
+    :meth:`remove` once the model is written. Torch's random state is kept along with ``parts``.
+    """
+
+    def __init__(self, out: Path, settings: Mapping[str, Any]) -> None:
+        out = out.resolve()
+        self.path = out.with_name(f"{out.name}.checkpoint")
+        self.settings = json.loads(json.dumps(settings))
+
+    def start(self, parts: Mapping[str, Stateful], *, resume: bool) -> int:
+        """Return the number of epochs already done, having restored ``parts`` if ``resume`` is set."""
+        if not self.path.exists():
+            if resume:
+                log.warning("There is no checkpoint at %s; starting from the first epoch.", self.path)
+            return 0
+        saved = self._read()
+        if not resume:
+            log.warning("Starting afresh: %s will be replaced. --resume would go on from it.", self.path)
+            return 0
+        for name, value in self.settings.items():
+            if (before := saved["settings"].get(name)) != value:
+                raise UserError(
+                    f"{self.path} is from another run: its {name} is {before}, not {value}. "
+                    "Repeat that run's command, or leave out --resume."
+                )
+        for name, part in parts.items():
+            part.load_state_dict(saved["parts"][name])
+        torch.set_rng_state(saved["cpu_random"])
+        if torch.cuda.is_available():
+            torch.cuda.set_rng_state_all(saved["cuda_random"][: torch.cuda.device_count()])
+        log.info("Resuming after epoch %d.", saved["epoch"])
+        return saved["epoch"]
+
+    def save(self, parts: Mapping[str, Stateful], epoch: int) -> None:
+        """Record that ``epoch`` epochs are done. A kill meanwhile leaves the previous checkpoint."""
+        state = {
+            "settings": self.settings,
+            "epoch": epoch,
+            "parts": {name: part.state_dict() for name, part in parts.items()},
+            "cpu_random": torch.get_rng_state(),
+            "cuda_random": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+        }
+        tensors: dict[str, torch.Tensor] = {}
+        outline = json.dumps(_pack(state, tensors, set()))
+        with write_file(self.path) as scratch:
+            save_file(tensors, scratch, metadata={_HEADER: outline})
+
+    def remove(self) -> None:
+        """Delete the checkpoint."""
+        self.path.unlink(missing_ok=True)
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            with safe_open(self.path, "pt") as file:
+                return _unpack(json.loads((file.metadata() or {})[_HEADER]), file)
+        except (SafetensorError, KeyError, ValueError):
+            raise UserError(f"{self.path} is damaged or is no scenekg checkpoint; move it away.") from None
+
+
+def _pack(value: Any, tensors: dict[str, torch.Tensor], storages: set[int]) -> Any:
+    """Outline a nested state in JSON, moving its tensors to ``tensors``."""
+    if isinstance(value, torch.Tensor):
+        name, storage = str(len(tensors)), value.untyped_storage().data_ptr()
+        # safetensors refuses two tensors on one storage.
+        tensors[name] = value.detach().to("cpu", copy=storage in storages).contiguous()
+        storages.add(storage)
+        return {"tensor": name}
+    if isinstance(value, Mapping):  # as pairs, since an optimiser's keys are integers
+        return {"pairs": [[key, _pack(item, tensors, storages)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_pack(item, tensors, storages) for item in value]
+    return value
+
+
+def _unpack(value: Any, file: Any) -> Any:
+    if isinstance(value, list):
+        return [_unpack(item, file) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "tensor" in value:
+        return file.get_tensor(value["tensor"])
+    return {key: _unpack(item, file) for key, item in value["pairs"]}
