@@ -1,0 +1,70 @@
+"""Poses and boxes. Quaternions are w, x, y, z; the ego frame is x ahead, y left, z up."""
+
+import numpy as np
+import pandas as pd
+
+POSE_COLUMNS = ["ego_x_m", "ego_y_m", "ego_z_m", "ego_qw", "ego_qx", "ego_qy", "ego_qz"]
+"""Extra columns of ``frames``: the ego pose, in the coordinates in which the format gives boxes."""
+
+_ROWS_AT_ONCE = 50_000
+
+
+def rotate(quaternions: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Rotate (n, 3) vectors by (n, 4) quaternions of any length. A zero quaternion gives NaN."""
+    with np.errstate(all="ignore"):
+        unit = quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)
+        twice = 2 * np.cross(unit[:, 1:], vectors)
+        return vectors + unit[:, :1] * twice + np.cross(unit[:, 1:], twice)
+
+
+def forward(quaternions: np.ndarray) -> np.ndarray:
+    """Where (n, 4) quaternions turn the x axis, as (n, 3)."""
+    return rotate(quaternions, np.array([[1.0, 0.0, 0.0]]))
+
+
+def yaw_rad(directions: np.ndarray) -> np.ndarray:
+    """The angle of (n, 2 or 3) directions, anticlockwise from +x."""
+    return np.arctan2(directions[:, 1], directions[:, 0])
+
+
+def about_z(angle_rad: np.ndarray) -> np.ndarray:
+    """The (n, 4) quaternions of anticlockwise turns about the z axis."""
+    zero = np.zeros_like(angle_rad)
+    return np.column_stack([np.cos(angle_rad / 2), zero, zero, np.sin(angle_rad / 2)])
+
+
+def heading_deg(from_east_rad: np.ndarray) -> np.ndarray:
+    """Turn angles anticlockwise from east into compass headings."""
+    return (90 - np.degrees(from_east_rad)) % 360
+
+
+def pose_columns(poses: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of ``frames`` for (n, 7) poses, which are NaN where unknown."""
+    known = np.isfinite(poses).all(axis=1) & poses[:, 3:].any(axis=1)
+    return {"has_pose": known} | dict(zip(POSE_COLUMNS, poses.T, strict=True))
+
+
+def in_ego_frame(
+    frames: pd.DataFrame, frame_row: np.ndarray, centres_m: np.ndarray, directions: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Give boxes' (n, 3) centres and facing directions as seen from their frames' ego poses.
+
+    Returns ``x_m``, ``y_m``, ``z_m`` and ``yaw_rad``, which are NaN where a frame has no pose.
+    """
+    poses = frames.reindex(columns=POSE_COLUMNS).to_numpy(float)
+    placed = np.empty((4, len(frame_row)))
+    for start in range(0, len(frame_row), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        pose = poses[frame_row[rows]]
+        inverse = pose[:, 3:] * [1, -1, -1, -1]
+        placed[:3, rows] = rotate(inverse, centres_m[rows] - pose[:, :3]).T
+        placed[3, rows] = yaw_rad(rotate(inverse, directions[rows]))
+    return dict(zip(["x_m", "y_m", "z_m", "yaw_rad"], placed, strict=True))
+
+
+def map_boxes(frames: pd.DataFrame, frame_row: np.ndarray, numbers: np.ndarray) -> dict[str, np.ndarray]:
+    """The box columns for nuScenes' (n, 10) translation, size and rotation, which are in the map frame."""
+    as_given = {"map_x_m": 0, "map_y_m": 1, "width_m": 3, "length_m": 4, "height_m": 5}
+    return in_ego_frame(frames, frame_row, numbers[:, :3], forward(numbers[:, 6:])) | {
+        name: numbers[:, column].copy() for name, column in as_given.items()
+    }

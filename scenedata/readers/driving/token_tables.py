@@ -1,0 +1,238 @@
+"""The linked JSON tables that nuScenes and Lyft Level 5 share."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import chain, count
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from scenedata.errors import UserError, unknown
+from scenedata.readers.driving import token_records as records
+from scenedata.readers.driving.assemble import clock_columns
+from scenedata.readers.driving.files import decode, find_folders, read_pieces
+from scenedata.readers.driving.geometry import map_boxes, pose_columns
+from scenedata.readers.driving.notes import Notes
+from scenedata.report import log
+
+T = TypeVar("T")
+Keyed = TypeVar("Keyed", bound=records.Record)
+
+TABLES = (
+    *("scene", "sample", "log", "category", "attribute", "instance", "sample_annotation"),
+    *("sensor", "calibrated_sensor", "sample_data", "ego_pose"),
+)
+
+
+def find_tables(path: Path, version: str | None, dataset: str) -> Path:
+    """The folder of tables: ``path`` itself, or the one under it, chosen by ``version`` among several."""
+    folders = find_folders(path, ["scene.json", "sample.json", "sample_annotation.json"], depth=3)
+    if not folders:
+        raise UserError(f"{path} holds no {dataset} tables (scene.json, sample.json...).")
+    names = [folder.name for folder in folders]
+    if version is not None:
+        folders = [folder for folder in folders if version in (folder.name, folder.name.partition("-")[2])]
+        if not folders:
+            raise unknown(f"{dataset} version", version, names)
+    if len(folders) > 1:
+        if len(set(names)) < len(names):
+            raise UserError(f"{path} holds several copies; name one of {', '.join(map(str, folders))}.")
+        raise UserError(f"{path} holds several versions; choose one with --version: {', '.join(names)}.")
+    return folders[0]
+
+
+class TokenTables:
+    """One folder of tables. A record whose link leads nowhere is counted in ``notes``."""
+
+    def __init__(self, folder: Path, notes: Notes, *, optional: Collection[str] = ()) -> None:
+        self.folder, self.notes = folder, notes
+        self.absent = [name for name in TABLES if not self._path(name).is_file()]
+        for name in self.absent:
+            if name not in optional:
+                raise UserError(f"{self._path(name)} is missing; unpack the dataset's metadata again.")
+        if self.absent:
+            log.warning("Absent from %s: %s.", folder, ", ".join(f"{name}.json" for name in self.absent))
+
+    def scenes(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The sequences that have frames, with their ``logfile``, and the frames in time order."""
+        scenes, logs = self._by_token("scene", records.Scene), self._by_token("log", records.Log)
+        samples = self._by_token("sample", records.Sample)
+        neighbours = [link for sample in samples.values() for link in (sample.prev, sample.next) if link]
+        self._dangling("sample", "sample", [link for link in neighbours if link not in samples], "ignored")
+        lost = [sample.scene_token for sample in samples.values() if sample.scene_token not in scenes]
+        self._dangling("sample", "scene", lost, "those frames are left out")
+        lost = [scene.log_token for scene in scenes.values() if scene.log_token not in logs]
+        self._dangling("scene", "log", lost, "those sequences have no place")
+
+        kept = [sample for sample in samples.values() if sample.scene_token in scenes]
+        if not kept:
+            raise UserError(f"{self._path('sample')} holds no frame of any scene in scene.json.")
+        rows = [(scenes[sample.scene_token].name, sample.timestamp, sample.token) for sample in kept]
+        frames = pd.DataFrame(sorted(rows), columns=["sequence", "time_us", "frame"])
+        time_us = frames.pop("time_us").round().astype("int64")
+        by_sequence = time_us.groupby(frames["sequence"])
+        frames = frames.assign(
+            frame_index=by_sequence.cumcount(),
+            elapsed_s=(time_us - by_sequence.transform("min")) / 1e6,
+            **clock_columns(time_us.to_numpy()),
+        )
+
+        drives = [logs.get(scene.log_token, records.Log("")) for scene in scenes.values()]
+        sequences = pd.DataFrame(
+            {
+                "sequence": [scene.name for scene in scenes.values()],
+                "description": [scene.description or None for scene in scenes.values()],
+                "place": [drive.location or None for drive in drives],
+                "logfile": [drive.logfile for drive in drives],
+            },
+            dtype="str",
+        ).sort_values("sequence")
+        for name in sequences["sequence"][sequences["sequence"].duplicated()]:
+            raise UserError(f"{self._path('scene')} names two scenes {name!r}.")
+        filled = sequences["sequence"].isin(frames["sequence"])
+        self.notes.add("Scenes without a frame, left out: {}", (~filled).sum())
+        return sequences[filled], frames
+
+    def with_sensors(self, frames: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The frames with the ego pose of their key-frame reading nearest in time, and their images."""
+        sensors = self._by_token("sensor", records.Sensor)
+        mounted = {
+            token: sensors[calibrated.sensor_token]
+            for token, calibrated in self._by_token("calibrated_sensor", records.CalibratedSensor).items()
+            if calibrated.sensor_token in sensors
+        }
+        row_of_frame = dict(zip(frames["frame"].tolist(), count()))
+        time_us = frames["time"].dt.as_unit("us").astype("int64").tolist()
+        nearest: dict[int, tuple[float, str]] = {}
+        images, no_frame, no_sensor = [], [], []
+        for piece in self._pieces("sample_data", records.SampleData):
+            for reading in [reading for reading in piece if reading.is_key_frame]:
+                row = row_of_frame.get(reading.sample_token)
+                if row is None:
+                    no_frame.append(reading.sample_token)
+                    continue
+                candidate = (abs(reading.timestamp - time_us[row]), reading.ego_pose_token)
+                nearest[row] = min(nearest.get(row, candidate), candidate)
+                sensor = mounted.get(reading.calibrated_sensor_token)
+                if sensor is None:
+                    no_sensor.append(reading.calibrated_sensor_token)
+                elif sensor.modality == "camera":
+                    images.append((row, sensor.channel, reading.filename))
+        self._dangling("sample_data", "sample", no_frame, "those readings are left out")
+        self._dangling("sample_data", "calibrated_sensor", no_sensor, "those readings give no image")
+
+        frames = frames.assign(**pose_columns(self._poses(nearest, len(frames))))
+        self.notes.add(
+            f"Frames without an ego pose: {{}} of {len(frames):,}; they have no position, "
+            "and their boxes no distance",
+            (~frames["has_pose"]).sum(),
+        )
+        listed = pd.DataFrame(sorted(images), columns=["row", "camera", "path"])
+        owners = frames[["sequence", "frame"]].take(listed.pop("row").to_numpy(int))
+        return frames, owners.reset_index(drop=True).join(listed)
+
+    def boxes(self, frames: pd.DataFrame, min_points: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The boxes, and their attributes as states, in the form that ``assemble`` takes."""
+        categories = self._by_token("category", records.Named)
+        instances = self._by_token("instance", records.Instance).values()
+        lost = [
+            instance.category_token for instance in instances if instance.category_token not in categories
+        ]
+        self._dangling("instance", "category", lost, "those objects and their boxes are left out")
+        names = {token: category.name for token, category in categories.items()}
+        labels = pd.Categorical([names.get(instance.category_token) for instance in instances])
+        tracks = [instance.token for instance in instances]
+
+        numbers, links, attribute_lists = self._annotations(frames["frame"].tolist(), tracks, min_points)
+        labelled = labels.codes[links[:, 1]] >= 0
+        if not labelled.all():
+            numbers, links = numbers[labelled], links[labelled]
+        frame_row, instance_row, list_row = links.T
+        boxes = {
+            "frame_row": frame_row,
+            "track": pd.Categorical.from_codes(instance_row, tracks),
+            "label": labels.take(instance_row),
+        } | map_boxes(frames, frame_row, numbers)
+        if not len(links):
+            log.warning("%s has no annotations, as in a test split; only its frames are loaded.", self.folder)
+        return pd.DataFrame(boxes, copy=False), self._states(list_row, attribute_lists)
+
+    def _annotations(
+        self, frames: list[str], tracks: list[str], min_points: int
+    ) -> tuple[np.ndarray, np.ndarray, list[tuple[str, ...]]]:
+        """Boxes as (n, 10) numbers and (n, 3) rows of frame, instance and attribute list; and those lists."""
+        frame_row, track_row = dict(zip(frames, count())), dict(zip(tracks, count()))
+        list_row: dict[tuple[str, ...], int] = defaultdict(count().__next__)
+        numbers, links = array("d"), array("q")
+        for piece in self._pieces("sample_annotation", records.Annotation):
+            kept = [box for box in piece if box.sample_token in frame_row and box.instance_token in track_row]
+            if len(kept) < len(piece):
+                lost = [box.sample_token for box in piece if box.sample_token not in frame_row]
+                self._dangling("sample_annotation", "sample", lost, "those boxes are left out")
+                lost = [box.instance_token for box in piece if box.instance_token not in track_row]
+                self._dangling("sample_annotation", "instance", lost, "those boxes are left out")
+            if min_points:
+                seen = [box for box in kept if not 0 <= _points(box) < min_points]
+                self.notes.add("Boxes under --min-points, left out: {}", len(kept) - len(seen))
+                kept = seen
+            numbers.fromlist(list(chain.from_iterable([b.translation + b.size + b.rotation for b in kept])))
+            rows = [
+                (frame_row[box.sample_token], track_row[box.instance_token], list_row[box.attribute_tokens])
+                for box in kept
+            ]
+            links.fromlist(list(chain.from_iterable(rows)))
+        return np.asarray(numbers).reshape(-1, 10), np.asarray(links).reshape(-1, 3), list(list_row)
+
+    def _states(self, list_row: np.ndarray, attribute_lists: list[tuple[str, ...]]) -> pd.DataFrame:
+        attributes = self._by_token("attribute", records.Named)
+        listed = [
+            (row, token) for row, tokens in enumerate(attribute_lists) for token in dict.fromkeys(tokens)
+        ]
+        uses = np.bincount(list_row, minlength=len(attribute_lists))
+        lost = [token for row, token in listed if token not in attributes for _ in range(uses[row])]
+        self._dangling("sample_annotation", "attribute", lost, "those attributes are left out")
+        known = [(row, attributes[token].name) for row, token in listed if token in attributes]
+        labels = pd.DataFrame(known, columns=["list", "label"]).astype({"list": "int64", "label": "category"})
+        return pd.DataFrame({"box_row": np.arange(len(list_row)), "list": list_row}).merge(labels, on="list")
+
+    def _poses(self, nearest: dict[int, tuple[float, str]], frame_count: int) -> np.ndarray:
+        """The (frame_count, 7) poses that ``nearest`` names by frame row."""
+        wanted = {token for _, token in nearest.values()}
+        found = {}
+        for piece in self._pieces("ego_pose", records.EgoPose):
+            for pose in [pose for pose in piece if pose.token in wanted]:
+                where = f"{self._path('ego_pose')}, record {pose.token}"
+                translation = decode(pose.translation, records.Vector, where)
+                found[pose.token] = translation + decode(pose.rotation, records.Quaternion, where)
+        self._dangling("sample_data", "ego_pose", sorted(wanted - found.keys()), "those frames have no pose")
+        poses = np.full((frame_count, 7), np.nan)
+        for row, (_, token) in nearest.items():
+            poses[row] = found.get(token, np.nan)
+        return poses
+
+    def _path(self, table: str) -> Path:
+        return self.folder / f"{table}.json"
+
+    def _pieces(self, table: str, record: type[T]) -> Iterator[list[T]]:
+        return iter(()) if table in self.absent else read_pieces(self._path(table), record)
+
+    def _by_token(self, table: str, record: type[Keyed]) -> dict[str, Keyed]:
+        listed = list(chain.from_iterable(self._pieces(table, record)))
+        by_token = {row.token: row for row in listed}
+        self.notes.add(
+            f"Repeated tokens in {table}.json: {{}}; the last is used", len(listed) - len(by_token)
+        )
+        return by_token
+
+    def _dangling(self, table: str, target: str, tokens: list[str], outcome: str) -> None:
+        if tokens and target not in self.absent:
+            message = f"Dangling links from {table}.json to {target}.json: {{}}; {outcome}"
+            self.notes.add(message, len(tokens), first=tokens[0])
+
+
+def _points(box: records.Annotation) -> int:
+    """Lidar and radar points in a box, or -1 where they were not counted."""
+    return -1 if box.num_lidar_pts < 0 else box.num_lidar_pts + max(box.num_radar_pts, 0)

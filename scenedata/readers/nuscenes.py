@@ -1,0 +1,106 @@
+"""nuScenes, from its JSON tables alone: no devkit and no sensor files."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from scenedata.errors import UserError
+from scenedata.readers.driving import geometry
+from scenedata.readers.driving.assemble import assemble
+from scenedata.readers.driving.notes import Notes
+from scenedata.readers.driving.token_tables import TokenTables, find_tables
+from scenedata.tables import SceneTables, Source
+
+LICENCE = "CC BY-NC-SA 4.0"
+DEVKIT_FOLDER = Path("/data/sets/nuscenes")
+MAP_ORIGINS = {
+    "boston-seaport": (42.336849169438615, -71.05785369873047),
+    "singapore-onenorth": (1.2882100868743724, 103.78475189208984),
+    "singapore-hollandvillage": (1.2993652317780957, 103.78217697143555),
+    "singapore-queenstown": (1.2782562240223188, 103.76741409301758),
+}
+"""Latitude and longitude of each map's south-west corner."""
+
+_EARTH_RADIUS_M = 6_378_137
+_CONDITIONS = {"night": r"night(?:time)?", "rain": r"rain(?:y|ing)?"}
+_NOT_NOW = r"(?i)\b(?:after|before|no|not|without)\s+(?:the\s+|heavy\s+|light\s+)?\w+"
+
+
+def read(path: Path | None = None, *, version: str | None = None, min_points: int = 0) -> SceneTables:
+    """Read the dataset's root or one version's folder; by default ``$NUSCENES``, then the devkit's folder.
+
+    ``version`` ("v1.0-mini", or "mini") chooses among several. ``min_points`` leaves out boxes
+    known to hold fewer lidar and radar points.
+    """
+    folder = find_tables(path or _usual_folder(), version, "nuScenes")
+    notes = Notes()
+    tables = TokenTables(folder, notes)
+    sequences, frames = tables.scenes()
+    frames, images = tables.with_sensors(frames)
+    boxes, states = tables.boxes(frames, min_points)
+
+    by_name = sequences.set_index("sequence")
+    conditions = described_conditions(by_name["description"]).loc[frames["sequence"]]
+    frames = frames.assign(
+        utc_offset_min=frames["sequence"].map(_utc_offset_min(by_name["logfile"])),
+        night=conditions["night"].array,
+        **_on_earth(frames, frames["sequence"].map(by_name["place"]), notes),
+    )
+    frame_row, column = np.nonzero(conditions.to_numpy(bool, na_value=False))
+    notes.report()
+    return assemble(
+        Source(str(folder), str(folder.parent), LICENCE, "nuscenes", global_ids=True),
+        frames,
+        boxes,
+        states=states,
+        surroundings=pd.DataFrame({"frame_row": frame_row, "label": conditions.columns[column]}),
+        sequences=sequences.drop(columns="logfile"),
+        images=images,
+    )
+
+
+def described_conditions(descriptions: pd.Series) -> pd.DataFrame:
+    """Columns ``night`` and ``rain`` for scene descriptions. "After rain" is no rain; no text is unknown."""
+    present = descriptions.str.replace(_NOT_NOW, "", regex=True)
+    said = {name: present.str.contains(rf"\b{word}\b", case=False) for name, word in _CONDITIONS.items()}
+    return pd.DataFrame(said, dtype="boolean").mask(descriptions.isna(), axis=0)
+
+
+def _usual_folder() -> Path:
+    if named := os.environ.get("NUSCENES"):
+        if not Path(named).is_dir():
+            raise UserError(f"$NUSCENES names {named}, which is not a folder.")
+        return Path(named)
+    if not DEVKIT_FOLDER.is_dir():
+        raise UserError(
+            f"No nuScenes data: no path was given, $NUSCENES is not set and {DEVKIT_FOLDER} does not exist. "
+            "Get the metadata from https://www.nuscenes.org/download (no sensor files are needed), "
+            "or try `scenekg demo`."
+        )
+    return DEVKIT_FOLDER
+
+
+def _utc_offset_min(logfiles: pd.Series) -> pd.Series:
+    """From the end of names such as ``n015-2018-07-24-11-22-45+0800``."""
+    hhmm = logfiles.str.extract(r"([+-](?:0\d|1[0-4])[0-5]\d)$")[0].astype("float64")
+    return np.trunc(hhmm / 100) * 60 + np.fmod(hhmm, 100)
+
+
+def _on_earth(frames: pd.DataFrame, places: pd.Series, notes: Notes) -> dict[str, np.ndarray]:
+    """Travel from the map's origin along a great circle, as the devkit does; UTM is 30 m off in Boston."""
+    origins = pd.DataFrame(MAP_ORIGINS).T.reindex(places)
+    unmapped = places[origins[0].isna().to_numpy() & frames["has_pose"]]
+    notes.add("Frames on a map of unknown origin, so without a position: {}", len(unmapped))
+    lat, lon = np.radians(origins.to_numpy()).T
+    poses = frames[geometry.POSE_COLUMNS].to_numpy()
+    bearing, arc = np.arctan2(poses[:, 0], poses[:, 1]), np.hypot(poses[:, 0], poses[:, 1]) / _EARTH_RADIUS_M
+    sin_lat = np.sin(lat) * np.cos(arc) + np.cos(lat) * np.sin(arc) * np.cos(bearing)
+    east = np.arctan2(np.sin(bearing) * np.sin(arc) * np.cos(lat), np.cos(arc) - np.sin(lat) * sin_lat)
+    heading_deg = geometry.heading_deg(geometry.yaw_rad(geometry.forward(poses[:, 3:])))
+    return {
+        "lat": np.degrees(np.arcsin(sin_lat)),
+        "lon": np.degrees(lon + east),
+        "heading_deg": np.where(np.isnan(lat), np.nan, heading_deg),
+    }
