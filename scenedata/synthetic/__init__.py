@@ -1,0 +1,1 @@
+"""Generators of synthetic datasets, each in a real format's own layout."""
