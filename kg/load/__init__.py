@@ -1,0 +1,1 @@
+"""From typed tables, or from RDF files, to graphs in the store."""

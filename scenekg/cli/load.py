@@ -1,5 +1,73 @@
+"""``scenekg load``."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
-from scenekg.cli.common import APP_SETTINGS
+import scenekg
+from scenekg.cli.common import APP_SETTINGS, StoreOption
 
 app = typer.Typer(**APP_SETTINGS)
+
+
+@app.command()
+def load(
+    format_name: Annotated[
+        str,
+        typer.Argument(
+            metavar="FORMAT", help="nuscenes, lyft, pandaset, kitti, av2, 3dssg, table, detections or rdf."
+        ),
+    ],
+    path: Annotated[Path | None, typer.Argument(help="A dataset's root, one sequence, or a file.")] = None,
+    name: Annotated[str | None, typer.Option(help="Default: FORMAT, or the file's stem.")] = None,
+    of: Annotated[
+        str | None, typer.Option(metavar="NAME", help="detections: the dataset that they are for.")
+    ] = None,
+    version: Annotated[str | None, typer.Option(help="nuscenes, lyft: which one, such as v1.0-mini.")] = None,
+    scans: Annotated[Path | None, typer.Option(help="3dssg: the folder of 3RScan's scans.")] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=YOURS,...", help="table: your headers, such as label=category."),
+    ] = None,
+    label_map: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|LABEL=CLASS,...", help="Your labels' classes; a file has label,class."),
+    ] = None,
+    min_score: Annotated[
+        float | None,
+        typer.Option(help="A detection scored lower is evidence, not an entity.  [default: 0.5]"),
+    ] = None,
+    min_points: Annotated[
+        int | None, typer.Option(min=0, help="Leave out boxes with fewer sensor points.")
+    ] = None,
+    every: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Keep one frame every so often.")
+    ] = None,
+    boxes: Annotated[bool, typer.Option(help="Whether each box becomes a dso:Observation.")] = True,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="Allow overwriting another source, or losing accepted or map data."),
+    ] = False,
+    base: Annotated[
+        str | None, typer.Option(metavar="IRI", help="The start of data IRIs, in a new store.")
+    ] = None,
+    store: StoreOption = None,
+) -> None:
+    """Load a dataset, a table, a detector's results or an RDF file."""
+    from scenekg.loading import parse_pairs
+
+    headers = parse_pairs(",".join(columns).split(","), "--columns") if columns else None
+    given = {"of": of, "version": version, "scans": scans, "columns": headers}
+    given |= {"min_score": min_score, "min_points": min_points}
+    reader_options = {option: value for option, value in given.items() if value is not None}
+    scenekg.open(store, base=base).load(
+        format_name,
+        path,
+        name=name,
+        label_map=label_map,
+        every_s=every,
+        boxes=boxes,
+        replace=replace,
+        **reader_options,
+    )

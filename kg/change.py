@@ -1,0 +1,172 @@
+"""One write to a store: graphs added and removed, then published together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import pandas as pd
+import pyarrow as pa
+from msgspec.structs import replace
+
+from kg import record
+from kg.index import IndexBuilder
+from kg.manifest import Generation, Graph, Manifest, sync, write_manifest
+from kg.store import HELD_GRAPHS, State, is_corruption, is_whole
+from scenedata.errors import UserError
+
+# Deleting a triple from Oxigraph costs about this many times what loading one does.
+_DELETE_COST = 4
+_PART_TRIPLES = 700_000
+
+
+class NewGraph:
+    """A graph being written. Its parts are indexed while later ones are made."""
+
+    def __init__(self, change: "Change") -> None:
+        self._change = change
+        self.folder = change.path / "graphs" / uuid4().hex
+        (self.folder / "tables").mkdir(parents=True)
+        self.parts: list[Path] = []
+        self.triples = 0
+
+    def append(self, triples: pa.Table, layer: record.Layer = "core") -> None:
+        """Add triples, in canonical form (see :mod:`kg.terms`)."""
+        for start in range(0, len(triples), _PART_TRIPLES):
+            path = self.folder / f"{layer}-{len(self.parts):06}.parquet"
+            record.write_part(path, triples[start : start + _PART_TRIPLES])
+            self.parts.append(path)
+            self._change.index_part(path)
+        self.triples += len(triples)
+
+    def keep_table(self, name: str, table: pd.DataFrame) -> None:
+        """Keep a table beside the triples, for :func:`kg.record.read_table`."""
+        table.to_parquet(self.folder / "tables" / f"{name}.parquet", index=False, compression="zstd")
+
+
+class Change:
+    """What ``Store.write`` yields. Remove graphs before adding any: that decides how the index is built."""
+
+    def __init__(self, path: Path, published: Manifest) -> None:
+        self.path = path
+        self.manifest = published
+        """The state so far, with this change's finished graphs."""
+        self._published = published
+        self._must_rebuild = False
+        self._builder: IndexBuilder | None = None
+        self._indexed: list[Graph] = []
+
+    @property
+    def state(self) -> State:
+        """The state so far, for reading the record."""
+        return State(self.path, self.manifest)
+
+    def remove(self, name: str) -> list[Graph]:
+        """Remove a graph, if it is there, and all that was derived from it. Returns the derived graphs."""
+        derived = self.manifest.derived_from(name)
+        gone = {name, *(graph.name for graph in derived)}
+        kept = {key: graph for key, graph in self.manifest.graphs.items() if key not in gone}
+        self.manifest = replace(self.manifest, graphs=kept)
+        return derived
+
+    def new_graph(self) -> NewGraph:
+        """Start a graph, which :meth:`add` then names. One that is never added must stay without triples."""
+        return NewGraph(self)
+
+    def add(self, graph: Graph, content: NewGraph) -> Graph:
+        """Put a finished graph into the manifest."""
+        assert graph.name not in self.manifest.graphs
+        details = graph.details | {"parts": len(content.parts)}
+        graph = replace(graph, folder=content.folder.name, triples=content.triples, details=details)
+        for path in (*content.folder.rglob("*"), content.folder, content.folder.parent):
+            sync(path)
+        self.manifest = replace(self.manifest, graphs=self.manifest.graphs | {graph.name: graph})
+        if content.parts:
+            self._indexed.append(graph)
+        return graph
+
+    @contextmanager
+    def graph(self, **description: Any) -> Iterator[NewGraph]:
+        """Write the graph with these :class:`Graph` fields, in place of any of its name."""
+        self.remove(description["name"])
+        content = self.new_graph()
+        yield content
+        self.add(Graph(**description), content)
+
+    def next_name(self, prefix: str) -> str:
+        """A name such as ``run-3`` that this store has never used."""
+        number = self.manifest.last_number.get(prefix, 0) + 1
+        while f"{prefix}-{number}" in self.manifest.graphs:
+            number += 1
+        self.manifest = replace(self.manifest, last_number=self.manifest.last_number | {prefix: number})
+        return f"{prefix}-{number}"
+
+    def rebuild_index(self) -> None:
+        """Build the index from the record alone."""
+        self.close()
+        self._must_rebuild = True
+
+    def index_part(self, path: Path) -> None:
+        """Queue a new part for the index."""
+        self._started().add(path)
+
+    def publish(self) -> None:
+        """Finish the index and replace the manifest."""
+        if self.manifest == self._published and not self._must_rebuild:
+            return
+        try:
+            generation = self._finish_index()
+        except (OSError, RuntimeError, UserError) as error:
+            # Damage in the old index, or in the record of a graph being removed, need not stop a write.
+            if self._must_rebuild or not (is_corruption(error) or isinstance(error, UserError)):
+                raise
+            self.rebuild_index()
+            generation = self._finish_index()
+        folders = [graph.folder for graph in self.manifest.graphs.values()]
+        (self.path / "index" / generation.folder / HELD_GRAPHS).write_text("\n".join(folders))
+        write_manifest(self.path, replace(self.manifest, index=generation))
+
+    def close(self) -> None:
+        """Stop any indexing."""
+        if self._builder is not None:
+            self._builder.close()
+        self._builder = None
+
+    def _finish_index(self) -> Generation:
+        builder = self._started()
+        builder.drain()
+        kept = list(self.manifest.graphs.values())
+        for triples in record.scan(self.state, [graph for graph in self._indexed if graph not in kept]):
+            builder.delete(record.not_held(triples, self.state, kept))
+        return builder.finish()
+
+    def _started(self) -> IndexBuilder:
+        if self._builder is None:
+            self._builder = self._clone() or self._fresh()
+        return self._builder
+
+    def _clone(self) -> IndexBuilder | None:
+        old, kept = list(self._published.graphs.values()), list(self.manifest.graphs.values())
+        removed_triples = sum(graph.triples for graph in old if graph not in kept)
+        generation = self._published.index
+        if (
+            self._must_rebuild
+            or generation is None
+            or removed_triples * _DELETE_COST > sum(graph.triples for graph in kept)
+            or not is_whole(self.path, generation)
+        ):
+            return None
+        self._indexed = old
+        try:
+            return IndexBuilder(self.path, clone_of=generation)
+        except (OSError, RuntimeError):
+            return None
+
+    def _fresh(self) -> IndexBuilder:
+        builder = self._builder = IndexBuilder(self.path, clone_of=None)
+        self._indexed = list(self.manifest.graphs.values())
+        for graph in self._indexed:
+            for path in record.parts(self.state, graph):
+                builder.add(path)
+        return builder

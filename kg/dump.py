@@ -1,0 +1,107 @@
+"""Writing graphs of the record to an RDF file."""
+
+import gzip
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyoxigraph
+from pyoxigraph import RdfFormat
+
+from kg import record, terms
+from kg.manifest import LOADED_KINDS, Graph, Manifest
+from kg.store import State
+from scenedata.errors import UserError
+from scenedata.folders import write_file
+from scenedata.names import PREFIXES
+from scenedata.report import log, progress
+
+FORMATS = {
+    ".ttl": RdfFormat.TURTLE,
+    ".nt": RdfFormat.N_TRIPLES,
+    ".nq": RdfFormat.N_QUADS,
+    ".trig": RdfFormat.TRIG,
+    ".rdf": RdfFormat.RDF_XML,
+    ".owl": RdfFormat.RDF_XML,
+    ".xml": RdfFormat.RDF_XML,
+    ".jsonld": RdfFormat.JSON_LD,
+}
+_WITH_GRAPH_NAMES = (RdfFormat.N_QUADS, RdfFormat.TRIG)
+
+
+def select_graphs(manifest: Manifest, datasets: Sequence[str], runs: Sequence[str]) -> list[Graph]:
+    """Everything; or the named runs and acceptances, and the named datasets with the ontology."""
+    if not datasets and not runs:
+        return list(manifest.graphs.values())
+    names = {manifest.named(name, "run", "run", "acceptance").name for name in runs}
+    names |= {manifest.named(name, "dataset", *LOADED_KINDS).name for name in datasets}
+    return [
+        graph
+        for graph in manifest.graphs.values()
+        if graph.name.partition("/")[0] in names or (datasets and graph.kind == "ontology")
+    ]
+
+
+def graph_iri(manifest: Manifest, graph: Graph) -> str:
+    """The IRI that names a graph in N-Quads and TriG."""
+    return f"{manifest.base}graph/{'/'.join(map(terms.segment, graph.name.split('/')))}"
+
+
+def distinct_parts(state: State, graphs: Sequence[Graph]) -> Iterator[tuple[Graph, pa.Table]]:
+    """Each part of ``graphs``, without the triples that an earlier graph gave."""
+    for position, graph in enumerate(graphs):
+        for triples in record.scan(state, [graph]):
+            # Scene triples have subjects of their own, so only a dataset's schema can repeat another's.
+            may_repeat = graph.kind not in ("dataset", "rules") or triples["sequence"][0].as_py() < 0
+            earlier = graphs[:position] if may_repeat else [g for g in graphs[:position] if g.kind == "rdf"]
+            yield graph, record.not_held(triples, state, earlier) if earlier else triples
+
+
+def dump(state: State, path: Path, datasets: Sequence[str] = (), runs: Sequence[str] = ()) -> int:
+    """Write ``path`` in the format of its ending, whole or not at all. Returns the number of statements."""
+    compressed = path.suffix.lower() == ".gz"
+    rdf_format = FORMATS.get((path.with_suffix("") if compressed else path).suffix.lower())
+    if rdf_format is None:
+        raise UserError(f"{path} needs one of the endings {', '.join(FORMATS)}, with or without .gz.")
+    graphs = select_graphs(state.manifest, datasets, runs)
+    written = 0
+
+    def documents() -> Iterator[bytes]:
+        nonlocal written
+        named = rdf_format in _WITH_GRAPH_NAMES
+        whole = ((graph, triples) for graph in graphs for triples in record.scan(state, [graph]))
+        with progress(f"Writing {path}", sum(graph.triples for graph in graphs)) as advance:
+            for graph, triples in whole if named else distinct_parts(state, graphs):
+                if rdf_format not in (RdfFormat.N_TRIPLES, RdfFormat.N_QUADS):
+                    triples = triples.sort_by("s")  # so that a subject is written once
+                if rdf_format == RdfFormat.RDF_XML:
+                    _check_xml(triples)
+                yield terms.to_ntriples(triples, terms.iri(graph_iri(state.manifest, graph)) if named else "")
+                written += len(triples)
+                advance(len(triples))
+
+    with write_file(path) as draft, gzip.open(draft, "wb", 3) if compressed else draft.open("wb") as file:
+        _write(documents(), file, rdf_format)  # type: ignore[arg-type]
+    for licence in sorted({graph.licence for graph in graphs if graph.licence}):
+        log.info("It holds data under these terms: %s", licence)
+    return written
+
+
+def _write(documents: Iterator[bytes], file: IO[bytes], rdf_format: RdfFormat) -> None:
+    if rdf_format in (RdfFormat.N_TRIPLES, RdfFormat.N_QUADS):
+        file.writelines(documents)
+    else:
+        quads = (
+            quad for text in documents for quad in pyoxigraph.parse(text, RdfFormat.N_QUADS, lenient=True)
+        )
+        pyoxigraph.serialize(quads, file, rdf_format, prefixes=PREFIXES)
+
+
+def _check_xml(triples: pa.Table) -> None:
+    """XML has no way to write most control characters."""
+    unwritable = pc.match_substring_regex(triples["o"], r"(^|[^\\])(\\\\)*\\([bf]|u00[01]|uFFF[EF])")
+    if pc.any(unwritable).as_py():
+        text = triples["o"].filter(unwritable)[0]
+        raise UserError(f"RDF/XML cannot hold the control character in {text}; dump to another format.")

@@ -1,0 +1,66 @@
+"""Graphs that come as RDF: the ontology, and a user's own files."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyoxigraph
+from pyoxigraph import Quad, Triple
+
+import ontology
+from kg import terms
+from kg.change import Change
+from kg.load.replacing import clear_name
+from kg.manifest import Graph
+from scenedata.errors import UserError
+
+ONTOLOGY = "ontology"
+_BATCH_TRIPLES = 200_000
+
+
+def refresh_ontology(change: Change) -> None:
+    """Put this release's ontology into the store, unless it is there."""
+    checksum = hashlib.sha256(b"".join(path.read_bytes() for path in ontology.files())).hexdigest()
+    stored = change.manifest.graphs.get(ONTOLOGY)
+    if stored is None or stored.checksum != checksum:
+        parsed = (
+            quad for path in ontology.files() for quad in pyoxigraph.parse(path=path, rename_blank_nodes=True)
+        )
+        with change.graph(name=ONTOLOGY, kind="ontology", checksum=checksum) as graph:
+            for triples in _canonical(parsed, ONTOLOGY):
+                graph.append(triples, "schema")
+
+
+def load_rdf(change: Change, path: Path, name: str, *, replace: bool) -> Graph:
+    """Load an RDF file as the graph ``name``."""
+    from kg.load.rdf import read_rdf
+
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    with path.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    wanted = Graph(
+        name=name, kind="rdf", checksum=checksum, source=str(path.resolve()), details={"format": "rdf"}
+    )
+    if not clear_name(change, wanted, replace=replace):
+        return change.manifest.graphs[name]
+    refresh_ontology(change)
+    content = change.new_graph()
+    for triples in _canonical(read_rdf(path), name):
+        content.append(triples)
+    if not content.triples:
+        raise UserError(f"{path} holds no triples.")
+    return change.add(wanted, content)
+
+
+def _canonical(triples: Iterable[Triple | Quad], graph_name: str) -> Iterator[pa.Table]:
+    """Batches as Oxigraph spells them, with blank nodes renamed so that no other graph shares them."""
+    scope = f"_:g{hashlib.sha256(graph_name.encode()).hexdigest()[:12]}-"
+    remaining = iter(triples)
+    while document := pyoxigraph.serialize(islice(remaining, _BATCH_TRIPLES), format=terms.NTRIPLES):
+        batch = terms.distinct(terms.canonical(terms.from_ntriples(document)))
+        subjects, objects = (pc.replace_substring_regex(batch[end], "^_:", scope) for end in "so")
+        yield terms.block(subjects, batch["p"], objects).sort_by(terms.BY_PREDICATE)

@@ -1,0 +1,110 @@
+"""``manifest.json``: the one file whose replacement publishes a write."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from scenedata.errors import UserError, unknown
+
+FORMAT_VERSION = 1
+DEFAULT_BASE = "https://w3id.org/scenekg/data/"
+FILE_NAME = "manifest.json"
+
+GraphKind = Literal[
+    "ontology", "dataset", "rdf", "rules", "osm", "user-rules", "osm-rules", "run", "acceptance"
+]
+LOADED_KINDS = ("dataset", "rdf")
+
+
+class Graph(msgspec.Struct, frozen=True, kw_only=True):
+    """One named graph of the record."""
+
+    name: str
+    kind: GraphKind
+    checksum: str
+    depends_on: tuple[str, ...] = ()
+    """Graphs that this one was derived from. It goes when one of them goes."""
+    source: str = ""
+    licence: str = ""
+    options: dict[str, Any] = {}
+    details: dict[str, Any] = {}
+    folder: str = ""
+    triples: int = 0
+
+
+class Generation(msgspec.Struct, frozen=True):
+    """A published index, which never changes."""
+
+    folder: str
+    file_sizes: dict[str, int]
+    writes_since_compaction: int
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """The state of a store."""
+
+    format_version: int = FORMAT_VERSION
+    base: str = DEFAULT_BASE
+    graphs: dict[str, Graph] = {}
+    rules: dict[str, str] = {}
+    """The user's CONSTRUCT rules by name, in the order that they run."""
+    last_number: dict[str, int] = {}
+    """By prefix, such as "run": a number is never used twice."""
+    index: Generation | None = None
+
+    def of_kind(self, *kinds: str) -> list[Graph]:
+        """The graphs of these kinds, oldest first."""
+        return [graph for graph in self.graphs.values() if graph.kind in kinds]
+
+    def named(self, name: str, what: str, *kinds: str) -> Graph:
+        """The graph of this name, or an error that calls it a ``what`` and lists the known ones."""
+        graph = self.graphs.get(name)
+        if graph is None or graph.kind not in kinds:
+            raise unknown(what, name, [graph.name for graph in self.of_kind(*kinds)])
+        return graph
+
+    def derived_from(self, name: str) -> list[Graph]:
+        """Every graph that depends on ``name``, directly or not."""
+        found = {name}
+        for graph in self.graphs.values():  # a graph always comes after those that it depends on
+            if found.intersection(graph.depends_on):
+                found.add(graph.name)
+        return [graph for graph in self.graphs.values() if graph.name in found - {name}]
+
+
+def read_manifest(store: Path) -> Manifest | None:
+    """Read a store's manifest; None if there is none."""
+    path = store / FILE_NAME
+    if not path.is_file():
+        return None
+    try:
+        content = msgspec.json.decode(path.read_bytes(), type=dict)
+        version = msgspec.convert(content.get("format_version"), int)
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"The store {store} has format {version}, and this scenekg reads up to {FORMAT_VERSION}. "
+                "Upgrade scenekg to open it."
+            )
+        return msgspec.convert(content, Manifest)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path} is damaged, or is not a scenekg store's: {error}") from None
+
+
+def write_manifest(store: Path, manifest: Manifest) -> None:
+    """Replace the manifest in one step."""
+    draft = store / f"{FILE_NAME}.new"
+    draft.write_bytes(msgspec.json.format(msgspec.json.encode(manifest), indent=1))
+    sync(draft)
+    draft.replace(store / FILE_NAME)
+    sync(store)
+
+
+def sync(path: Path) -> None:
+    """Force a file or a folder's listing to disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

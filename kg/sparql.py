@@ -1,0 +1,120 @@
+"""Checking and running a user's SPARQL."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyoxigraph
+
+from scenedata.errors import UserError
+from scenedata.names import PREFIXES
+
+Result = pyoxigraph.QuerySolutions | pyoxigraph.QueryBoolean | pyoxigraph.QueryTriples
+
+MAX_QUERY_CHARACTERS = 1_000_000
+MAX_NESTING = 200
+"""Oxigraph's parser crashes the process at a few thousand nested brackets."""
+
+_TEXT_AND_COMMENTS = re.compile(
+    r'''"""(?:[^\\]|\\.)*?"""|\'\'\'(?:[^\\]|\\.)*?\'\'\'|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*\''''
+    r"""|(<[^<>"{}|^`\\\s]*>)|\\.|#[^\n]*""",
+    re.DOTALL,
+)
+_UPDATE = re.compile(r"(?<![\w?$:])(INSERT|DELETE|LOAD|CLEAR|DROP|CREATE|COPY|MOVE)\s", re.IGNORECASE)
+_NO_GRAPHS = (
+    "GRAPH and FROM select nothing here: the store answers over all its graphs at once. "
+    'Choose a dataset with `?scene dso:inDataset/rdfs:label "NAME"`, '
+    'and a run with `?prediction prov:wasGeneratedBy/rdfs:label "RUN"`.'
+)
+
+
+def read_file(path: Path) -> str:
+    """The text of a ``.rq`` file, which SPARQL requires to be UTF-8."""
+    if not path.is_file():
+        raise UserError(f"There is no query file {path}.")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_QUERY_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8; save it in that encoding.") from None
+
+
+def code_of(query: str) -> str:
+    """A query without its strings and comments."""
+    return _TEXT_AND_COMMENTS.sub(lambda match: match[1] or " ", query)
+
+
+def check(query: str, *, allow_service: bool = False) -> None:
+    """Refuse a query that would crash, call another server unasked, or be silently empty."""
+    if len(query) > MAX_QUERY_CHARACTERS:
+        raise UserError(f"The query is over the limit of {MAX_QUERY_CHARACTERS:,} characters.")
+    depth = 0
+    for bracket in re.findall(r"[(\[{}\])]", code_of(query)):
+        depth += 1 if bracket in "([{" else -1
+        if depth > MAX_NESTING:
+            raise UserError(f"The query nests brackets more than {MAX_NESTING} deep.")
+    # A word is a keyword if misspelling it breaks the query: no pattern finds them all.
+    if _parses(query, "service", "graph", "from"):
+        return
+    if not _parses(query, "service"):
+        if allow_service and re.search("service", code_of(query), re.IGNORECASE):
+            return
+        if re.search(r"(?<![\w?$:/#])service", code_of(query), re.IGNORECASE):
+            raise UserError("SERVICE calls another server; allow that with --allow-service.")
+        with _as_user_error(query):
+            pyoxigraph.Store().query(_misspell(query, "service"), prefixes=PREFIXES)
+    raise UserError(_NO_GRAPHS)
+
+
+def run(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
+    """Run a query that has passed :func:`check`, with our prefixes declared."""
+    with _as_user_error(query):
+        return index.query(query, prefixes=PREFIXES, **options)
+
+
+def _misspell(query: str, *keywords: str) -> str:
+    return re.sub("|".join(keywords), lambda word: word[0][:-1] + "q", query, flags=re.IGNORECASE)
+
+
+def _parses(query: str, *misspelled: str) -> bool:
+    try:
+        pyoxigraph.Store().query(_misspell(query, *misspelled), prefixes=PREFIXES)
+    except SyntaxError:
+        return False
+    except RuntimeError:  # it parsed; the real run reports the rest
+        pass
+    return True
+
+
+@contextmanager
+def _as_user_error(query: str) -> Iterator[None]:
+    try:
+        yield
+    except SyntaxError as error:
+        raise UserError(_explain(query, str(error))) from None
+    except RuntimeError as error:
+        if "not supported" not in str(error):
+            raise
+        raise UserError(f"The query cannot be run: {error}") from None
+
+
+def _explain(query: str, parser_message: str) -> str:
+    """Say where a query breaks. The parser's own list of expected characters runs to a page."""
+    code = re.sub(r"<[^<>\s]*>", " ", code_of(query))
+    if _UPDATE.search(code):
+        return "Updates are not run here; change the store with load, accept and remove."
+    declared = {*PREFIXES, *re.findall(r"PREFIX\s+([\w.-]*):", code, re.IGNORECASE), "_"}
+    if undeclared := set(re.findall(r"(?<![\w?$:.-])([A-Za-z_][\w.-]*|):", code)) - declared:
+        known = ", ".join(f"{prefix}:" for prefix in PREFIXES)
+        return (
+            f"The query uses the undeclared prefix '{min(undeclared)}:'. Those declared already are {known}."
+        )
+    place = re.match(r"error at (\d+):(\d+): (.*)", parser_message, re.DOTALL)
+    if place is None:
+        return f"The query is not valid SPARQL: {parser_message[:200]}"
+    line, column = int(place[1]), int(place[2])
+    before = [*query.split("\n"), ""][line - 1][: column - 1][-40:]
+    expected = f" ({place[3]})" if len(place[3]) < 160 and "\n" not in place[3] else ""
+    return f"The query is not valid SPARQL at line {line}, column {column}, after {before!r}{expected}."

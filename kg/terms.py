@@ -1,0 +1,194 @@
+"""Columns of RDF terms, in N-Triples syntax and Oxigraph's canonical form.
+
+The record is compared as text, so each term must be spelled just as Oxigraph would return it.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyoxigraph
+
+from scenedata.names import XSD, expand
+
+SCHEMA = pa.schema({"s": pa.string(), "p": pa.string(), "o": pa.string(), "sequence": pa.int32()})
+"""``sequence`` is the row of the triple's sequence in its dataset's table, or -1."""
+NO_SEQUENCE = -1
+BY_PREDICATE = [(name, "ascending") for name in "pso"]
+NTRIPLES = pyoxigraph.RdfFormat.N_TRIPLES
+
+
+def iri(name: str) -> str:
+    """The term for a full IRI or a name such as ``dso:Car``."""
+    return f"<{expand(name)}>"
+
+
+def column(values: Any, dtype: pa.DataType | None = None) -> pa.Array:
+    """One Arrow array of strings, or of ``dtype``, in which NaN is null."""
+    array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
+    array = array.cast(dtype or pa.string())
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def join(*pieces: pa.Array | str) -> pa.Array:
+    """Concatenate columns and constants row by row; a null in any gives null."""
+    return pc.binary_join_element_wise(*pieces, "")
+
+
+def segment(source_id: str) -> str:
+    """Any text as one segment of an IRI's path."""
+    return quote(source_id, safe="") if source_id.strip(".") else source_id.replace(".", "%2E")
+
+
+def segments(source_ids: Any) -> pa.Array:
+    """:func:`segment` for a column."""
+    return _mend(column(source_ids), r"[^\w.~-]|^\.+$", segment)
+
+
+def iris(values: Any) -> pa.Array:
+    """Terms for full IRIs."""
+    return join("<", column(values), ">")
+
+
+def bare(terms: Any) -> pa.Array:
+    """Full IRIs for IRI terms."""
+    return pc.utf8_slice_codeunits(column(terms), 1, -1)
+
+
+def texts(values: Any) -> pa.Array:
+    """Plain string literals."""
+    special = r'["\\\x00-\x1f\x7f\x{fffe}\x{ffff}]'
+    return join('"', _mend(column(values), special, lambda text: str(pyoxigraph.Literal(text))[1:-1]), '"')
+
+
+def typed(lexical: pa.Array, datatype: str) -> pa.Array:
+    """Literals of an XSD datatype, from their canonical spelling."""
+    return join('"', lexical, f'"^^<{XSD}{datatype}>')
+
+
+def integers(values: Any) -> pa.Array:
+    """``xsd:integer`` literals."""
+    return typed(column(values, pa.int64()).cast(pa.string()), "integer")
+
+
+def booleans(values: Any) -> pa.Array:
+    """``xsd:boolean`` literals."""
+    return typed(column(values, pa.bool_()).cast(pa.string()), "boolean")
+
+
+def decimal_text(values: Any, decimals: int) -> pa.Array:
+    """Numbers rounded to ``decimals``, with no exponent; null where not finite."""
+    with np.errstate(over="ignore"):
+        rounded = np.round(np.asarray(values, dtype=np.float64), decimals) + 0.0  # -0.0 becomes 0.0
+    spelled = pa.array(rounded, mask=~np.isfinite(rounded)).cast(pa.string())
+    return _mend(spelled, "e", lambda text: np.format_float_positional(float(text), trim="-"))
+
+
+def doubles(values: Any, decimals: int) -> pa.Array:
+    """``xsd:double`` literals, rounded to ``decimals``."""
+    return typed(decimal_text(values, decimals), "double")
+
+
+def date_times(utc: Any, utc_offset_min: Any) -> pa.Array:
+    """``xsd:dateTime`` literals in local time; with no zone where the offset is null."""
+    offset_min = column(utc_offset_min, pa.int64())
+    shift = pc.multiply(offset_min.fill_null(0), 60_000_000).cast(pa.duration("us"))
+    local = pc.add(column(utc, pa.timestamp("us")), shift).cast(pa.string())
+    clock = pc.replace_substring_regex(
+        pc.replace_substring(local, " ", "T"), r"\.?0*$", "", max_replacements=1
+    )
+    offsets = offset_min.dictionary_encode()
+    zones = pa.array([_zone(minutes) for minutes in offsets.dictionary.to_pylist()], pa.string())
+    return typed(join(clock, zones.take(offsets.indices).fill_null("")), "dateTime")
+
+
+def _zone(offset_min: int) -> str:
+    hours, minutes = divmod(abs(offset_min), 60)
+    return f"{'+' if offset_min > 0 else '-'}{hours:02}:{minutes:02}" if offset_min else "Z"
+
+
+def _mend(values: pa.Array, pattern: str, mend: Callable[[str], str]) -> pa.Array:
+    """Apply ``mend`` in Python to just the values that match ``pattern``."""
+    matches = pc.match_substring_regex(values, pattern).fill_null(False)
+    if not matches.true_count:
+        return values
+    distinct = values.filter(matches).dictionary_encode()
+    mended = pa.array([mend(value) for value in distinct.dictionary.to_pylist()], pa.string())
+    return pc.replace_with_mask(values, matches, mended.take(distinct.indices))
+
+
+def block(subjects: Any, predicate: Any, objects: Any, sequence: Any = NO_SEQUENCE) -> pa.Table:
+    """Triples from columns of terms. A string stands for a constant column; rows with a null are left out."""
+    given = (subjects, predicate, objects)
+    length = max((len(terms) for terms in given if not isinstance(terms, str)), default=1)
+    columns = [pa.repeat(terms, length) if isinstance(terms, str) else column(terms) for terms in given]
+    sequences = np.broadcast_to(np.asarray(sequence, dtype=np.int32), length)
+    return pa.table([*columns, pa.array(sequences)], schema=SCHEMA).drop_null()
+
+
+def describe(subjects: Any, properties: dict[str, Any], sequence: Any = NO_SEQUENCE) -> pa.Table:
+    """Triples that give ``subjects`` one column of terms per property name."""
+    return concat(block(subjects, iri(name), objects, sequence) for name, objects in properties.items())
+
+
+def concat(tables: Iterable[pa.Table]) -> pa.Table:
+    """Join tables of triples, without copying."""
+    return pa.concat_tables([SCHEMA.empty_table(), *tables])
+
+
+def lines(triples: pa.Table, graph: str = "") -> pa.ChunkedArray:
+    """Each triple as a line of N-Triples, or of N-Quads in the graph with this term."""
+    ending = f"{graph} .\n" if graph else ".\n"
+    return pc.binary_join_element_wise(triples["s"], triples["p"], triples["o"], ending, " ")
+
+
+def to_ntriples(triples: pa.Table, graph: str = "") -> bytes:
+    """A table as N-Triples, or as N-Quads in ``graph``."""
+    pieces = []
+    for chunk in lines(triples, graph).chunks:
+        _, offsets, text = chunk.buffers()
+        start, end = np.frombuffer(offsets, np.int32)[[chunk.offset, chunk.offset + len(chunk)]]
+        pieces.append(memoryview(text)[start:end])
+    return b"".join(pieces)
+
+
+def from_ntriples(document: bytes, sequence: int = NO_SEQUENCE) -> pa.Table:
+    """The table for N-Triples that Oxigraph wrote."""
+    rows = pc.split_pattern(pa.array([document.decode()], pa.large_string()), " .\n").flatten()[:-1]
+    terms = pc.split_pattern(rows, " ", max_splits=2)
+    return block(*(pc.list_element(terms, position) for position in range(3)), sequence)  # type: ignore[call-arg]
+
+
+def literal_value(term: str) -> str:
+    """The text of a literal term."""
+    statement = f"<urn:s> <urn:p> {term} ."
+    return next(pyoxigraph.parse(statement, NTRIPLES)).object.value  # type: ignore[union-attr]
+
+
+def without(triples: pa.Table, others: pa.Table) -> pa.Table:
+    """The rows of ``triples`` that ``others`` lacks."""
+    return triples.filter(pc.invert(pc.is_in(lines(triples), value_set=lines(others))))
+
+
+def distinct(triples: pa.Table) -> pa.Table:
+    """``triples`` without repeats, in their order."""
+    codes = column(lines(triples), pa.large_string()).dictionary_encode().indices
+    return triples.take(np.sort(np.unique(codes, return_index=True)[1]))
+
+
+def canonical(triples: pa.Table) -> pa.Table:
+    """Respell typed literals as Oxigraph keeps them: ``"1.50"`` becomes ``"1.5"``, ``xsd:int`` an integer."""
+    objects = column(triples["o"])
+    is_typed = pc.and_(pc.starts_with(objects, '"'), pc.ends_with(objects, ">"))
+    literals = objects.filter(is_typed).dictionary_encode()
+    numbered = iris(join("urn:", column(np.arange(len(literals.dictionary)))))
+    scratch = pyoxigraph.Store()
+    scratch.bulk_load(to_ntriples(block(numbered, "<urn:p>", literals.dictionary)), NTRIPLES)
+    kept = from_ntriples(scratch.dump(format=NTRIPLES, from_graph=pyoxigraph.DefaultGraph()) or b"")
+    respelled = column(kept["o"].take(pc.index_in(numbered, value_set=kept["s"])))
+    return triples.set_column(
+        2, "o", pc.replace_with_mask(objects, is_typed, respelled.take(literals.indices))
+    )

@@ -1,0 +1,141 @@
+"""A user's own CONSTRUCT rules: kept in the manifest, and run on one sequence at a time."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from kg import record, rules, sparql, terms
+from kg.change import Change
+from kg.manifest import Graph
+from kg.rules import Rule
+from kg.store import State
+from scenedata.errors import UserError, unknown
+from scenedata.names import PREFIXES
+from scenedata.report import progress
+
+# What a rule sees of loaded RDF: the terms that extend the ontology.
+_SCHEMA_PREDICATES = ("rdfs:subClassOf", "rdfs:subPropertyOf", "owl:equivalentClass", "owl:inverseOf")
+_CORE_INPUTS = ("dso:includes", "dso:includesType", "rdf:type")
+_TRIPLES_PER_GROUP = 1_000_000
+
+
+def add_rule(change: Change, name: str, text: str) -> None:
+    """Keep a rule, in place of any of its name. :func:`refresh` runs it."""
+    sparql.check(text)
+    compile_rule(name, text)
+    change.manifest = msgspec.structs.replace(change.manifest, rules=change.manifest.rules | {name: text})
+
+
+def remove_rule(change: Change, name: str) -> None:
+    """Forget a rule. :func:`refresh` takes its triples out."""
+    if name not in change.manifest.rules:
+        raise unknown("rule", name, change.manifest.rules)
+    kept = {key: text for key, text in change.manifest.rules.items() if key != name}
+    change.manifest = msgspec.structs.replace(change.manifest, rules=kept)
+
+
+def compile_rule(name: str, text: str) -> Rule:
+    """Check that ``text`` is a CONSTRUCT rule, and find the predicates that it reads."""
+    from rdflib import Variable
+    from rdflib.plugins.sparql import algebra, prepareQuery
+
+    code = re.sub(r"<[^<>\s]*>", " ", sparql.code_of(text))
+    form = re.search(r"(?<![\w:])(CONSTRUCT|SELECT|ASK|DESCRIBE)(?![\w:])", code, re.IGNORECASE)
+    if form is None or form[1].upper() != "CONSTRUCT":
+        raise UserError(f"The rule {name!r} must be a CONSTRUCT query.")
+    paths: list[Any] = []
+
+    def collect(node: Any) -> None:
+        if isinstance(node, dict) and "triples" in node:
+            paths.extend(path for row in node["triples"] for path in row[1::3])
+
+    try:
+        algebra.traverse(prepareQuery(text, initNs=PREFIXES).algebra["p"], visitPre=collect)
+        spelled = " ".join(path.n3() for path in paths)
+    except Exception:  # rdflib raises bare exceptions at Oxigraph's extensions, such as LATERAL
+        return Rule(name, text, None)
+    if "!" in spelled or any(isinstance(path, Variable) for path in paths):
+        return Rule(name, text, None)
+    return Rule(name, text, frozenset(re.findall("<[^>]*>", spelled)))
+
+
+def refresh(change: Change) -> None:
+    """Bring every dataset's rule output up to date with the rules, its data and the ontology."""
+    compiled = [compile_rule(name, text) for name, text in change.manifest.rules.items()]
+    for dataset in change.manifest.of_kind("dataset"):
+        names = {kind: f"{dataset.name}/{kind}" for kind in ("rules", "osm", "user-rules", "osm-rules")}
+        graphs = change.manifest.graphs
+        inputs = [graphs[name] for name in (dataset.name, names["rules"], names["osm"]) if name in graphs]
+        checksums = [graph.checksum for graph in (*inputs, *change.manifest.of_kind("ontology", "rdf"))]
+        checksum = hashlib.sha256(msgspec.json.encode([change.manifest.rules, checksums])).hexdigest()
+        if names["user-rules"] in graphs and graphs[names["user-rules"]].checksum == checksum:
+            continue
+        change.remove(names["user-rules"])
+        if compiled:
+            _write_output(change, compiled, inputs, checksum)
+
+
+def _write_output(change: Change, compiled: list[Rule], inputs: list[Graph], checksum: str) -> None:
+    """What follows only from map data gets a graph of its own, so that an export can leave it out."""
+    dataset, state = inputs[0], change.state
+    plain, mapped = change.new_graph(), change.new_graph()
+    with progress(f"Running your rules on {dataset.name}", dataset.details["sequences"]) as advance:
+        for sequences in _groups(dataset):
+            output = _derive(state, compiled, inputs, sequences)
+            if inputs[-1].kind == "osm":
+                only_mapped = terms.without(output, _derive(state, compiled, inputs[:-1], sequences))
+                mapped.append(only_mapped)
+                output = terms.without(output, only_mapped)
+            plain.append(output)
+            advance(len(sequences))
+    name = f"{dataset.name}/user-rules"
+    change.add(Graph(name=name, kind="user-rules", checksum=checksum, depends_on=(dataset.name,)), plain)
+    if mapped.triples:
+        origin = {"depends_on": (name, inputs[-1].name), "licence": inputs[-1].licence}
+        change.add(
+            Graph(name=f"{dataset.name}/osm-rules", kind="osm-rules", checksum=checksum, **origin), mapped
+        )
+
+
+def _background(state: State, dataset: Graph, predicates: frozenset[str] | None) -> pa.Table:
+    schema = set(map(terms.iri, _SCHEMA_PREDICATES))
+    return terms.concat(
+        [
+            *record.scan(state, [*state.manifest.of_kind("ontology"), dataset], ["schema"], p=predicates),
+            *record.scan(
+                state, state.manifest.of_kind("rdf"), p=schema if predicates is None else schema & predicates
+            ),
+        ]
+    )
+
+
+def _groups(dataset: Graph) -> Iterator[range]:
+    count = dataset.details["sequences"]
+    step = max(1, count * _TRIPLES_PER_GROUP // dataset.triples)
+    return (range(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def _derive(state: State, chain: list[Rule], inputs: list[Graph], sequences: range) -> pa.Table:
+    """The new triples for some sequences. If the rules make entities, the core rules follow them."""
+    derived = _run_each(state, chain, inputs, sequences)
+    if set(derived["p"].unique().to_pylist()) & set(map(terms.iri, _CORE_INPUTS)):
+        derived = _run_each(state, [*chain, *rules.core_rules()], inputs, sequences)
+    return record.not_held(derived, state, inputs).sort_by(terms.BY_PREDICATE)
+
+
+def _run_each(state: State, chain: list[Rule], inputs: list[Graph], sequences: range) -> pa.Table:
+    predicates = rules.predicates_of(chain)
+    background = _background(state, inputs[0], predicates)
+    facts = terms.concat(record.scan(state, inputs, p=predicates, sequence=sequences)).sort_by("sequence")
+    bounds = np.searchsorted(facts["sequence"], [*sequences, sequences.stop])
+    outputs = []
+    for sequence, (start, end) in zip(sequences, pairwise(bounds), strict=True):
+        output = rules.derive(chain, facts[start:end], background)
+        outputs.append(terms.block(output["s"], output["p"], output["o"], sequence))
+    return terms.distinct(terms.canonical(terms.concat(outputs)))

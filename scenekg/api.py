@@ -1,0 +1,247 @@
+"""The Python face of a store. Methods import what they need, so that a query starts quickly."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyoxigraph
+
+from kg import results, sparql
+from kg.manifest import LOADED_KINDS
+from kg.store import Store
+from scenedata.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from kg.change import Change
+    from scenedata.export import Export, ExportOptions
+
+T = TypeVar("T")
+Names = Sequence[str] | str | None
+
+
+class SceneKG:
+    """A store. Each call sees its latest published state; nothing is held open in between."""
+
+    def __init__(self, path: Path | str | None = None, *, base: str | None = None) -> None:
+        if base is not None:
+            try:
+                base = pyoxigraph.NamedNode(base if base.endswith(("/", "#", ":")) else f"{base}/").value
+            except ValueError as error:
+                raise UserError(f"The base {base!r} is not an absolute IRI: {error}") from None
+        self.store = Store(path)
+        self._base = base
+
+    def __repr__(self) -> str:
+        return f"SceneKG({str(self.path)!r})"
+
+    @property
+    def path(self) -> Path:
+        """The store's folder."""
+        return self.store.path
+
+    @contextmanager
+    def write(self) -> Iterator["Change"]:
+        """One atomic change, after which the output of the user's rules is up to date."""
+        from kg import user_rules
+
+        with self.store.write(self._base) as change:
+            yield change
+            user_rules.refresh(change)
+
+    def load(
+        self,
+        format: str,
+        path: Path | str | None = None,
+        *,
+        name: str | None = None,
+        label_map: Mapping[str, str] | Path | str | None = None,
+        every_s: float | None = None,
+        boxes: bool = True,
+        replace: bool = False,
+        **reader_options: Any,
+    ) -> str:
+        """Load a dataset or an RDF file, and return its name.
+
+        ``every_s`` keeps one frame every so many seconds; ``boxes=False`` leaves observations out.
+        ``replace`` allows overwriting another source, or losing accepted or enriched data.
+        Other options go to the format's reader, such as ``version``, ``columns``, ``of`` or ``min_score``.
+        """
+        from kg.load.dataset import LoadOptions, load_dataset
+        from kg.load.imported import load_rdf
+        from kg.load.replacing import check_name
+        from scenekg import loading
+
+        format, source = format.lower(), None if path is None else Path(path).expanduser()
+        default_name = loading.default_name(format, source)
+        name = default_name if name is None else name
+        check_name(name)
+        if format == "rdf":
+            assert source is not None
+            given = {"label_map": label_map, "every": every_s, "no_boxes": not boxes, **reader_options}
+            loading.refuse_options(format, [option for option, value in given.items() if value])
+            with self.write() as change:
+                return load_rdf(change, source, name, replace=replace).name
+        if reader_options.get("of") == name:
+            raise UserError(f"The detections need a name other than {name!r}; give --name.")
+        mapped = loading.read_label_map(label_map)
+        options = LoadOptions(format, mapped, every_s, boxes, reader_options.get("of"), reader_options)
+        tables = loading.read_tables(self.store, format, source, reader_options)
+        with self.write() as change:
+            return load_dataset(change, tables, name, options, replace=replace).name
+
+    def query(self, query: str, *, allow_service: bool = False) -> "pd.DataFrame":
+        """Run SPARQL. ASK gives the column ``answer``; CONSTRUCT and DESCRIBE give three columns."""
+        return self.read_query(query, results.dataframe, allow_service=allow_service)
+
+    def read_query(
+        self, query: str, reader: Callable[[sparql.Result], T], *, allow_service: bool = False
+    ) -> T:
+        """Run SPARQL, and return what ``reader`` makes of Oxigraph's result while the snapshot is held."""
+        sparql.check(query, allow_service=allow_service)
+        return self.store.read(lambda snapshot: reader(sparql.run(snapshot.index, query)))
+
+    def datasets(self) -> list[str]:
+        """The names of the loaded datasets and RDF files."""
+        return [graph.name for graph in self.store.manifest().of_kind(*LOADED_KINDS)]
+
+    def stats(self, datasets: Names = None) -> "pd.DataFrame":
+        """One row per graph; or, for named datasets, the driving paper's Table 3."""
+        import pandas as pd
+
+        from kg import stats
+
+        if not datasets:
+            return stats.overview(self.store.manifest())
+        rows = [stats.graph_statistics(self.export(datasets=name)) for name in _listed(datasets)]
+        return pd.concat(rows, ignore_index=True)
+
+    def class_counts(self, datasets: Names = None) -> "pd.DataFrame":
+        """The frames, entities and sightings of each class."""
+        from kg import stats
+
+        return stats.class_counts(self.export(datasets=datasets, triples=False))
+
+    def cooccurrence(self, datasets: Names = None) -> "pd.DataFrame":
+        """The share of the row class's frames that also hold the column class."""
+        from kg import stats
+
+        return stats.cooccurrence(self.export(datasets=datasets, triples=False))
+
+    def remove(self, name: str) -> None:
+        """Remove a dataset, run, acceptance or ``NAME/osm``, and what was derived from it."""
+        from kg.load.replacing import remove_and_report
+
+        self.store.manifest()
+        with self.write() as change:
+            change.manifest.named(name, "dataset or run", *LOADED_KINDS, "run", "acceptance", "osm")
+            remove_and_report(change, name)
+
+    def dump(self, path: Path | str, *, datasets: Names = None, runs: Names = None) -> int:
+        """Write RDF in the format of the file's ending, and return the number of statements."""
+        from kg.dump import dump
+
+        with self.store.snapshot() as snapshot:
+            return dump(snapshot, Path(path), _listed(datasets), _listed(runs))
+
+    def export(
+        self,
+        folder: Path | str | None = None,
+        *,
+        datasets: Names = None,
+        options: "ExportOptions | None" = None,
+        triples: bool = True,
+    ) -> "Export":
+        """Build what the learners read, and write it to ``folder`` if one is given."""
+        from kg.export import build_export
+        from scenedata.export import KIND, ExportOptions
+        from scenedata.folders import check_writable
+
+        if folder is not None:
+            check_writable(Path(folder), KIND)
+        with self.store.snapshot() as snapshot:
+            export = build_export(snapshot, _listed(datasets), options or ExportOptions(), triples=triples)
+        if folder is not None:
+            export.save(Path(folder))
+        return export
+
+    def store_predictions(
+        self,
+        table: "pd.DataFrame",
+        *,
+        datasets: Sequence[str],
+        model: str,
+        data_checksum: str,
+        seed: int,
+        keep_facts: bool = False,
+    ) -> str:
+        """Store a run, and return its name.
+
+        ``table`` has ``subject``, ``predicate`` and ``object`` (IRIs), ``probability`` and optionally
+        ``reason``. For ``accept(rows=...)`` it also keeps the printed ``sequence``, ``frame`` and ``label``;
+        or ``scene``, ``printed_subject``, ``printed_predicate`` and ``printed_object``.
+        """
+        from kg.predictions import store_run
+
+        self.store.manifest()
+        with self.write() as change:
+            run = store_run(
+                change,
+                table,
+                datasets=datasets,
+                model=model,
+                data_checksum=data_checksum,
+                seed=seed,
+                keep_facts=keep_facts,
+            )
+        return run.name
+
+    def accept(
+        self,
+        run: str,
+        *,
+        min_probability: float | None = None,
+        rows: "pd.DataFrame | Path | str | None" = None,
+    ) -> str:
+        """Copy a run's likely or reviewed predictions into facts. Returns the name that ``remove`` takes."""
+        from kg.predictions import accept
+
+        if min_probability is None and rows is None:
+            raise UserError("Say what to accept: --min-probability P, or --rows REVIEWED.csv.")
+        if isinstance(rows, Path | str):
+            from scenedata.userfiles import read_user_table
+
+            rows = read_user_table(Path(rows), [])
+        self.store.manifest()
+        with self.write() as change:
+            return accept(change, run, min_probability=min_probability, rows=rows).name
+
+    def add_rule(self, path: Path | str) -> str:
+        """Keep the CONSTRUCT rule in this file, run it on every sequence, and return its name."""
+        from kg.load.imported import refresh_ontology
+        from kg.user_rules import add_rule
+
+        path = Path(path)
+        text = sparql.read_file(path)
+        with self.write() as change:
+            add_rule(change, path.stem, text)
+            refresh_ontology(change)
+        return path.stem
+
+    def rules(self) -> dict[str, str]:
+        """The user's rules by name, in the order that they run."""
+        return self.store.manifest().rules
+
+    def remove_rule(self, name: str) -> None:
+        """Forget a rule and its triples."""
+        from kg.user_rules import remove_rule
+
+        self.store.manifest()
+        with self.write() as change:
+            remove_rule(change, name.removesuffix(".rq"))
+
+
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())

@@ -1,0 +1,39 @@
+"""Pictures of a store's contents."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from scenedata.errors import UserError
+from scenedata.folders import write_file
+
+MOST_CLASSES = 45
+
+
+def plot_cooccurrence(shares: pd.DataFrame, path: Path) -> None:
+    """Draw row-normalised co-occurrence for the commonest classes, in the format of the file's ending."""
+    if shares.empty:
+        raise UserError("There are no frames with classes to draw.")
+    shown = shares.iloc[:MOST_CLASSES, :MOST_CLASSES]
+    side_in = 3.5 + 0.3 * len(shown)
+    figure = Figure(figsize=(side_in + 1, side_in), layout="constrained")
+    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise UserError(f"{path} needs a picture's ending, such as .png, .svg or .pdf.")
+    axes = figure.subplots()
+    image = axes.imshow(shown, cmap="Blues", vmin=0, vmax=1)
+    text = {"fontsize": 9, "parse_math": False}
+    axes.set_xticks(range(len(shown)), shown.columns, rotation=60, ha="right", rotation_mode="anchor", **text)
+    axes.set_yticks(range(len(shown)), shown.index, **text)
+    for row, values in enumerate(shown.to_numpy()):
+        for column, share in enumerate(values):
+            if share >= 0.005:
+                colour = "white" if share > 0.55 else "black"
+                axes.text(
+                    column, row, f"{100 * share:.0f}", ha="center", va="center", fontsize=7, color=colour
+                )
+    cut = f"\n(the {len(shown)} commonest of {len(shares)} classes)" if len(shown) < len(shares) else ""
+    axes.set_title(f"Frames with the row's class that also hold the column's, %{cut}", fontsize=11)
+    figure.colorbar(image, shrink=0.6, format=lambda share, _: f"{share:.0%}")
+    with write_file(path) as draft:
+        figure.savefig(draft, dpi=130)
