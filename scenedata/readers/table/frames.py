@@ -1,0 +1,92 @@
+"""A table's frames: their order, time, position and images."""
+
+import numpy as np
+import pandas as pd
+
+from scenedata.errors import UserError
+from scenedata.userfiles import numbers, refuse
+from scenedata.userfiles.times import TimeFormat, read_times
+from scenedata.userfiles.values import as_float
+
+_KEY = ["sequence", "frame"]
+_DIGITS = "[0-9]+"
+_PADDED_DIGITS = 24
+
+
+def frames_of(
+    name: str, rows: pd.DataFrame, time_format: TimeFormat | None
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The frames in order, and for each row the position of its frame."""
+    frame_of_row = rows.groupby(_KEY, sort=False).ngroup().to_numpy()
+    frames = rows[_KEY].iloc[first_rows(frame_of_row)].reset_index(drop=True)
+    frames["clock_us"] = np.nan
+    if "time" in rows:
+        times = read_times(name, rows["time"], time_format)
+        # Boxes may be stamped one by one; the frame is as early as its first.
+        earliest = times["clock_us"].fillna(np.inf).groupby(frame_of_row).idxmin()
+        frames[list(times)] = times.iloc[earliest].reset_index(drop=True)
+    if "lat" in rows or "lon" in rows:
+        frames[["lat", "lon"]] = _positions(name, rows).groupby(frame_of_row).first()
+
+    frames = frames.iloc[_order(frames)]
+    by_sequence = frames.groupby("sequence", sort=False)
+    frames = frames.assign(
+        frame_index=by_sequence.cumcount(),
+        elapsed_s=(frames["clock_us"] - by_sequence["clock_us"].transform("min")) / 1e6,
+    )
+    return frames.drop(columns="clock_us").reset_index(drop=True), np.argsort(frames.index)[frame_of_row]
+
+
+def first_rows(group_of_row: np.ndarray) -> np.ndarray:
+    """The position of each group's first row, by group number."""
+    return np.unique(group_of_row, return_index=True)[1]
+
+
+def _positions(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+    for key, other in (("lat", "lon"), ("lon", "lat")):
+        if key not in rows:
+            raise UserError(
+                f"{name} has {other!r} but no {key!r}; name its header with --columns {key}=HEADER."
+            )
+    lat, lon = numbers(name, rows["lat"]), numbers(name, rows["lon"])
+    refuse(name, rows["lat"], np.abs(lat) > 90, "is not within -90 to 90 degrees. Are lat and lon swapped?")
+    refuse(name, rows["lon"], np.abs(lon) > 180, "is not within -180 to 180 degrees.")
+    refuse(name, rows["lat"], np.isnan(lon) & ~np.isnan(lat), "has no lon beside it.")
+    refuse(name, rows["lon"], np.isnan(lat) & ~np.isnan(lon), "has no lat beside it.")
+    return pd.DataFrame({"lat": lat, "lon": lon})
+
+
+def _order(frames: pd.DataFrame) -> np.ndarray:
+    """Order each sequence by the first that holds for all its frames.
+
+    That is their numbers, their times, the numbers in names of one pattern (``img9``, ``img10``), and
+    last the order of the rows.
+    """
+    sequence = pd.factorize(frames["sequence"])[0]
+    names = frames["frame"]
+
+    def throughout(holds: pd.Series | np.ndarray) -> np.ndarray:
+        return pd.Series(holds).groupby(sequence).transform("all").to_numpy()
+
+    number, clock_us = as_float(names), frames["clock_us"].to_numpy()
+    numbered, timed = throughout(~np.isnan(number)), throughout(~np.isnan(clock_us))
+    pattern = names.str.replace(_DIGITS, "0", regex=True)
+    patterned = throughout(pattern == pattern.groupby(sequence).transform("first"))
+    # Also the tie-break for numbers too long for a float, such as nanosecond timestamps.
+    natural = names.where(patterned, "").str.replace(
+        _DIGITS, lambda digits: digits[0].zfill(_PADDED_DIGITS), regex=True
+    )
+    leading = np.select([numbered, timed], [number, clock_us], 0.0)
+    return np.lexsort((pd.factorize(natural, sort=True)[0], leading, sequence))
+
+
+def images(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each frame's distinct images. They are named by a ``camera`` column, or else numbered."""
+    if "image" not in rows:
+        return pd.DataFrame()
+    found = rows[rows["image"] != ""].drop_duplicates([*_KEY, "image"])
+    camera = found["camera"].replace("", "image") if "camera" in found else "image"
+    found = found[_KEY].assign(camera=camera, path=found["image"].str.replace("\\", "/"))
+    repeat = found.groupby([*_KEY, "camera"], sort=False).cumcount()
+    numbered = found["camera"] + "-" + (repeat + 1).astype("str")
+    return found.assign(camera=found["camera"].mask(repeat > 0, numbered))

@@ -1,0 +1,285 @@
+"""One function per table format. Each gives the header's cells and the rows below it, all as text."""
+
+import csv
+import datetime as dt
+import io
+import json
+import re
+import warnings
+import zipfile
+import zlib
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from scenedata.errors import UserError, unknown
+from scenedata.report import log
+from scenedata.userfiles import limits
+from scenedata.userfiles.headers import MAX_TITLE_ROWS, Wanted
+
+_DELIMITERS = ",;\t|"
+# Room for the empty cells that spreadsheets leave at the end of a row.
+_SPARE_COLUMNS = 2
+_HEAD_CHARACTERS = 100_000
+_PARQUET_BATCH_ROWS = 16_384
+_LINE_BREAK = r"\r\n|\r|\n"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table before its columns are named. ``rows`` has the source's line or row numbers as its index."""
+
+    header: list[str]
+    rows: pd.DataFrame
+    typed_by_hand: bool = False
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    """Decode a file in ``encoding``, else as its byte-order mark says, else as UTF-8 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    data = b"".join(limits.chunks(path, limits.MAX_TABLE_BYTES))
+    # The first encoding that fits must win: judged by how natural it reads, a short file comes out wrong.
+    match = from_bytes(
+        data,
+        cp_isolation=[encoding] if encoding else ["utf_8", "utf_16", "utf_32", "cp1252"],
+        steps=1,
+        chunk_size=4,
+        threshold=np.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in str(match):
+        raise UserError(
+            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+            "Save it as UTF-8, or name its encoding with --encoding."
+        )
+    if match.encoding == "cp1252" and not encoding:
+        log.info("%s is not UTF-8; read as Windows-1252 (--encoding names another).", path)
+    return str(match).removeprefix("\ufeff")
+
+
+def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
+    """Read CSV or TSV. The delimiter is the one that splits some early line into the wanted headers."""
+    lines = list(islice(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), MAX_TITLE_ROWS)) or [""]
+    candidates = (
+        (next(csv.reader(lines[start:], delimiter=each, skipinitialspace=True)), start, each)
+        for start in range(len(lines))
+        for each in _DELIMITERS
+    )
+    header, start, delimiter = max(candidates, key=lambda candidate: wanted.likeness(candidate[0]))
+    if not wanted.is_header(header):
+        return Grid(header, pd.DataFrame())
+    data = text[sum(map(len, lines[:start])) :].rstrip("\r\n\x1a").encode()
+    line_count = 1 + data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+    limits.check_shape(path, line_count - 1, len(header))
+
+    def records(count: int | None = None) -> tuple[pd.DataFrame, np.ndarray]:
+        """The first ``count`` records, and the line on which each starts, with one more for the next."""
+        rows = pd.read_csv(
+            io.BytesIO(data),
+            sep=delimiter,
+            names=range(len(header) + _SPARE_COLUMNS),
+            dtype="str",
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            nrows=count,
+        )
+        spans = np.ones(len(rows), dtype=np.int64)
+        if len(rows) != line_count:
+            spans += sum(rows[column].str.count(_LINE_BREAK).to_numpy(np.int64) for column in rows)
+        return rows, start + 1 + np.concatenate([[0], spans.cumsum()])
+
+    try:
+        rows, first_lines = records()
+    except pd.errors.ParserError as error:
+        # pandas counts records, from 1 for a "line" and from 0 for a "row".
+        place = re.search(r"(line|row) (\d+)", str(error))
+        if place is None:
+            raise UserError(f"{path} is not a readable table: {error}") from None
+        too_long, before = place[1] == "line", int(place[2]) - (place[1] == "line")
+        line = records(before)[1][-1] if before else start + 1
+        raise (
+            _too_long(path, line)
+            if too_long
+            else UserError(f"{path}, line {line}: a quotation mark is never closed.")
+        ) from None
+    rows = rows.set_axis(pd.Index(first_lines[:-1], name="line")).iloc[1:]
+    overflowing = (rows.iloc[:, len(header) :] != "").any(axis=1)
+    if overflowing.any():
+        raise _too_long(path, overflowing.idxmax())
+    return Grid(header, rows.iloc[:, : len(header)], typed_by_hand=True)
+
+
+def _too_long(path: Path, line: int) -> UserError:
+    return UserError(
+        f"{path}, line {line}: more cells than the header has. "
+        "Put quotation marks around a value that holds the delimiter."
+    )
+
+
+def read_json_lines(path: Path, text: str) -> Grid:
+    """Read one JSON object a line. A key that a line lacks is an empty cell."""
+    limits.check_shape(path, text.count("\n"), 1)
+    records: dict[int, dict[str, Any]] = {}
+    keys: dict[str, Any] = {}
+    for number, line in enumerate(io.StringIO(text, newline=""), start=1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+            if not isinstance(record, dict):
+                raise ValueError("expected one object on each line")
+            records[number] = {key: cell_text(value) for key, value in record.items()}
+        except RecursionError:
+            raise UserError(f"{path}, line {number}: values are nested too deeply.") from None
+        except ValueError as error:
+            raise UserError(
+                f"{path}, line {number}: not JSON Lines: {getattr(error, 'msg', error)}."
+            ) from None
+        if not record.keys() <= keys.keys():
+            keys |= record
+            limits.check_shape(path, len(records), len(keys))
+    limits.check_shape(path, len(records), len(keys))
+    try:
+        columns = [pa.array([each.get(key, "") for each in records.values()], pa.string()) for key in keys]
+    except UnicodeError as error:
+        raise UserError(f"{path} holds an escape that is no character: {error}") from None
+    return Grid(list(keys), _rows(columns, pd.Index(list(records), name="line")))
+
+
+def read_parquet(path: Path) -> Grid:
+    """Read Parquet, measuring what it expands to before expanding it."""
+    try:
+        metadata = pq.read_metadata(path)
+        limits.check_shape(path, metadata.num_rows, metadata.num_columns)
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        stored = [group.column(index) for group in groups for index in range(group.num_columns)]
+        if sum(each.num_values for each in stored) > limits.MAX_CELLS:
+            raise UserError(f"{path} has more than the limit of {limits.MAX_CELLS:,} cells; split it.")
+        limits.check_size(path, sum(each.total_uncompressed_size for each in stored), limits.MAX_TABLE_BYTES)
+        coded = sorted({each.path_in_schema for each in stored if each.has_dictionary_page})
+        batches, size_bytes = [], 0
+        with pq.ParquetFile(path, read_dictionary=coded) as file:
+            for batch in file.iter_batches(_PARQUET_BATCH_ROWS):
+                size_bytes += sum(map(_expanded_bytes, batch.columns))
+                limits.check_size(path, size_bytes, limits.MAX_TABLE_BYTES)
+                batches.append(batch)
+            table = pa.Table.from_batches(batches, file.schema_arrow)
+        kept = [index for index, name in enumerate(table.column_names) if not name.startswith("__index_")]
+        columns = [column_text(table.column(index)) for index in kept]
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise UserError(f"{path} is not a readable Parquet file: {error}") from None
+    header = [table.column_names[index] for index in kept]
+    return Grid(header, _rows(columns, pd.RangeIndex(1, len(table) + 1, name="row")))
+
+
+def _expanded_bytes(column: pa.Array) -> int:
+    if pa.types.is_dictionary(column.type):
+        return pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
+    if pa.types.is_struct(column.type):
+        return sum(map(_expanded_bytes, column.flatten()))
+    return _expanded_bytes(column.values) if pa.types.is_nested(column.type) else column.nbytes
+
+
+def read_xlsx(path: Path, wanted: Wanted, sheet: str | None) -> Grid:
+    """Read ``sheet``, or the first sheet that has the wanted headers. Formulas give their saved values."""
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            expanded_bytes = sum(entry.file_size for entry in archive.infolist())
+        limits.check_expansion(path, expanded_bytes, limits.MAX_TABLE_BYTES)
+        # openpyxl warns of styles and extensions that it drops, which hold no values.
+        with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            sheets = {each.title: each for each in book.worksheets}
+            if sheet is not None and sheet not in sheets:
+                raise unknown("sheet", sheet, sheets)
+            heads = [
+                (cells, title, number)
+                for title in ([sheet] if sheet else sheets)
+                for number, cells in _sheet_rows(path, sheets[title], 1, MAX_TITLE_ROWS).items()
+            ]
+            header, title, number = max(heads or [([], "", 0)], key=lambda head: wanted.likeness(head[0]))
+            if not wanted.is_header(header):
+                return Grid(header, pd.DataFrame())
+            cells = _sheet_rows(path, sheets[title], number + 1, None)
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        SyntaxError,
+        LookupError,
+        ValueError,
+        TypeError,
+        OSError,
+    ) as error:
+        raise UserError(f"{path} is not a readable xlsx workbook: {error}") from None
+    for other in dict.fromkeys(head[1] for head in heads if head[1] != title and wanted.is_header(head[0])):
+        log.warning("%s: read the sheet %r and not %r; --sheet chooses.", path, title, other)
+    width = max(map(len, [header, *cells.values()]))
+    padded = [row + [""] * (width - len(row)) for row in cells.values()]
+    rows = pd.DataFrame(padded, pd.Index(list(cells), name="row"), range(width), dtype="str")
+    return Grid(header + [""] * (width - len(header)), rows, typed_by_hand=True)
+
+
+def _sheet_rows(path: Path, sheet: Any, first: int, last: int | None) -> dict[int, list[str]]:
+    # A sheet's stated size is often wrong, and would be filled with empty cells.
+    sheet.reset_dimensions()
+    rows, size, width = {}, 0, 0
+    for number, row in enumerate(sheet.iter_rows(min_row=first, max_row=last), start=first):
+        cells = [_xlsx_text(cell) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows[number] = cells
+        size, width = size + sum(map(len, cells)) + len(row), max(width, len(cells))
+        limits.check_shape(path, number, width)
+        limits.check_size(path, size, limits.MAX_TABLE_BYTES)
+    return rows
+
+
+def _xlsx_text(cell: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
+    if isinstance(cell.value, str):
+        return unescape(cell.value)
+    if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format):
+        return cell_text(cell.value).zfill(len(cell.number_format))  # the 001 that the sheet shows
+    return cell_text(cell.value)
+
+
+def cell_text(value: object) -> str:
+    """Any cell's value as text; an absent one is empty."""
+    if isinstance(value, str):
+        return value
+    if value is None or value is pd.NA or value != value:
+        return ""
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return value.isoformat() if isinstance(value, dt.date | dt.time) else str(value)
+
+
+def column_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Any Arrow column as text; absent values are empty."""
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        return pa.array([cell_text(value) for value in column.to_pylist()], pa.large_string())
+    if pa.types.is_floating(column.type):
+        # Arrow would write a large whole number, such as a frame's timestamp, with an exponent.
+        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
+        as_whole = pc.if_else(whole, column, None).cast(pa.int64()).cast(pa.large_string())
+        column = pc.coalesce(as_whole, pc.if_else(pc.is_nan(column), None, column).cast(pa.large_string()))
+    return column.cast(pa.large_string()).fill_null("")
+
+
+def _rows(columns: list[Any], index: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame({at: pd.array(column, dtype="str") for at, column in enumerate(columns)}, index=index)

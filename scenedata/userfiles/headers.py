@@ -1,0 +1,65 @@
+"""Finding a table's header, and naming its columns."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from scenedata.errors import UserError, suggestion, unknown
+
+MAX_TITLE_ROWS = 100
+
+
+def normal_header(header: str) -> str:
+    """A header in lower case, with an underscore for each run of spaces: ``Road Type`` is ``road_type``."""
+    return re.sub(r"[\s_]+", "_", header.strip().strip("\ufeff").casefold())
+
+
+class Wanted:
+    """The columns that a caller knows, and the headers under which the user's table has them."""
+
+    def __init__(self, required: Sequence[str], optional: Sequence[str], columns: Mapping[str, str]) -> None:
+        self.known = [*required, *optional]
+        self.renamed: dict[str, str] = {}
+        for pair in columns.items():
+            ours, theirs = map(normal_header, pair)
+            if ours not in self.known and theirs in self.known:
+                ours, theirs = theirs, ours
+            if ours not in self.known:
+                raise unknown("column", pair[0], self.known)
+            if ours in required and not theirs:
+                raise UserError(f"The column {ours!r} is required; name the header that holds it.")
+            self.renamed[ours] = theirs
+        self.needed = [self.renamed.get(name, name) for name in required]
+        self.needed += [theirs for ours, theirs in self.renamed.items() if theirs and ours not in required]
+
+    def likeness(self, cells: Iterable[str]) -> tuple[int, int]:
+        """How like the header a row is: its needed headers, then its filled cells if it lacks some."""
+        headers = {normal_header(cell) for cell in cells} - {""}
+        found = sum(header in headers for header in self.needed)
+        return found, 0 if found == len(self.needed) else len(headers)
+
+    def is_header(self, cells: Iterable[str]) -> bool:
+        """Whether a row has every needed header."""
+        return self.likeness(cells)[0] == len(self.needed)
+
+    def positions(self, source: object, cells: Sequence[str]) -> dict[str, int]:
+        """Give each named column's position under its final name, or say what is wrong with the header."""
+        headers = [normal_header(cell) for cell in cells]
+        named = [header for header in headers if header]
+        for header in self.needed:
+            if header not in named:
+                found = ", ".join(repr(name[:40]) for name in named[:20]) or "none"
+                raise UserError(
+                    f"{source} has no column {header!r}.{suggestion(header, named)} Its columns: {found}."
+                )
+        for header, times in Counter(named).items():
+            if times > 1:
+                raise UserError(f"{source} has {times} columns named {header!r}; rename all but one.")
+        positions = {ours: headers.index(theirs) for ours, theirs in self.renamed.items() if theirs}
+        for position, header in enumerate(headers):
+            if header and header not in self.renamed.values():
+                name = header
+                while name in self.renamed or name in positions:
+                    name = f"source_{name}"
+                positions[name] = position
+        return positions

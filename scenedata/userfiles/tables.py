@@ -1,0 +1,91 @@
+"""Any table that a user brings, as named columns of text."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from scenedata.errors import UserError
+from scenedata.report import log
+from scenedata.userfiles import formats, limits
+from scenedata.userfiles.headers import Wanted, normal_header
+
+_PADDING = " \t\xa0"
+
+
+def read_user_table(
+    path: Path,
+    required: Sequence[str],
+    *,
+    optional: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read CSV, TSV, JSON Lines (each plain or gzipped), Parquet or xlsx.
+
+    Every column comes back as text, empty where a cell is, under its :func:`normal_header`. The index
+    holds the file's own line or row numbers, for :func:`refuse`. Titles above the header and empty
+    rows are dropped. ``columns`` maps a name in ``required`` or ``optional`` to the user's header for
+    it, or to ``""`` for none; a column that this displaces is kept as ``source_<name>``.
+    """
+    limits.check_file(path)
+    wanted = Wanted(required, optional, columns or {})
+    suffix = limits.content_suffix(path)
+    if suffix in (".parquet", ".pq") or limits.starts_with(path, b"PAR1"):
+        grid = formats.read_parquet(path)
+    elif suffix in (".xls", ".ods", ".numbers", ".zip"):
+        raise UserError(f"{path}: scenekg does not read {suffix} files; save the table as .xlsx or .csv.")
+    elif suffix in (".xlsx", ".xlsm") or limits.starts_with(path, b"PK\x03\x04"):
+        grid = formats.read_xlsx(path, wanted, sheet)
+    elif suffix in (".jsonl", ".ndjson", ".json"):
+        grid = formats.read_json_lines(path, formats.read_text(path, encoding))
+    else:
+        grid = formats.read_delimited(path, formats.read_text(path, encoding), wanted)
+    return _named(path, grid, wanted)
+
+
+def from_dataframe(
+    name: str,
+    table: pd.DataFrame,
+    required: Sequence[str],
+    *,
+    optional: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """As :func:`read_user_table`, for a table in memory. Messages call it ``name`` and count rows from 0."""
+    if any(table.index.names) and not set(table.index.names) & set(table.columns):
+        table = table.reset_index()
+    texts = {at: pd.array(_text(table.iloc[:, at]), dtype="str") for at in range(table.shape[1])}
+    rows = pd.DataFrame(texts, index=pd.RangeIndex(len(table), name="row"))
+    grid = formats.Grid([str(header) for header in table.columns], rows)
+    return _named(name, grid, Wanted(required, optional, columns or {}))
+
+
+def _text(column: pd.Series) -> pa.Array:
+    if column.dtype == object:
+        return pa.array([formats.cell_text(value) for value in column], pa.large_string())
+    return formats.column_text(pa.array(column))
+
+
+def _named(source: object, grid: formats.Grid, wanted: Wanted) -> pd.DataFrame:
+    if not any(cell.strip() for cell in grid.header):
+        raise UserError(f"{source} is empty; expected the columns {', '.join(wanted.needed)}.")
+    positions = wanted.positions(source, grid.header)
+    for position, header in enumerate(grid.header):
+        if not normal_header(header) and (grid.rows[position] != "").any():
+            log.warning("%s: column %d has no header and is left out.", source, position + 1)
+    table = pd.DataFrame({name: grid.rows[position] for name, position in positions.items()})
+    keep = pd.Series(True, index=table.index)
+    if grid.typed_by_hand:
+        table = pd.DataFrame({name: column.str.strip(_PADDING) for name, column in table.items()})
+        # Files joined end to end repeat the header.
+        repeated = keep
+        for name, position in positions.items():
+            repeated = repeated & (table[name].str.lstrip("\ufeff") == grid.header[position].strip(_PADDING))
+            if not repeated.any():
+                break
+        keep = ~repeated
+    keep &= (table != "").any(axis=1)
+    return table if keep.all() else table[keep]

@@ -1,0 +1,93 @@
+"""Columns of text as numbers, with messages that name the line and the value."""
+
+import numpy as np
+import pandas as pd
+
+from scenedata.errors import UserError
+
+# What spreadsheets, R, pandas and SQL write for an absent number or time, in lower case.
+ABSENT = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "\u2013", "\u2014", "\\n")
+
+_NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+_GROUPED = r"[+-]?[1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+"
+_SPACES = " '\u2019\xa0\u202f\u2009"
+_MAX_WHOLE = 2**31
+
+
+def refuse(source: object, column: pd.Series, bad: pd.Series | np.ndarray, problem: str) -> None:
+    """Raise for the first row where ``bad`` is true, if any, naming its line, its value and the problem."""
+    at = np.flatnonzero(bad)
+    if len(at):
+        value = str(column.iloc[at[0]])
+        shown = f" {value[:80]!r}" if value else ""
+        others = f" ({len(at) - 1:,} more like it.)" if len(at) > 1 else ""
+        place = f"{source}, {column.index.name} {column.index[at[0]]}"
+        raise UserError(f"{place}: {column.name}{shown} {problem}{others}")
+
+
+def present(column: pd.Series) -> pd.Series:
+    """The column without padding, and with each mark for an absent value made empty."""
+    column = column.str.strip()
+    return column.mask(column.str.lower().isin(ABSENT), "")
+
+
+def is_number(column: pd.Series) -> pd.Series:
+    """Which values are plain numbers, with a decimal point or a decimal comma."""
+    return column.str.replace(",", ".").str.fullmatch(_NUMBER)
+
+
+def as_float(column: pd.Series) -> np.ndarray:
+    """The values that :func:`is_number` accepts as floats, and NaN for the others."""
+    plain = column.str.replace(",", ".").str.removeprefix("+").where(is_number(column))
+    return plain.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
+
+
+def numbers(source: object, column: pd.Series) -> np.ndarray:
+    """Read measurements, NaN where absent. A lone comma is a decimal comma; ``50%`` is 0.5."""
+    text = _tidy(column)
+    percent = text.str.endswith("%").to_numpy()
+    text = text.str.removesuffix("%").str.rstrip()
+    if text.str.contains(",", regex=False).any():
+        # With both marks in one number, the first groups the thousands.
+        for group, decimal in (",.", ".,"):
+            both = text.str.fullmatch(_GROUPED.format(marks=group) + rf"[{decimal}][0-9]+")
+            text = text.mask(both, text.str.replace(group, ""))
+        for group, decimal in (",.", ".,"):
+            grouped = text.str.fullmatch(_GROUPED.format(marks=group))
+            marks_decimals = text[~grouped].str.contains
+            if marks_decimals(decimal, regex=False).any() and not marks_decimals(group, regex=False).any():
+                problem = (
+                    f"is ambiguous, as other rows mark decimals with {decimal!r}; drop or change the mark."
+                )
+                refuse(source, column, grouped, problem)
+    values = as_float(text)
+    refuse(source, column, (text != "") & ~np.isfinite(values), "is not a number.")
+    return np.where(percent, values / 100, values)
+
+
+def whole_numbers(source: object, column: pd.Series, default: int) -> np.ndarray:
+    """Read counts, ``default`` where absent. ``3.0`` is 3, and ``1,234`` can only be 1234."""
+    text = without_zero_decimals(_tidy(column))
+    ambiguous = text.str.fullmatch(r"[1-9][0-9]{0,2}[.,]000")
+    refuse(source, column, ambiguous, "is ambiguous: its mark may be for decimals or thousands; drop it.")
+    grouped = text.str.fullmatch(_GROUPED.format(marks=".,"))
+    values = as_float(text.mask(grouped, text.str.replace("[.,]", "", regex=True)))
+    fits = (values >= 0) & (values < _MAX_WHOLE) & (values == np.floor(values))
+    refuse(source, column, (text != "") & ~fits, f"is not a whole number from 0 to {_MAX_WHOLE - 1:,}.")
+    return np.where(fits, values, default).astype(np.int64)
+
+
+def without_zero_decimals(column: pd.Series) -> pd.Series:
+    """Turn ``3.0`` into ``3`` if the whole column holds whole numbers, as after a trip through floats."""
+    filled = column[column != ""]
+    if not filled.str.fullmatch(r"-?[0-9]+([.,]0+)?").all():
+        return column
+    # Beside plain numbers, 1,000 may well be a thousand.
+    zeros = "0+" if filled.str.contains("[.,]").all() else "(0{1,2}|0{4,})"
+    return column.str.replace(f"[.,]{zeros}$", "", regex=True)
+
+
+def _tidy(column: pd.Series) -> pd.Series:
+    text = present(column).str.replace("\u2212", "-")
+    spaced = text.str.fullmatch(_GROUPED.format(marks=_SPACES) + "([.,][0-9]+)?")
+    return text.mask(spaced, text.str.replace(f"[{_SPACES}]", "", regex=True)) if spaced.any() else text
