@@ -3,13 +3,20 @@
 Rows refer to frames and boxes by position until the last step, so each text column is built once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from scenedata.errors import UserError
 from scenedata.names import HAS_PARTICIPANT
+from scenedata.readers.driving.notes import Notes
+from scenedata.report import progress
 from scenedata.tables import SceneTables, Source
+
+FRAME_INTERVAL_S = 0.1
+"""Of KITTI and PandaSet, for where no times are given."""
 
 _SHARED_WITH_EVENTS = ("x_m", "y_m", "score")
 
@@ -23,10 +30,32 @@ def clock_columns(time_us: np.ndarray, zone: str | None = None) -> dict[str, obj
     return {"time": time, "utc_offset_min": pd.array(offset // pd.Timedelta(minutes=1), "Int64")}
 
 
+def read_sequences(
+    title: str, sequences: Mapping[str, Path], read_one: Callable[[str, Path, Notes], SceneTables | None]
+) -> SceneTables:
+    """Read each sequence by its name and path, then report once what they lacked."""
+    notes, parts = Notes(), []
+    with progress(f"Reading {len(sequences):,} {title}", len(sequences)) as advance:
+        for name, path in sequences.items():
+            parts.append(read_one(name, path, notes))
+            advance(1)
+    if not any(parts):
+        raise UserError(f"{next(iter(sequences.values()))} holds no frame.")
+    notes.add("Sequences without a frame, left out: {}", sum(part is None for part in parts))
+    notes.report()
+    return SceneTables.concat(filter(None, parts))
+
+
+def images_of(frames: pd.DataFrame, paths: Mapping[str, Sequence[str | None]]) -> pd.DataFrame:
+    """The ``images`` table, from each camera's path for every frame (None where it has none)."""
+    wide = frames[["sequence", "frame"]].join(pd.DataFrame(paths, index=frames.index, dtype="str"))
+    return wide.melt(["sequence", "frame"], var_name="camera", value_name="path").dropna()
+
+
 def assemble(
     source: Source,
     frames: pd.DataFrame,
-    boxes: pd.DataFrame,
+    boxes: pd.DataFrame | None,
     *,
     states: pd.DataFrame | None = None,
     surroundings: pd.DataFrame | None = None,
@@ -40,6 +69,7 @@ def assemble(
     ``frame_row`` and ``label``: each label of a sequence becomes one entity without boxes.
     """
     frames = frames.reset_index(drop=True).astype({"sequence": "str", "frame": "str"})
+    boxes = _no_rows("frame_row").assign(track=pd.array([], "str")) if boxes is None else boxes
     states = _no_rows("box_row") if states is None else states
     surroundings = _no_rows("frame_row") if surroundings is None else surroundings
     box_frame, state_box = boxes["frame_row"].to_numpy(int), states["box_row"].to_numpy(int)

@@ -36,6 +36,15 @@ def find_folders(path: Path, markers: Iterable[str], *, depth: int) -> list[Path
     return found
 
 
+def by_name(folders: list[Path]) -> dict[str, Path]:
+    """Sequences' folders by their names, which must differ."""
+    named: dict[str, Path] = {}
+    for folder in folders:
+        if named.setdefault(folder.name, folder) != folder:
+            raise UserError(f"{named[folder.name]} and {folder} are the same sequence; load one of them.")
+    return dict(sorted(named.items()))
+
+
 def check_size(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> None:
     """Refuse a file that is missing or larger than ``limit_bytes``."""
     if not path.is_file():
