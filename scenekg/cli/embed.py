@@ -1,5 +1,166 @@
+"""``scenekg embed``: train and use knowledge graph embeddings."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
-from scenekg.cli.common import APP_SETTINGS
+from scenedata.report import log
+from scenekg.cli.common import (
+    APP_SETTINGS,
+    DatasetsOption,
+    DeviceOption,
+    FormatOption,
+    SeedOption,
+    StoreOption,
+    print_table,
+)
 
-app = typer.Typer(**APP_SETTINGS)
+app = typer.Typer(name="embed", help="Train and use knowledge graph embeddings.", **APP_SETTINGS)
+
+ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder written by `embed train`.")]
+DataArgument = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[DATA]", help="An export, or a folder with a tab-separated train.txt; or give --dataset."
+    ),
+]
+
+
+@app.command()
+def train(
+    out: Annotated[Path, typer.Option(help="The model folder to write.")],
+    data: DataArgument = None,
+    datasets: DatasetsOption = None,
+    model: Annotated[
+        str, typer.Option(help="hole, transe, convkb, or a PyKEEN model such as rotate.")
+    ] = "hole",
+    preset: Annotated[
+        Literal["default", "paper"], typer.Option(help="Our best settings, or the paper's.")
+    ] = "default",
+    dim: Annotated[int | None, typer.Option(help="The paper's k; HolE has 2k reals.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Run exactly so many. Default: stop early.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="True triples in a step.")] = None,
+    negatives: Annotated[int | None, typer.Option(help="False triples for each true one.")] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option("--learning-rate", "--lr", help="Adam's rate.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint beside --out.")] = False,
+    seed: SeedOption = 0,
+    device: DeviceOption = "auto",
+    store: StoreOption = None,
+) -> None:
+    """Train an embedding of a whole graph."""
+    from embeddings.trained import CURVES_PICTURE
+    from scenekg import embed
+
+    info = embed.train(
+        data,
+        datasets=datasets,
+        store=store,
+        out=out,
+        model=model,
+        preset=preset,
+        dim=dim,
+        epochs=epochs,
+        batch_size=batch_size,
+        negatives=negatives,
+        learning_rate=learning_rate,
+        seed=seed,
+        device=device,
+        resume=resume,
+    ).info
+    log.info(
+        "Wrote %s with the weights of epoch %d of %d. Its curves: %s",
+        out,
+        info.kept_epoch,
+        len(info.curves.loss),
+        out / CURVES_PICTURE,
+    )
+
+
+@app.command()
+def evaluate(
+    model: ModelArgument,
+    data: DataArgument = None,
+    datasets: DatasetsOption = None,
+    device: DeviceOption = "auto",
+    table_format: FormatOption = "table",
+    store: StoreOption = None,
+) -> None:
+    """Rank the test triples: filtered MRR and Hits@k."""
+    from scenekg import embed
+
+    print_table(embed.evaluate(model, data, datasets=datasets, store=store, device=device), table_format)
+
+
+@app.command()
+def predict(
+    model: ModelArgument,
+    relation: Annotated[str, typer.Option(metavar="IRI", help="Such as dso:includesType.")],
+    data: DataArgument = None,
+    datasets: DatasetsOption = None,
+    heads: Annotated[
+        list[str] | None, typer.Option("--head", metavar="IRI", help="Only this head. Repeatable.")
+    ] = None,
+    top: Annotated[int, typer.Option(min=0, help="Links for each head; 0 for all.")] = 3,
+    device: DeviceOption = "auto",
+    table_format: FormatOption = "table",
+    store: StoreOption = None,
+) -> None:
+    """List a relation's likeliest new links. With --dataset, store them too."""
+    from scenekg import embed
+
+    links = embed.predict(
+        model, data, relation=relation, heads=heads, top=top, datasets=datasets, store=store, device=device
+    )
+    print_table(links.table, table_format)
+    if links.run:
+        log.info("Stored as run %s.", links.run)
+
+
+@app.command()
+def similar(
+    model: ModelArgument,
+    node: Annotated[str, typer.Argument(metavar="IRI", help="A node's IRI, or a class's or a scene's name.")],
+    top: Annotated[int, typer.Option(min=0, help="How many; 0 for all.")] = 10,
+    device: DeviceOption = "auto",
+    table_format: FormatOption = "table",
+) -> None:
+    """List the nearest scenes to a scene, or classes to a class."""
+    from scenekg import embed
+
+    print_table(embed.similar(model, node, top=top, device=device), table_format)
+
+
+@app.command()
+def score(
+    model: ModelArgument,
+    triples: Annotated[
+        Path, typer.Argument(metavar="TRIPLES.tsv", help="Head, relation and tail on each line.")
+    ],
+    device: DeviceOption = "auto",
+    table_format: FormatOption = "table",
+) -> None:
+    """Score given triples; higher is more plausible."""
+    from scenekg import embed
+
+    print_table(embed.score(model, triples, device=device), table_format)
+
+
+@app.command()
+def export(
+    model: ModelArgument,
+    to: Annotated[
+        Literal["pykeen", "parquet"], typer.Option(help="A PyKEEN model and triples, or vectors with IRIs.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="The folder to write. Default: MODEL-pykeen or MODEL-parquet.")
+    ] = None,
+) -> None:
+    """Write a model for other tools."""
+    from scenekg import embed
+
+    out = out or Path(f"{model.resolve()}-{to}")
+    embed.export(model, to, out)
+    print(out)

@@ -1,0 +1,97 @@
+"""An epoch's batches, cut and corrupted on the device with no DataLoader."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_MAX_CHUNK_TRIPLES = 64
+_MIN_CHUNKS_PER_BATCH = 32
+_MAX_PADDING = 0.05
+
+
+class Batch(NamedTuple):
+    """The ids of c chunks, laid out as in ``interactions.Chunks``."""
+
+    anchors: Tensor
+    """(c, n)"""
+    targets: Tensor
+    """(c, n)"""
+    negatives: Tensor
+    """(c, k)"""
+    relations: Tensor
+    """(c, 1)"""
+    from_tails: Tensor
+    """(c, 1): true where the anchors are tails, and so heads are corrupted."""
+
+
+class Batches:
+    """Shuffles (n, 3) triples into chunks of one relation, and draws each chunk's side and negatives.
+
+    A relation's last chunk is filled up with repeats of its other triples. Of a chunk's negatives,
+    ``own_share`` come from the nodes that the relation has on that side, and the rest from all nodes.
+    """
+
+    def __init__(
+        self, triples: Tensor, nodes: int, batch_size: int, negatives: int, own_share: float
+    ) -> None:
+        self.nodes, self.negatives = nodes, negatives
+        self.own_negatives = int(negatives * own_share)
+        self.relations, sizes = triples[:, 1].unique(return_counts=True)
+        self.ends = triples[triples[:, 1].argsort(stable=True)][:, ::2].contiguous()
+        self.sizes: list[int] = sizes.tolist()
+        self.chunk_triples = _chunk_triples(sizes, min(batch_size, len(triples)))
+        chunks = -(-sizes // self.chunk_triples)
+        self.chunk_relations = torch.repeat_interleave(chunks)  # as positions in self.relations
+        self.steps = min(math.ceil(len(triples) / batch_size), len(self.chunk_relations))
+
+        # The triple that each place of each chunk takes, once every relation's triples are shuffled.
+        owners = self.chunk_relations.repeat_interleave(self.chunk_triples)
+        places = (
+            torch.arange(len(owners), device=owners.device) - (_starts(chunks) * self.chunk_triples)[owners]
+        )
+        self.places = (_starts(sizes)[owners] + places % sizes[owners]).view(-1, self.chunk_triples)
+        self.starts: list[int] = _starts(sizes).tolist()
+        if self.own_negatives:
+            # Pool 2r holds the distinct heads of relation r, and pool 2r + 1 its tails.
+            pools = 2 * torch.repeat_interleave(sizes)[:, None] + torch.arange(2, device=owners.device)
+            members = (pools * nodes + self.ends).unique()
+            self.pool_nodes, self.pool_sizes = members % nodes, torch.bincount(members // nodes)
+
+    def __iter__(self) -> Iterator[Batch]:
+        device, count = self.ends.device, len(self.chunk_relations)
+        shuffled = torch.cat(
+            [
+                torch.randperm(size, device=device) + start
+                for start, size in zip(self.starts, self.sizes, strict=True)
+            ]
+        )
+        order = torch.randperm(count, device=device)
+        relations = self.chunk_relations[order, None]
+        from_tails = torch.rand(count, 1, device=device) < 0.5
+        anchor_places = 2 * shuffled.take(self.places.index_select(0, order)) + from_tails
+        anchors, targets = self.ends.take(anchor_places), self.ends.take(anchor_places ^ 1)
+        negatives = torch.randint(self.nodes, (count, self.negatives), device=device)
+        if self.own_negatives:
+            pools = 2 * relations + ~from_tails
+            draws = torch.randint(2**62, (count, self.own_negatives), device=device) % self.pool_sizes[pools]
+            negatives[:, : self.own_negatives] = self.pool_nodes[_starts(self.pool_sizes)[pools] + draws]
+        parts = (anchors, targets, negatives, self.relations[relations], from_tails)
+        return map(Batch, *(part.tensor_split(self.steps) for part in parts))
+
+
+def _chunk_triples(relation_sizes: Tensor, batch_size: int) -> int:
+    """The largest chunk that leaves a batch a mix of relations and negatives, and adds few repeats."""
+    size = _MAX_CHUNK_TRIPLES
+    while size > 1 and (
+        size * _MIN_CHUNKS_PER_BATCH > batch_size
+        or (-relation_sizes % size).sum() > _MAX_PADDING * relation_sizes.sum()
+    ):
+        size //= 2
+    return size
+
+
+def _starts(sizes: Tensor) -> Tensor:
+    return sizes.cumsum(0) - sizes

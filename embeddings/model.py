@@ -1,0 +1,150 @@
+"""What the trainer and the ranking ask of a model, and our own models' answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from embeddings.adam import RowAdam
+from embeddings.batches import Batch
+from embeddings.interactions import INTERACTIONS, Chunks
+from embeddings.interactions.base import Scratch
+from embeddings.settings import Settings
+from learning.checkpoints import Stateful
+
+# A block's working memory: within a CPU's last cache, and a small part of a GPU's memory.
+_BLOCK_FLOATS = {"cpu": 2**21, "cuda": 2**27}
+
+
+class Stepper(Protocol):
+    """Trains one model, a batch at a time."""
+
+    optimisers: Mapping[str, Stateful]
+
+    def __call__(self, batch: Batch, rate: float) -> Tensor:
+        """Take one step, and return the mean loss of a triple, still on the device."""
+
+
+class Embedding(torch.nn.Module, ABC):
+    """A model of one graph. Nodes and relations are given by their ids, as tensors on its device."""
+
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return next(self.parameters()).device
+
+    @abstractmethod
+    def score_triples(self, triples: Tensor) -> Tensor:
+        """Score (n, 3) heads, relations and tails, giving (n,). Higher is more plausible."""
+
+    @abstractmethod
+    def score_candidates(
+        self, anchors: Tensor, relations: Tensor, candidates: Tensor, direction: int = 1
+    ) -> Tensor:
+        """Score (n,) anchors and relations against (m,) tails, or heads if ``direction`` is -1: (n, m)."""
+
+    @abstractmethod
+    def node_vectors(self) -> Tensor:
+        """(nodes, width) reals."""
+
+    @abstractmethod
+    def relation_vectors(self) -> Tensor:
+        """(relations, width) reals."""
+
+    @abstractmethod
+    def stepper(self) -> Stepper:
+        """Start to train."""
+
+
+class TableEmbedding(Embedding):
+    """TransE, HolE or ConvKB: one table of the nodes' and then the relations' vectors, and an interaction."""
+
+    table: Tensor
+
+    def __init__(self, settings: Settings, nodes: int, relations: int) -> None:
+        super().__init__()
+        self.nodes = nodes
+        self.interaction = INTERACTIONS[settings.model](settings.dim)
+        width = self.interaction.width
+        self.table = torch.nn.Parameter(torch.empty(nodes + relations, width))
+        self.requires_grad_(False)
+        for vectors in (self.node_vectors(), self.relation_vectors()):
+            vectors.normal_(std=settings.initial_std or (2 / (len(vectors) + width)) ** 0.5)
+
+    def score_triples(self, triples: Tensor) -> Tensor:
+        size = max(_BLOCK_FLOATS[self.device.type] // self.interaction.floats_per_triple(1), 1)
+        offsets = triples.new_tensor([0, self.nodes, 0])
+        return torch.cat(
+            [self.interaction(*self.table[(block + offsets).T]) for block in triples.split(size)]
+        )
+
+    def score_candidates(
+        self, anchors: Tensor, relations: Tensor, candidates: Tensor, direction: int = 1
+    ) -> Tensor:
+        vectors = (self.table.index_select(0, ids) for ids in (anchors, relations + self.nodes, candidates))
+        return self.interaction.score_candidates(*vectors, direction=direction)
+
+    def score_vectors(self, heads: Tensor, relation: int, tails: Tensor) -> Tensor:
+        """Score (n, width) head vectors, which need not be ours, against (m,) tail ids, giving (n, m).
+
+        Gradients reach ``heads`` alone, so a new node can be fitted against the frozen model.
+        """
+        relations = self.relation_vectors()[relation].expand_as(heads)
+        return self.interaction.score_candidates(heads, relations, self.table[tails], 1)
+
+    def node_vectors(self) -> Tensor:
+        return self.table[: self.nodes]
+
+    def relation_vectors(self) -> Tensor:
+        return self.table[self.nodes :]
+
+    def stepper(self) -> Stepper:
+        return _TableStepper(self)
+
+
+class _TableStepper:
+    """One gather, the interaction's gradients block by block in place, and one scatter."""
+
+    def __init__(self, model: TableEmbedding) -> None:
+        self.model = model
+        self.scratch = Scratch()
+        self.rows = RowAdam(model.table.data)
+        weights = list(model.interaction.parameters())
+        self.dense = torch.optim.Adam(weights, fused=True) if weights else None
+        self.optimisers: Mapping[str, Stateful] = {"rows": self.rows} | (
+            {"dense": self.dense} if self.dense else {}
+        )
+
+    def __call__(self, batch: Batch, rate: float) -> Tensor:
+        ids, gradients, loss = self.gradients(batch)
+        self.rows.step(ids, gradients, rate)
+        if self.dense:
+            self.dense.param_groups[0]["lr"] = rate
+            self.dense.step()
+            self.dense.zero_grad()
+        return loss
+
+    def gradients(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Rows of the table, the gradient of the summed multiclass NLL by each, and the mean loss."""
+        table, interaction = self.model.table, self.model.interaction
+        parts = [batch.anchors, batch.targets, batch.negatives, batch.relations + self.model.nodes]
+        ids = torch.cat([part.view(-1) for part in parts])
+        vectors = self.scratch.take("vectors", table, len(ids), interaction.width)
+        torch.index_select(table, 0, ids, out=vectors)
+        (c, n), k = batch.anchors.shape, batch.negatives.shape[1]
+        fields = [part.view(c, -1, interaction.width) for part in vectors.split([c * n, c * n, c * k, c])]
+        fields.append(1 - 2 * batch.from_tails[:, None].to(table.dtype))
+        true_shares = []
+
+        def loss_slopes(scores: Tensor) -> Tensor:
+            shares = scores.softmax(1)
+            true_shares.append(shares[:, 0].clone())
+            shares[:, 0].sub_(1)
+            return shares
+
+        blocks = -(-c * n * interaction.floats_per_triple(k) // _BLOCK_FLOATS[table.device.type])
+        for block in map(Chunks, *(field.tensor_split(min(blocks, c)) for field in fields)):
+            interaction.backpropagate_(block, loss_slopes, self.scratch)
+        return ids, vectors, -torch.cat(true_shares).clamp_(min=1e-30).log_().mean()

@@ -1,0 +1,125 @@
+"""Any other PyKEEN model, on our batches, loss, loop and ranking."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from pykeen.models import ERModel, LiteralModel, Model, model_resolver
+from pykeen.models.inductive import InductiveERModel
+from pykeen.triples import CoreTriplesFactory
+from pykeen.utils import NoRandomSeedNecessary
+from torch import Tensor
+
+from embeddings.batches import Batch
+from embeddings.graph import Triples
+from embeddings.model import Embedding, Stepper
+from embeddings.settings import OWN_MODELS, Settings
+from learning.checkpoints import Stateful
+from scenedata.errors import UserError, suggestion
+
+_NEED_INVERSES = {"compgcn", "nodepiece"}
+_BLOCK_FLOATS = 2**24
+
+
+def model_names() -> list[str]:
+    """The PyKEEN models that learn from triples alone."""
+    return sorted(
+        name
+        for name, model in model_resolver.lookup_dict.items()
+        if issubclass(model, ERModel) and not issubclass(model, LiteralModel | InductiveERModel)
+    )
+
+
+class PykeenEmbedding(Embedding):
+    """A PyKEEN model, with its own initialisers, constraints and regularisers."""
+
+    def __init__(self, settings: Settings, graph: Triples) -> None:
+        super().__init__()
+        name = model_resolver.normalize(settings.model)
+        if name not in model_names():
+            raise UserError(
+                f"Unknown model {settings.model!r}.{suggestion(settings.model, model_names())} "
+                f"Use {', '.join(OWN_MODELS)}, or a PyKEEN model that needs only triples: "
+                f"{', '.join(name for name in model_names() if name not in OWN_MODELS)}."
+            )
+        factory = CoreTriplesFactory(
+            torch.as_tensor(graph.train).long(),
+            graph.node_count,
+            graph.relation_count,
+            name in _NEED_INVERSES,
+        )
+        model_class = model_resolver.lookup(name)
+        options: dict[str, Any] = {"embedding_dim": settings.dim}
+        if "relation_dim" in inspect.signature(model_class).parameters:
+            options["relation_dim"] = settings.dim
+        try:
+            self.model: Model = model_class(
+                triples_factory=factory, random_seed=NoRandomSeedNecessary, **options
+            )
+        except (ValueError, AssertionError) as error:
+            raise UserError(f"PyKEEN cannot build {name} with --dim {settings.dim}: {error}") from None
+        # Some models hold a matrix for each pair that they score.
+        self.block_pairs = max(_BLOCK_FLOATS // settings.dim**2, 256)
+
+    def score_triples(self, triples: Tensor) -> Tensor:
+        return torch.cat([self.model.predict_hrt(block)[:, 0] for block in triples.split(self.block_pairs)])
+
+    def score_candidates(
+        self, anchors: Tensor, relations: Tensor, candidates: Tensor, direction: int = 1
+    ) -> Tensor:
+        def score(queries: Tensor, ends: Tensor) -> Tensor:
+            if direction == 1:
+                return self.model.predict_t(queries, tails=ends)
+            return self.model.predict_h(queries.flip(1), heads=ends)
+
+        pairs = 16 * self.block_pairs
+        blocks = torch.column_stack([anchors, relations]).split(max(pairs // len(candidates), 1))
+        return torch.cat(
+            [torch.cat([score(block, ends) for ends in candidates.split(pairs)], 1) for block in blocks]
+        )
+
+    def node_vectors(self) -> Tensor:
+        return self._vectors(self.model.entity_representations)
+
+    def relation_vectors(self) -> Tensor:
+        return self._vectors(self.model.relation_representations)[
+            :: 2 if self.model.use_inverse_triples else 1
+        ]
+
+    def stepper(self) -> Stepper:
+        return _PykeenStepper(self.model)
+
+    @torch.no_grad()
+    def _vectors(self, representations: torch.nn.ModuleList) -> Tensor:
+        """All of an item's representations side by side; a complex number is two reals."""
+        parts = [representation(indices=None) for representation in representations]
+        reals = [torch.view_as_real(part) if part.is_complex() else part for part in parts]
+        if not reals:
+            return torch.empty(self.model.num_relations, 0)
+        return torch.column_stack([part.reshape(len(part), -1) for part in reals])
+
+
+class _PykeenStepper:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.adam = torch.optim.Adam(model.get_grad_params(), fused=True)
+        self.optimisers: Mapping[str, Stateful] = {"dense": self.adam}
+
+    def __call__(self, batch: Batch, rate: float) -> Tensor:
+        c, n = batch.anchors.shape
+        ends = torch.cat([batch.targets[..., None], batch.negatives[:, None].expand(c, n, -1)], -1)
+        triples = torch.stack(
+            torch.broadcast_tensors(batch.anchors[..., None], batch.relations[..., None], ends), -1
+        )
+        if self.model.use_inverse_triples:
+            triples[..., 1] = 2 * triples[..., 1] + batch.from_tails[..., None]
+        else:
+            triples = torch.where(batch.from_tails[..., None, None], triples.flip(-1), triples)
+        loss = -self.model.score_hrt(triples.view(-1, 3)).view(c * n, -1).log_softmax(1)[:, 0].mean()
+        self.adam.zero_grad()
+        (loss + self.model.collect_regularization_term()).backward()
+        self.adam.param_groups[0]["lr"] = rate
+        self.adam.step()
+        self.model.post_parameter_update()
+        return loss.detach()

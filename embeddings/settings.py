@@ -1,0 +1,71 @@
+"""What a training run can be told, and the two presets."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from scenedata.errors import UserError, unknown
+
+Preset = Literal["default", "paper"]
+OWN_MODELS = ("transe", "hole", "convkb")
+_LIMITS = {"dim": 4096, "epochs": 10**6, "batch_size": 2**24, "negatives": 4096}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to train. Build it with :func:`settings_for`."""
+
+    model: str
+    dim: int
+    """The paper's k. HolE has that many complex numbers, so twice as many reals."""
+    negatives: int
+    learning_rate: float
+    epochs: int | None = None
+    """Run exactly so many. None stops when validation no longer improves."""
+    batch_size: int | None = None
+    """None cuts an epoch into ``batches``, though never into batches under ``min_batch_size``."""
+    batches: int = 100
+    min_batch_size: int = 1
+    own_share: float = 0.0
+    """The share of negatives drawn from the relation's own heads or tails, and not from all nodes."""
+    initial_std: float | None = None
+    """None is Xavier's normal over a whole table."""
+    rate_decay: float = 1.0
+    """Multiplies the rate after each validation that brings no gain."""
+    patience: int = 5
+    max_epochs: int = 300
+
+    def batch_size_for(self, triples: int) -> int:
+        """The batch size on a graph with so many training triples."""
+        return self.batch_size or max(math.ceil(triples / self.batches), self.min_batch_size)
+
+
+_TUNED: dict[str, Any] = {"min_batch_size": 512, "own_share": 0.5, "rate_decay": 0.5, "patience": 4}
+_DEFAULTS = {
+    "transe": Settings("transe", dim=64, negatives=16, learning_rate=0.01, **_TUNED),
+    "hole": Settings("hole", dim=64, negatives=32, learning_rate=0.03, initial_std=0.3, **_TUNED),
+    "convkb": Settings("convkb", dim=32, negatives=8, learning_rate=0.01, initial_std=0.1, **_TUNED),
+}
+# The paper states no rate. These did best on the validation triples of its PandaSet graph.
+_PAPER_RATES = {"transe": 0.0005, "hole": 0.005, "convkb": 0.002}
+
+
+def settings_for(model: str = "hole", preset: Preset = "default", **overrides: float | None) -> Settings:
+    """The settings of ``preset`` for a model, with any field overridden that is not given as None."""
+    model = model.lower()
+    if preset == "paper":
+        settings = Settings(model, dim=100, negatives=5, learning_rate=_PAPER_RATES.get(model, 0.005))
+    elif preset == "default":
+        settings = _DEFAULTS.get(model) or Settings(model, dim=64, negatives=8, learning_rate=0.01, **_TUNED)
+    else:
+        raise unknown("preset", preset, ["default", "paper"])
+    given: dict[str, Any] = {name: value for name, value in overrides.items() if value is not None}
+    settings = replace(settings, **given)
+    for name, limit in _LIMITS.items():
+        if name in given and not 1 <= given[name] <= limit:
+            raise UserError(
+                f"--{name.replace('_', '-')} must lie between 1 and {limit:,}, not {given[name]}."
+            )
+    if not 0 < settings.learning_rate < math.inf:
+        raise UserError(f"--learning-rate must be a number above 0, not {settings.learning_rate}.")
+    return settings

@@ -1,0 +1,151 @@
+"""The one training loop."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from embeddings.batches import Batches
+from embeddings.graph import Triples
+from embeddings.model import Embedding, TableEmbedding
+from embeddings.settings import OWN_MODELS, Settings
+from embeddings.validation import Validation
+from learning.checkpoints import Checkpoint
+from learning.curves import Curves
+from learning.device import resolve_device, seed_torch
+from learning.stopping import EarlyStopping, check_loss
+from scenedata.errors import UserError
+from scenedata.report import log
+
+_MIN_GAIN = 0.001
+_EPOCHS_WITHOUT_VALIDATION = 50
+# An early plateau is no reason to stop or slow down: from a small start, HolE is flat for a while.
+_WARM_UP_STEPS = 200
+# So that saving a checkpoint, which costs as the table's size, stays a small part of training.
+_TRIPLES_PER_CHECKPOINT_ROW = 30
+_MAX_EPOCHS_BETWEEN_CHECKPOINTS = 5
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A trained model, with the weights of its best validated epoch, or else of its last."""
+
+    embedding: Embedding
+    curves: Curves
+    kept_epoch: int
+
+
+def build_embedding(graph: Triples, settings: Settings) -> Embedding:
+    """An untrained model: one of our three, or any other of PyKEEN's."""
+    if settings.model in OWN_MODELS:
+        return TableEmbedding(settings, graph.node_count, graph.relation_count)
+    from embeddings.pykeen_models import PykeenEmbedding
+
+    return PykeenEmbedding(settings, graph)
+
+
+class Trainer:
+    """A model in training. :func:`fit` drives it; a benchmark can take an epoch at a time."""
+
+    def __init__(self, graph: Triples, settings: Settings, seed: int = 0, device: str = "auto") -> None:
+        if not len(graph.train):
+            raise UserError("The graph is empty: there are no triples to train on.")
+        self.device = resolve_device(device)
+        seed_torch(seed)
+        self.embedding = build_embedding(graph, settings).to(self.device).eval()
+        self.step = self.embedding.stepper()
+        self.base_rate = settings.learning_rate
+        self.rate_share = 1.0
+        self.batches = Batches(
+            torch.as_tensor(graph.train, device=self.device).long(),
+            graph.node_count,
+            settings.batch_size_for(len(graph.train)),
+            settings.negatives,
+            settings.own_share,
+        )
+
+    def run_epoch(self) -> float:
+        """Train on every triple once, and return the mean loss."""
+        self.embedding.train()
+        rate = self.base_rate * self.rate_share
+        loss = torch.stack([self.step(batch, rate) for batch in self.batches]).mean().item()
+        self.embedding.eval()
+        return loss
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state for a checkpoint."""
+        optimisers = {name: optimiser.state_dict() for name, optimiser in self.step.optimisers.items()}
+        return {
+            "weights": self.embedding.state_dict(),
+            "optimisers": optimisers,
+            "rate_share": self.rate_share,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a checkpoint."""
+        self.embedding.load_state_dict(state["weights"])
+        self.rate_share = state["rate_share"]
+        for name, optimiser in self.step.optimisers.items():
+            optimiser.load_state_dict(state["optimisers"][name])
+
+
+def fit(
+    graph: Triples,
+    settings: Settings,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    checkpoint: Checkpoint | None = None,
+    resume: bool = False,
+    log_level: int = logging.DEBUG,
+) -> Fitted:
+    """Train on integer triples, in memory.
+
+    It runs ``settings.epochs`` epochs, or else until validation stops improving, or else, with no
+    validation triples, 50. Each epoch is logged at ``log_level``.
+
+    >>> import numpy as np
+    >>> from embeddings.settings import settings_for
+    >>> graph = Triples(node_count=3, relation_count=1, train=np.array([[0, 0, 1], [1, 0, 2]]))
+    >>> fit(graph, settings_for("hole", dim=4, epochs=2)).embedding.node_vectors().shape
+    torch.Size([3, 8])
+    """
+    trainer = Trainer(graph, settings, seed, device)
+    model = trainer.embedding
+    validation = Validation(graph, trainer.device) if len(graph.valid) else None
+    stopping, curves = (
+        EarlyStopping(settings.patience, _MIN_GAIN),
+        Curves(validation.name if validation else ""),
+    )
+    parts: dict[str, Any] = {"trainer": trainer, "stopping": stopping, "curves": curves}
+    epoch = checkpoint.start(parts, resume=resume) if checkpoint else 0
+    last_epoch = settings.epochs or (settings.max_epochs if validation else _EPOCHS_WITHOUT_VALIDATION)
+    if epoch > last_epoch:
+        raise UserError(f"The checkpoint is already at epoch {epoch}; give --epochs {epoch} or more.")
+    epochs_between_checkpoints = min(
+        -(-graph.node_count * _TRIPLES_PER_CHECKPOINT_ROW // len(graph.train)),
+        _MAX_EPOCHS_BETWEEN_CHECKPOINTS,
+    )
+    while epoch < last_epoch and (settings.epochs or not stopping.should_stop):
+        epoch += 1
+        loss = trainer.run_epoch()
+        # An epoch's last step can ruin the weights after its loss was taken.
+        check_loss(
+            loss + 0 * sum(weights.detach().sum().item() for weights in model.parameters()), epoch, checkpoint
+        )
+        score = None
+        if validation and (epoch % validation.epochs_between == 0 or epoch == last_epoch):
+            score = validation.score(model)
+            stopping.update(score, epoch, model)
+            if epoch * trainer.batches.steps < _WARM_UP_STEPS:
+                stopping.idle_checks = 0
+            if stopping.idle_checks:
+                trainer.rate_share *= settings.rate_decay
+        curves.add(loss, score)
+        if checkpoint and (epoch == 1 or epoch % epochs_between_checkpoints == 0):
+            checkpoint.save(parts, epoch)
+        checked = "" if score is None else f", {curves.score_name} {score:.4f}"
+        log.log(log_level, "Epoch %d: loss %.4f%s", epoch, loss, checked)
+    stopping.restore_best(model)
+    return Fitted(model, curves, stopping.best_epoch or epoch)

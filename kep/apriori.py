@@ -1,0 +1,55 @@
+"""Association rules between classes, mined with Apriori (section 5.2 of the driving paper)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+_BLOCK_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Rules:
+    """r rules "a scene with all of these classes holds that one too", in the order of their consequents."""
+
+    antecedents: np.ndarray
+    """(r, classes) bool."""
+    consequents: np.ndarray
+    """(r,) class numbers."""
+    confidences: np.ndarray
+    """(r,) the share of the scenes with the antecedents that hold the consequent."""
+    antecedent_counts: np.ndarray
+    """(r,) how many scenes held the antecedents."""
+
+    def scores(self, observed: np.ndarray) -> np.ndarray:
+        """For (n, classes) bool scenes, the best confidence of a rule that gives each class, or 0."""
+        scores = np.zeros(observed.shape, np.float32)
+        if not len(self.consequents):
+            return scores
+        classes, starts = np.unique(self.consequents, return_index=True)
+        needs, confidences = self.antecedents.T.astype(np.float32), self.confidences.astype(np.float32)
+        size = max(_BLOCK_CELLS // len(self.consequents), 1)
+        for start in range(0, len(observed), size):
+            applies = (~observed[start : start + size]).astype(np.float32) @ needs == 0
+            scores[start : start + size, classes] = np.maximum.reduceat(applies * confidences, starts, axis=1)
+        return scores
+
+
+def mine_rules(scenes: np.ndarray, min_support: float = 0.01, max_antecedents: int = 2) -> Rules:
+    """Find each rule with one consequent whose classes share ``min_support`` of (n, classes) bool scenes."""
+    from mlxtend.frequent_patterns import apriori
+
+    found = apriori(pd.DataFrame(scenes), min_support, max_len=max_antecedents + 1, low_memory=True)
+    supports = dict(zip(found["itemsets"], found["support"], strict=True))
+    rules = sorted(
+        (int(consequent), sorted(itemset - {consequent}), support, supports[itemset - {consequent}])
+        for itemset, support in supports.items()
+        if len(itemset) > 1
+        for consequent in itemset
+    )
+    antecedents = np.zeros((len(rules), scenes.shape[1]), bool)
+    for row, (_, classes, _, _) in zip(antecedents, rules, strict=True):
+        row[classes] = True
+    together, alone = np.array([rule[2:] for rule in rules]).reshape(-1, 2).T
+    consequents = np.array([rule[0] for rule in rules], np.int64)
+    return Rules(antecedents, consequents, together / alone, np.rint(alone * len(scenes)).astype(np.int64))

@@ -1,0 +1,102 @@
+"""The evaluation of section 5 of the driving paper, always beside the baselines that show its leak."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from embeddings.graph import split_export
+from embeddings.model import Embedding
+from embeddings.settings import Preset, settings_for
+from embeddings.trained import TrainedModel
+from embeddings.trainer import fit
+from kep.paper.baselines import BASELINES, baseline_scores
+from kep.paper.task import ClassTask
+from scenedata.errors import UserError
+from scenedata.export import Export
+from scenedata.report import log, progress
+
+METRICS = ("mrr", "hits@1", "hits@3", "hits@10", "accuracy", "micro_f1", "macro_f1")
+_LEAK = (
+    "The paper's split leaks: a held-out class usually stays in the neighbouring frames and in the frame's "
+    "own objects. Judge a model against neighbour-copy and two-hop-join, or use `scenekg kep evaluate "
+    "--protocol unseen`."
+)
+
+
+def evaluate(
+    export: Export,
+    *,
+    methods: Sequence[str] = ("hole",),
+    preset: Preset = "default",
+    runs: int = 1,
+    seed: int = 0,
+    device: str = "auto",
+    **overrides: float | None,
+) -> pd.DataFrame:
+    """Split the triples 8:1:1, train each method, and rank the held-out classes of scenes.
+
+    ``methods`` are transe, hole, convkb or PyKEEN models. The baselines (frequency, apriori or rules,
+    neighbour-copy, two-hop-join) are always there, so naming one adds nothing. Run i splits and trains with
+    ``seed + i``. ``overrides`` are ``dim``, ``epochs``, ``batch_size``, ``negatives`` and ``learning_rate``.
+
+    Returns a row a method: ``method``, ``runs``, ``epochs`` (the mean kept), and the mean of each of
+    ``METRICS``, which with several runs is followed by its standard deviation (``mrr_sd``...).
+    """
+    if runs < 1:
+        raise UserError(f"--runs must be at least 1, not {runs}.")
+    models = [
+        settings_for(name, preset, **overrides)
+        for name in dict.fromkeys(methods)
+        if name not in (*BASELINES, "rules")
+    ]
+    rows = []
+    for run in range(runs):
+        graph = split_export(export, seed + run)
+        task = ClassTask.of(graph)
+        for settings in models:
+            with progress(f"Training {settings.model}, run {run + 1} of {runs}", 1) as advance:
+                fitted = fit(graph, settings, seed=seed + run, device=device)
+                advance(1)
+            scores = class_scores(fitted.embedding, task)
+            rows.append({"method": settings.model, "epochs": fitted.kept_epoch} | task.metrics(scores))
+        rows += _baseline_rows(task, baseline_scores(task, graph, export))
+    log.warning(_LEAK)
+    return summarise(rows)
+
+
+def evaluate_model(model: TrainedModel | Path, export: Export) -> pd.DataFrame:
+    """As :func:`evaluate`, for a model that is already trained on ``export``, under its own split."""
+    model = TrainedModel.load(model) if isinstance(model, Path) else model
+    model.check_data(export.info.checksum, "this data")
+    task = ClassTask.of(model.graph)
+    row = {"method": model.info.settings.model, "epochs": model.info.kept_epoch}
+    row |= task.metrics(class_scores(model.embedding, task))
+    log.warning(_LEAK)
+    return summarise([row, *_baseline_rows(task, baseline_scores(task, model.graph, export))])
+
+
+@torch.no_grad()
+def class_scores(embedding: Embedding, task: ClassTask) -> np.ndarray:
+    """The embedding's own (scenes, classes) scores."""
+    scenes, classes = (
+        torch.as_tensor(ids, device=embedding.device).long() for ids in (task.scenes, task.classes)
+    )
+    return embedding.score_candidates(scenes, torch.full_like(scenes, task.relation), classes).cpu().numpy()
+
+
+def summarise(rows: Iterable[dict]) -> pd.DataFrame:
+    """From a row a run to a row a method, as :func:`evaluate` returns."""
+    by_method = pd.DataFrame(rows).groupby("method", sort=False)
+    table = pd.DataFrame({"runs": by_method.size(), "epochs": by_method["epochs"].mean()})
+    for metric in METRICS:
+        table[metric] = by_method[metric].mean()
+        if table["runs"].max() > 1:
+            table[f"{metric}_sd"] = by_method[metric].std()
+    return table.reset_index()
+
+
+def _baseline_rows(task: ClassTask, scores: dict[str, np.ndarray]) -> list[dict]:
+    return [{"method": name, "epochs": np.nan} | task.metrics(table) for name, table in scores.items()]
