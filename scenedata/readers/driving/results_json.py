@@ -1,0 +1,104 @@
+"""Results in the JSON layouts of the nuScenes detection and tracking benchmarks, and of Lyft's."""
+
+import re
+from array import array
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from msgspec import Raw, Struct
+
+from scenedata.errors import UserError
+from scenedata.readers.driving.files import MEGABYTE, check_size, decode
+from scenedata.readers.driving.token_records import Quaternion, Vector
+
+MAX_RESULTS_BYTES = 4_096 * MEGABYTE
+"""500 boxes in each frame of nuScenes' validation split take about 1.3 GB."""
+
+SCORING_RANGE_M = {
+    **dict.fromkeys(["barrier", "traffic_cone"], 30.0),
+    **dict.fromkeys(["bicycle", "motorcycle", "pedestrian"], 40.0),
+    **dict.fromkeys(["car", "bus", "truck", "trailer", "construction_vehicle"], 50.0),
+}
+
+# Python's json module writes these, and detectors that estimate no velocity use them.
+_NOT_A_NUMBER = re.compile(rb"-?Infinity(?=\s*[,\]}])|NaN(?=\s*[,\]}])")
+
+
+class _Box(Struct, gc=False):
+    translation: Vector
+    size: Vector
+    rotation: Quaternion
+    sample_token: str = ""
+    attribute_name: str | None = None
+    detection_name: str = ""
+    detection_score: float | None = None
+    tracking_id: str | int | float | None = None
+    tracking_name: str = ""
+    tracking_score: float | None = None
+    name: str = ""
+    score: float | None = None
+
+
+class _Submission(Struct):
+    results: dict[str, Raw]
+
+
+@dataclass(frozen=True)
+class Results:
+    """A results file as columns."""
+
+    tokens: list[str]
+    """The frames that it covers, with or without boxes."""
+    boxes: pd.DataFrame
+    """``token_row``, ``label``, ``track``, ``attribute`` and ``score``."""
+    numbers: np.ndarray
+    """(boxes, 10): translation, size and rotation."""
+
+
+def read_results(path: Path) -> Results:
+    """Read ``{"results": {token: [box...]}}``, or Lyft's plain list of boxes."""
+    tokens: list[str] = []
+    # Each distinct (label, track, attribute) is held once; a box has its number.
+    kinds: dict[tuple[str, object, str | None], int] = defaultdict(count().__next__)
+    numbers, scores, kind_rows, counts = array("d"), array("d"), array("q"), []
+    for token, boxes in _frames(path):
+        tokens.append(token)
+        counts.append(len(boxes))
+        numbers.fromlist(list(chain.from_iterable([b.translation + b.size + b.rotation for b in boxes])))
+        for box in boxes:
+            label = box.tracking_name or box.detection_name or box.name
+            if not label:
+                raise UserError(f"{path}, frame {token}: a box has no detection_name.")
+            given = box.tracking_score if box.tracking_name else box.detection_score
+            score = box.score if given is None else given
+            if score is None:
+                raise UserError(f"{path}, frame {token}: a box has no score.")
+            scores.append(score)
+            kind_rows.append(kinds[label, box.tracking_id, box.attribute_name])
+    if not tokens:
+        raise UserError(f"{path} holds results for no frame.")
+    texts = pd.DataFrame(list(kinds), columns=["label", "track", "attribute"], dtype=object).astype("str")
+    columns = texts.mask(texts == "").astype("category").take(np.asarray(kind_rows)).reset_index(drop=True)
+    columns = columns.assign(token_row=np.repeat(np.arange(len(tokens)), counts), score=np.asarray(scores))
+    return Results(tokens, columns, np.asarray(numbers).reshape(-1, 10))
+
+
+def _frames(path: Path) -> Iterator[tuple[str, list[_Box]]]:
+    check_size(path, MAX_RESULTS_BYTES)
+    data = path.read_bytes().removeprefix(BOM_UTF8)
+    if b"NaN" in data or b"Infinity" in data:
+        data = _NOT_A_NUMBER.sub(b"null", data)
+    if re.match(rb"\s*\[", data):
+        by_token = defaultdict(list)
+        for box in decode(data, list[_Box], path):
+            by_token[box.sample_token].append(box)
+        yield from by_token.items()
+    else:
+        for token, boxes in decode(data, _Submission, path).results.items():
+            yield token, decode(boxes, list[_Box], f"{path}, frame {token}")
