@@ -31,9 +31,14 @@ def check_size(name: object, size_bytes: int, limit_bytes: int) -> None:
         raise UserError(f"{name} holds more than the limit of {limit_bytes / 2**30:g} GiB; split it.")
 
 
+def allowed_expansion(size_bytes: int) -> int:
+    """The most bytes that ``size_bytes`` of input may turn into."""
+    return max(FREE_EXPANSION_BYTES, MAX_EXPANSION * size_bytes)
+
+
 def check_expansion(path: Path, expanded_bytes: int, limit_bytes: int) -> None:
     """Refuse a file that unpacks past ``limit_bytes``, or out of all proportion to its size."""
-    if expanded_bytes > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * path.stat().st_size):
+    if expanded_bytes > allowed_expansion(path.stat().st_size):
         raise UserError(
             f"{path} expands to more than the limit of {MAX_EXPANSION} times its size, as a compression "
             "bomb does. If you trust it, save it uncompressed."
