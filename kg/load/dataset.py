@@ -17,6 +17,7 @@ from kg.change import Change
 from kg.load.imported import refresh_ontology
 from kg.load.labels import Labelling, choose_classes
 from kg.load.linked import Linked, dataset_iri, identified
+from kg.load.matching import match_detections
 from kg.load.replacing import clear_name
 from kg.load.triples import TripleWriter
 from kg.manifest import Graph
@@ -52,6 +53,9 @@ def load_dataset(
     base = change.manifest.base
     labelling = choose_classes(change.state, tables, options.label_map)
     tables = identified(tables, dataset_iri(base, name), labelling)
+    comparisons = terms.concat([])
+    if options.detections_of and options.boxes:
+        tables, comparisons = match_detections(change.state, tables, labelling, name, options.detections_of)
     linked = Linked.of(tables, dataset_iri(base, name))
 
     facts = change.new_graph()
@@ -81,6 +85,7 @@ def load_dataset(
     refresh_ontology(change)
     derived = change.new_graph()
     facts.append(_schema(base, name, options, labelling), "schema")
+    facts.append(comparisons, "detail")
     writer = TripleWriter(linked, boxes=options.boxes)
     with progress(f"Writing {name}", len(tables.sequences)) as advance:
         for rows in linked.groups(_ROWS_PER_GROUP):

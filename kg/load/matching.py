@@ -1,0 +1,141 @@
+"""Linking each detected box to the annotated box that it has found."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from kg import record, terms
+from kg.classes import catalogue
+from kg.load.labels import Labelling
+from kg.load.linked import dataset_iri, id_paths
+from kg.store import State
+from ontology import EntityClass
+from scenedata.report import log
+from scenedata.tables import SceneTables, row_of
+
+MATCH_DISTANCE_M = 2.0
+"""Between box centres on the ground plane, as in the nuScenes detection benchmark."""
+
+_FRAME_KEY = ["sequence", "frame"]
+_ON_MAP = ["map_x_m", "map_y_m"]
+_FROM_EGO = ["x_m", "y_m"]
+
+
+def match_detections(
+    state: State, detections: SceneTables, labelling: Labelling, name: str, of: str
+) -> tuple[SceneTables, pa.Table]:
+    """Match the identified tables of the dataset ``name`` against the boxes of the dataset ``of``.
+
+    Returns the tables with ``observations.matched_box``, and the triples that say where an unmatched box
+    is a miss: in the frames that are ``dso:comparedWith`` theirs, if the dataset ``dso:detects`` its class.
+    """
+    graph = state.manifest.named(of, "dataset", "dataset")
+    annotations = record.read_tables(state, graph, ["frames", "entities", "observations"])
+    annotated_row = row_of(detections.frames, annotations.frames, _FRAME_KEY)
+    on_map = all(_ON_MAP[0] in tables.observations for tables in (detections, annotations))
+    detected, annotated = (
+        _objects(tables, detections.frames, _ON_MAP if on_map else _FROM_EGO)
+        for tables in (detections, annotations)
+    )
+
+    comparable = (annotated_row >= 0) & (graph.details["boxes"] > 0)
+    if not on_map:
+        comparable &= detections.frames["has_pose"].to_numpy()
+        comparable &= annotations.frames["has_pose"].to_numpy()[annotated_row]
+    for boxes in (detected, annotated):  # one box without a place could be, or could hide, a false miss
+        comparable[boxes.loc[~np.isfinite(boxes[["x", "y"]]).all(axis=1), "frame_row"]] = False
+    detected, annotated = (boxes[comparable[boxes["frame_row"]]] for boxes in (detected, annotated))
+
+    # A benchmark's format names its classes; any other detector knows those that it ever reports.
+    known = {*detections.entities["class"].unique(), *detections.weak_detections["class"].unique()}
+    known |= {labelling.classes[label] for label in detections.source.scoring_range_m}
+    compatible = compatible_classes(known, known | set(annotated["class"].unique()), catalogue(state))
+    pairs = match(detected, annotated, compatible)
+    found = annotations.observations.loc[pairs.to_numpy()]
+    boxes_iri = f"{dataset_iri(state.manifest.base, of)}/observation/"
+    box_iris = terms.join(
+        boxes_iri, id_paths(annotations, found, "frame"), "/", terms.segments(found["entity"])
+    )
+    matched_box = pd.Series(box_iris, dtype="str").set_axis(pairs.index)
+    _report(of, comparable, len(pairs), len(detected))
+
+    frames = detections.frames[comparable]
+    compared = terms.block(
+        terms.iris(frames["iri"]),
+        terms.iri("dso:comparedWith"),
+        terms.iris(annotations.frames["iri"].iloc[annotated_row[comparable]]),
+        row_of(frames, detections.sequences, ["sequence"]),
+    )
+    expected = terms.iris(sorted({annotated_class for _, annotated_class in compatible}))
+    detects = terms.describe(terms.iri(dataset_iri(state.manifest.base, name)), {"dso:detects": expected})
+    observations = detections.observations.assign(matched_box=matched_box)
+    return replace(detections, observations=observations), terms.concat([compared, detects])
+
+
+def compatible_classes(
+    detected: Collection[str], annotated: Collection[str], classes: dict[str, EntityClass]
+) -> set[tuple[str, str]]:
+    """The (detected, annotated) pairs in which one class is the other, or lies under it."""
+
+    def lineage(iri: str) -> set[str]:
+        found = [iri]
+        for each in found:
+            found += [parent for parent in getattr(classes.get(each), "parents", ()) if parent not in found]
+        return set(found)
+
+    above = {iri: lineage(iri) for iri in {*detected, *annotated}}
+    return {
+        (one, other) for one in detected for other in annotated if one in above[other] or other in above[one]
+    }
+
+
+def match(detected: pd.DataFrame, annotated: pd.DataFrame, compatible: set[tuple[str, str]]) -> pd.Series:
+    """Pair boxes one to one: the best score goes first, and takes the nearest box that is still free.
+
+    Both tables have ``frame_row``, ``x``, ``y``, ``class`` and ``score``. Returns the index of each
+    matched annotated box, by the index of its detection.
+    """
+    from scipy.spatial import KDTree
+
+    def tree(boxes: pd.DataFrame) -> KDTree:
+        # Frames are stacked too far apart to match across, so that one search serves them all.
+        return KDTree(np.column_stack([boxes["x"], boxes["y"], boxes["frame_row"] * 10 * MATCH_DISTANCE_M]))
+
+    near = tree(detected).sparse_distance_matrix(tree(annotated), MATCH_DISTANCE_M, output_type="ndarray")
+    classes = zip(
+        detected["class"].array.take(near["i"]), annotated["class"].array.take(near["j"]), strict=True
+    )
+    near = near[np.fromiter((pair in compatible for pair in classes), bool)]
+    scores = detected["score"].fillna(-np.inf).to_numpy()[near["i"]]
+    near = near[np.lexsort((near["j"], near["i"], near["v"], -scores))]
+
+    chosen: dict[int, int] = {}
+    taken = set()
+    for detection, annotation in zip(near["i"].tolist(), near["j"].tolist(), strict=True):
+        if detection not in chosen and annotation not in taken:
+            chosen[detection] = annotation
+            taken.add(annotation)
+    return pd.Series(annotated.index.take(list(chosen.values())), detected.index.take(list(chosen)))
+
+
+def _objects(tables: SceneTables, frames: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
+    """The boxes of ``tables`` that lie in ``frames``, indexed by their row of ``observations``."""
+    boxes = tables.observations[tables.observations["is_box"]]
+    boxes = boxes.assign(frame_row=row_of(boxes, frames, _FRAME_KEY))
+    boxes = boxes[boxes["frame_row"] >= 0]
+    classes = tables.entities["class"].array.take(row_of(boxes, tables.entities, ["sequence", "entity"]))
+    return boxes[["frame_row", "score"]].assign(x=boxes[axes[0]], y=boxes[axes[1]], **{"class": classes})
+
+
+def _report(of: str, comparable: np.ndarray, matched: int, detected: int) -> None:
+    if comparable.any():
+        log.info("%s of %s detections match a box of %s.", f"{matched:,}", f"{detected:,}", of)
+    if not comparable.all():
+        log.warning(
+            "%s of %s frames lack 3D boxes on one side or the other, so `find --missed` leaves them out.",
+            f"{np.sum(~comparable):,}",
+            f"{len(comparable):,}",
+        )
