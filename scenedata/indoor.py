@@ -1,0 +1,25 @@
+"""The indoor predicates and point encoding, which readers and learners share."""
+
+import numpy as np
+
+from scenedata.names import SSG
+
+# In the order of 3DSSG's relationships.txt, without its first line, "none".
+PREDICATE_LABELS = (
+    "supported by", "left", "right", "front", "behind", "close by", "inside", "bigger than",
+    "smaller than", "higher than", "lower than", "same symmetry as", "same as", "attached to",
+    "standing on", "lying on", "hanging on", "connected to", "leaning against", "part of",
+    "belonging to", "build in", "standing in", "cover", "lying in", "hanging in",
+)  # fmt: skip
+PREDICATES = tuple(SSG + label[0] + label.title().replace(" ", "")[1:] for label in PREDICATE_LABELS)
+BOX_COLUMNS = ["x_m", "y_m", "z_m", "length_m", "width_m", "height_m", "yaw_rad"]
+
+
+def pack_points(xyz_m: np.ndarray) -> bytes:
+    """Encode (n, 3) points for the ``xyz`` column of the points table."""
+    return xyz_m.astype("<f4").tobytes()
+
+
+def unpack_points(packed: bytes) -> np.ndarray:
+    """Decode a cell of the ``xyz`` column into read-only (n, 3) points."""
+    return np.frombuffer(packed, "<f4").reshape(-1, 3)

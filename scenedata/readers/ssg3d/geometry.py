@@ -1,0 +1,107 @@
+"""Boxes and points of 3RScan objects, in the frame of each room's reference scan."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from scenedata.errors import UserError
+from scenedata.indoor import pack_points
+from scenedata.ply import read_vertices
+from scenedata.readers.ssg3d.files import OrientedBox, RefinedBox, Semseg, decode, report
+from scenedata.report import log, progress
+
+Instances = Mapping[str, set[int]]
+"""By scan, the instance ids that its sub-scenes name."""
+Transforms = Mapping[str, np.ndarray]
+"""By scan, the (4, 4) matrix that takes its raw row vectors to the reference frame, where it is known."""
+Boxes = dict[tuple[str, int], list[float]]
+
+# In order of preference. The last is published already aligned.
+PLY_NAMES = (
+    "labels.instances.annotated.v2.ply",
+    "labels.instances.annotated.ply",
+    "labels.instances.align.annotated.v2.ply",
+)
+SEMSEG_NAMES = ("semseg.v2.json", "semseg.json")
+
+
+def refined_boxes(folder: Path, instances: Instances) -> Boxes:
+    """Graph-to-3D's boxes, which are aligned already. Any of its files may hold any scan."""
+    boxes: Boxes = {}
+    for path in sorted(folder.glob("obj_boxes*.json"), key=lambda path: ("refined" in path.name, path)):
+        for scan, entries in decode(path, dict[str, dict[str, msgspec.Raw]]).items():
+            for instance in instances.get(scan, ()):
+                if str(instance) in entries:
+                    part = (f"scan {scan}, object {instance}", entries[str(instance)])
+                    *sizes, x, y, z, yaw_deg = decode(path, RefinedBox, part).param7
+                    boxes[scan, instance] = [x, y, z, *sizes, np.radians(yaw_deg)]
+    return boxes
+
+
+def semseg_boxes(scans: Path, instances: Instances, transforms: Transforms) -> Boxes:
+    """The boxes in each scan's semseg file, aligned. A damaged file is reported and skipped."""
+    boxes: Boxes = {}
+    for scan, wanted in instances.items():
+        path = _first_file(scans / scan, SEMSEG_NAMES)
+        if path is None or scan not in transforms:
+            continue
+        try:
+            groups = decode(path, Semseg).seg_groups
+        except UserError as error:
+            log.warning("Skipped the boxes of scan %s: %s", scan, error)
+            continue
+        for group in groups:
+            if group.obb and group.object_id in wanted:
+                boxes[scan, group.object_id] = _upright(group.obb, transforms[scan])
+    return boxes
+
+
+def object_points(scans: Path, instances: Instances, transforms: Transforms) -> dict[tuple[str, int], bytes]:
+    """Each object's packed points, aligned. Absent and damaged files are reported and skipped."""
+    points: dict[tuple[str, int], bytes] = {}
+    no_file, no_points = [], []
+    with progress("Reading point clouds", len(instances)) as advance:
+        for scan, wanted in instances.items():
+            advance(1)
+            path = _first_file(scans / scan, PLY_NAMES if scan in transforms else PLY_NAMES[-1:])
+            if path is None:
+                no_file += [scan] * (scan in transforms)
+                continue
+            try:
+                clouds = _clouds(path, np.eye(4) if path.name == PLY_NAMES[-1] else transforms[scan])
+            except UserError as error:
+                log.warning("Skipped the points of scan %s: %s", scan, error)
+                continue
+            points |= {(scan, key): pack_points(clouds[key]) for key in sorted(wanted & clouds.keys())}
+            no_points += [f"object {key} of {scan}" for key in sorted(wanted - clouds.keys())]
+    report(f"Scans without {scans / 'SCAN' / PLY_NAMES[0]}, loaded without points", no_file)
+    report("Objects with no points in their scan's PLY", no_points)
+    return points
+
+
+def _first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def _clouds(path: Path, transform: np.ndarray) -> dict[int, np.ndarray]:
+    vertices = read_vertices(path, ["x", "y", "z", "objectId"])
+    xyz_m = np.column_stack([vertices[axis] for axis in "xyz"])
+    finite = np.isfinite(xyz_m).all(axis=1)
+    if not finite.all():
+        log.warning("%s: skipped %d vertices with no finite position.", path, (~finite).sum())
+    order = np.flatnonzero(finite)[np.argsort(vertices["objectId"][finite], kind="stable")]
+    ids, starts = np.unique(vertices["objectId"][order], return_index=True)
+    aligned_m = xyz_m[order] @ transform[:3, :3] + transform[3, :3]
+    return dict(zip(ids.tolist(), np.split(aligned_m, starts)[1:], strict=True))
+
+
+def _upright(box: OrientedBox, transform: np.ndarray) -> list[float]:
+    """The box that turns about z alone: its most vertical axis becomes the height."""
+    axes = np.reshape(box.normalized_axes, (3, 3)) @ transform[:3, :3]
+    sizes_m = np.array(box.axes_lengths)
+    along, across = np.delete(np.arange(3), np.abs(axes[:, 2]).argmax())
+    centre_m = np.array(box.centroid) @ transform[:3, :3] + transform[3, :3]
+    height_m = np.abs(axes[:, 2]) @ sizes_m
+    return [*centre_m, sizes_m[along], sizes_m[across], height_m, np.arctan2(axes[along, 1], axes[along, 0])]
