@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from kg.manifest import LOADED_KINDS, Graph
 from scenedata.errors import UserError
 from scenedata.names import INCLUDES_TYPE
 from scenedata.report import log
+from scenedata.userfiles import from_dataframe, read_user_table
 
 _STATEMENT = ["subject", "predicate", "object"]
 _YES = {"yes", "y", "true", "1", "x", "accept", "accepted", "ok"}
@@ -79,7 +81,9 @@ def store_run(
     return change.manifest.graphs[name]
 
 
-def accept(change: Change, run: str, *, min_probability: float | None, rows: pd.DataFrame | None) -> Graph:
+def accept(
+    change: Change, run: str, *, min_probability: float | None, rows: pd.DataFrame | Path | str | None
+) -> Graph:
     """Copy a run's predictions from ``min_probability`` up, or those in ``rows``, into plain triples."""
     source = change.manifest.named(run, "run", "run")
     chosen = record.read_table(change.state, source, "predictions")
@@ -142,24 +146,24 @@ def _presences(statements: pa.Table) -> pa.Table:
     )
 
 
-def _reviewed(predictions: pd.DataFrame, rows: pd.DataFrame, run: str) -> pd.DataFrame:
-    """The predictions that a reviewed copy of the printed table names, less those marked ``accept`` = no."""
-    if "accept" in rows:
-        marks = rows["accept"].astype("str").fillna("").str.strip().str.casefold()
-        if unclear := sorted(set(marks) - _YES - _NO):
-            raise UserError(f"The column `accept` holds {unclear[0]!r}; write yes or no.")
-        rows = rows[marks.isin(_YES)]
-    printed = {"sequence": "sequence", "frame": "frame", "label": "label"}
+def _reviewed(predictions: pd.DataFrame, reviewed: pd.DataFrame | Path | str, run: str) -> pd.DataFrame:
+    """The predictions that a reviewed copy of the printed table names, less those marked as not accepted."""
+    printed = {name: name for name in ("sequence", "frame", "label")}
     if "scene" in predictions:
         printed = {"scene": "scene"} | {role: f"printed_{role}" for role in _STATEMENT}
     elif not set(printed) <= set(predictions):
         printed = {role: role for role in _STATEMENT}
+    if isinstance(reviewed, pd.DataFrame):
+        rows = from_dataframe("The reviewed rows", reviewed, list(printed))
+    else:
+        rows = read_user_table(Path(reviewed), list(printed))
     if "dataset" in rows and "dataset" in predictions:
         printed["dataset"] = "dataset"
-    if missing := [name for name in printed if name not in rows]:
-        raise UserError(
-            f"The reviewed rows lack the column {missing[0]!r}; keep the columns that predict printed."
-        )
+    if "accept" in rows:
+        marks = rows["accept"].str.strip().str.casefold()
+        if unclear := sorted(set(marks) - _YES - _NO):
+            raise UserError(f"The column `accept` holds {unclear[0]!r}; write yes or no.")
+        rows = rows[marks.isin(_YES)]
 
     keys, wanted = _keys(predictions[list(printed.values())]), _keys(rows[list(printed)])
     if not (found := wanted.isin(keys)).all():

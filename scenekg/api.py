@@ -210,10 +210,6 @@ class SceneKG:
 
         if min_probability is None and rows is None:
             raise UserError("Say what to accept: --min-probability P, or --rows REVIEWED.csv.")
-        if isinstance(rows, Path | str):
-            from scenedata.userfiles import read_user_table
-
-            rows = read_user_table(Path(rows), [])
         self.store.manifest()
         with self.write() as change:
             return accept(change, run, min_probability=min_probability, rows=rows).name

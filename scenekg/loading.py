@@ -63,7 +63,8 @@ def read_label_map(label_map: Mapping[str, str] | Path | str | None) -> dict[str
             raise UserError(f"{path} is not a JSON object of labels and classes: {error}") from None
     from scenedata.userfiles import read_user_table
 
-    rows = read_user_table(path, ["label", "class"])[["label", "class"]].dropna().drop_duplicates()
+    rows = read_user_table(path, ["label", "class"])[["label", "class"]].drop_duplicates()
+    rows = rows[(rows != "").all(axis=1)]
     if (repeated := rows["label"].duplicated()).any():
         raise UserError(f"{path} gives the label {rows['label'][repeated].iloc[0]!r} two classes.")
     return dict(zip(rows["label"], rows["class"], strict=True))

@@ -1,5 +1,24 @@
+"""``scenekg demo``."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 from scenekg.cli.common import APP_SETTINGS
 
 app = typer.Typer(**APP_SETTINGS)
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(help="Where the data, the store and the models go.")] = Path(
+        "scenekg-demo"
+    ),
+) -> None:
+    """Generate synthetic scenes and a synthetic room, learn from them, and query the predictions."""
+    from scenekg.cli import build_app
+    from scenekg.demo import run
+
+    commands = build_app()
+    run(folder, lambda words: commands(args=words, prog_name="scenekg", standalone_mode=False))

@@ -1,7 +1,7 @@
 """``scenekg load``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -30,6 +30,12 @@ def load(
         list[str] | None,
         typer.Option(metavar="OURS=YOURS,...", help="table: your headers, such as label=category."),
     ] = None,
+    time_format: Annotated[
+        Literal["dmy", "mdy", "ymd", "seconds", "excel"] | None,
+        typer.Option(help="table: how to read times that could mean two things."),
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="table: the text encoding, such as cp1252.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="table: which sheet of a workbook.")] = None,
     label_map: Annotated[
         str | None,
         typer.Option(metavar="FILE|LABEL=CLASS,...", help="Your labels' classes; a file has label,class."),
@@ -58,8 +64,9 @@ def load(
     from scenekg.loading import parse_pairs
 
     headers = parse_pairs(",".join(columns).split(","), "--columns") if columns else None
-    given = {"of": of, "version": version, "scans": scans, "columns": headers}
+    given: dict[str, Any] = {"of": of, "version": version, "scans": scans, "columns": headers}
     given |= {"min_score": min_score, "min_points": min_points}
+    given |= {"time_format": time_format, "encoding": encoding, "sheet": sheet}
     reader_options = {option: value for option, value in given.items() if value is not None}
     scenekg.open(store, base=base).load(
         format_name,

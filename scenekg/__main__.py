@@ -1,0 +1,5 @@
+"""``python -m scenekg`` is the ``scenekg`` command."""
+
+from scenekg.cli import main
+
+main()

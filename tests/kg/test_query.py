@@ -1,0 +1,101 @@
+import io
+import json
+
+import pytest
+import rdflib
+from rdflib.query import Result
+
+import scenekg
+from kg import sparql
+from tests.small_stores import BASE, DSO, count, files, indexed, store_run, write
+
+LABELS = "SELECT ?name { ?s a dso:SequenceScene ; rdfs:label ?name } ORDER BY ?name"
+BUSES = "CONSTRUCT WHERE { ?frame dso:includesType dso:Bus }"
+
+
+@pytest.mark.parametrize("result_format", ["csv", "tsv", "json", "xml"])
+def test_rdflib_reads_each_result_format(cli, graph, result_format):
+    out = cli("query", LABELS, "--format", result_format).out
+    assert [str(row[0]) for row in Result.parse(io.BytesIO(out.encode()), format=result_format)] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("turtle", "turtle"), ("ntriples", "nt"), ("xml", "xml"), ("json", "json-ld")]
+)
+def test_rdflib_reads_each_graph_format(cli, graph, ours, theirs):
+    parsed = rdflib.Graph().parse(data=cli("query", BUSES, "--format", ours).out, format=theirs)
+    assert [tuple(map(str, t)) for t in parsed] == [
+        (BASE + "street/frame/b/0", DSO + "includesType", DSO + "Bus")
+    ]
+
+
+def test_all_four_forms_print_as_tables(cli, graph, tmp_path):
+    assert cli("query", write(tmp_path / "q.rq", "\ufeff" + LABELS)).out.split() == ["name", "a", "b"]
+    assert cli("query", "ASK { ?f dso:includesType dso:Truck }").out.split() == ["answer", "false"]
+    assert json.loads(cli("query", "ASK {}", "--format", "json").out)["boolean"] is True
+    assert cli("query", BUSES).out.split()[-2:] == ["dso:includesType", "dso:Bus"]
+    assert cli("query", BUSES, "--format", "csv").out.splitlines()[0] == "subject,predicate,object"
+    assert "dso:FrameScene" in cli("query", f"DESCRIBE <{BASE}street/frame/b/0>").out
+
+
+def test_dataframes_have_real_dtypes(graph):
+    table = graph.query(
+        """SELECT ?i ?time ?pose ?elapsed ?name ?next {
+          ?f dso:frameIndex ?i ; dso:hasTime ?time ;
+             dso:hasEgoPose ?pose ; dso:elapsed ?elapsed ; rdfs:label ?name
+          OPTIONAL { ?f dso:occursBefore/dso:frameIndex ?next } }"""
+    )
+    assert [dtype.kind for dtype in table.dtypes] == list("iMbfOi")
+    assert table["next"].isna().sum() == 2
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("SELECT * { ?s ?p }", "line 1"),
+        ("SELECT * { ?s ex:p ?o }", "undeclared prefix 'ex:'"),
+        ("SELECT * { GRAPH ?g { ?s ?p ?o } }", "dso:inDataset"),
+        ("select * fRoM<urn:g> { ?s ?p ?o }", "prov:wasGeneratedBy"),
+        ("DELETE WHERE { ?s ?p ?o }", "Updates"),
+        ("SELECT * { FILTER" + "(" * 5000 + "1" + ")" * 5000 + "}", "nests"),
+        ("SELECT * { BIND(<urn:unknown>(1) AS ?x) }", "not supported"),
+        ("absent.rq", "no query file"),
+    ],
+    ids=lambda value: value[:25],
+)
+def test_a_bad_query_is_one_short_message(cli, graph, query, message):
+    before = files(graph.path)
+    err = cli("query", query, status=2).err
+    assert message in err and len(err) < 400
+    assert files(graph.path) == before
+
+
+@pytest.mark.parametrize("pattern", ["SERVICE <urn:x> {}", "sErViCex:q{}", "?a ?b ?c.SERVICE SILENT ?u {}"])
+def test_service_needs_leave(pattern):
+    with pytest.raises(scenekg.UserError, match="--allow-service"):
+        sparql.check(f"PREFIX x: <urn:x> SELECT * {{ {pattern} }}")
+
+
+def test_keywords_are_fine_as_names_and_text(graph):
+    query = 'PREFIX from: <urn:graph> SELECT ?service { BIND("GRAPH ((((" AS ?service) } # FROM'
+    assert list(graph.query(query)["service"]) == ["GRAPH (((("]
+
+
+@pytest.mark.parametrize("ending", ["nt", "ttl.gz", "nq", "trig", "rdf", "jsonld"])
+def test_a_dump_loads_back_to_the_same_triples(graph, tmp_path, ending):
+    graph.accept(store_run(graph, "street", [("a", "1", "Bus", 0.9)]), min_probability=0.5)
+    graph.dump(tmp_path / f"all.{ending}")
+    copy = scenekg.open(tmp_path / "copy")
+    copy.load("rdf", tmp_path / f"all.{ending}")
+    assert indexed(copy) == indexed(graph)
+
+
+def test_a_dump_names_graphs_and_gives_shared_triples_once(graph, tmp_path):
+    run = store_run(graph, "street", [("a", "1", "Bus", 0.9)])
+    graph.dump(tmp_path / "street.nt", datasets="street")
+    graph.load("rdf", tmp_path / "street.nt", name="twin")
+    assert graph.dump(tmp_path / "all.nt") == count(graph, "?s ?p ?o")
+    graph.dump(tmp_path / "run.nq", runs=run)
+    assert {line.split()[-2] for line in (tmp_path / "run.nq").read_text().splitlines()} == {
+        f"<{BASE}graph/{run}>"
+    }
