@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from scenedata.errors import UserError
 from scenedata.folders import write_file
 
 BINS = 10
@@ -40,6 +41,12 @@ def calibration_error(probability: np.ndarray, truth: np.ndarray) -> float:
     if bins.empty:
         return float("nan")
     return float(np.average((bins["predicted"] - bins["observed"]).abs(), weights=bins["count"]))
+
+
+def check_plot_path(path: Path) -> None:
+    """Refuse a name that is no picture's. Call it before long work."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        raise UserError(f"{path} needs a picture's ending: .png, .svg, .pdf or .jpg.")
 
 
 def plot_reliability(curves: Mapping[str, pd.DataFrame], path: Path, title: str = "Calibration") -> None:

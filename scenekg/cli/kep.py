@@ -1,5 +1,268 @@
+"""``scenekg kep`` and ``scenekg audit``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
 import typer
 
-from scenekg.cli.common import APP_SETTINGS
+from scenedata.report import log
+from scenekg.cli.common import (
+    APP_SETTINGS,
+    DatasetsOption,
+    ExportArgument,
+    FormatOption,
+    SeedOption,
+    StoreOption,
+    print_table,
+)
+from scenekg.cli.export import EveryOption, IdsOption, ScenesOption, ShapeOption, WithOsmOption
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 app = typer.Typer(**APP_SETTINGS)
+group = typer.Typer(name="kep", help="Predict the classes that a frame is missing.", **APP_SETTINGS)
+app.add_typer(group)
+
+_METHODS = "best, frequency, cooccurrence, logistic, rules, decay, hole, transe or convkb"
+_SHOWN_INTERVALS = ("hits@1", "class_mean", "average_precision", "log_loss")
+
+TruthOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Annotations for the same frames: learn a detector's real misses."),
+]
+PresetOption = Annotated[
+    Literal["default", "paper"], typer.Option(help="paper: the driving paper's settings.")
+]
+AcceptedOption = Annotated[bool, typer.Option("--with-accepted", help="Train on accepted predictions too.")]
+
+
+@group.command()
+def train(
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
+    data: ExportArgument = None,
+    datasets: DatasetsOption = None,
+    method: Annotated[str | None, typer.Option(help=f"{_METHODS}.  [default: best]")] = None,
+    truth: TruthOption = None,
+    preset: PresetOption = "default",
+    with_accepted: AcceptedOption = False,
+    seed: SeedOption = 0,
+    store: StoreOption = None,
+) -> None:
+    """Train a model that scores frames which it has never seen."""
+    from scenekg import kep
+
+    model = kep.train(
+        data,
+        datasets=datasets,
+        store=store,
+        out=out,
+        method=method,
+        truth=truth,
+        preset=preset,
+        with_accepted=with_accepted,
+        seed=seed,
+    )
+    classes = sum(domain.candidates for domain in model.domains).astype(bool).sum()
+    log.info(
+        "Wrote %s: %s, for %d classes, from %d sequences.",
+        out,
+        model.info.method,
+        classes,
+        len(model.sequences),
+    )
+
+
+@group.command()
+def predict(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A folder from `kep train` or `embed train`.")
+    ],
+    data: ExportArgument = None,
+    datasets: DatasetsOption = None,
+    table: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of sequence, frame, label.")
+    ] = None,
+    labels: Annotated[
+        str | None, typer.Option(metavar="A,B", help="One frame's labels; with counts, Car=12,Cone=3.")
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(min=0, help="Classes for each frame; 0 for all.  [default: 3]")
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Rank across frames: so many rows, one for each run of frames.")
+    ] = None,
+    min_probability: Annotated[float, typer.Option(help="Leave out less likely classes.")] = 0.0,
+    explain: Annotated[bool, typer.Option("--explain", help="Give the reason for each.")] = False,
+    images: Annotated[
+        bool, typer.Option("--images", help="A row for each camera image, with its path.")
+    ] = False,
+    media_root: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]FOLDER", help="Where the images are, if they have moved."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Load --table or --labels as this dataset, and store the run.")
+    ] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Let --name overwrite another source.")] = False,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=YOURS,...", help="--table: your headers, such as label=category."),
+    ] = None,
+    min_score: Annotated[
+        float | None, typer.Option(help="--table: a detection scored lower is weak.  [default: 0.5]")
+    ] = None,
+    time_format: Annotated[
+        Literal["dmy", "mdy", "ymd", "seconds", "excel"] | None,
+        typer.Option(help="--table: how to read times."),
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="--table: the text encoding.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="--table: which sheet of a workbook.")] = None,
+    table_format: FormatOption = "table",
+    store: StoreOption = None,
+) -> None:
+    """List each frame's likeliest missing classes. With --dataset, store them too."""
+    from scenekg import kep
+
+    table_options = _given(min_score=min_score, time_format=time_format, encoding=encoding, sheet=sheet)
+    if columns:
+        from scenekg.loading import parse_pairs
+
+        table_options["columns"] = parse_pairs(",".join(columns).split(","), "--columns")
+    found = kep.predict(
+        model,
+        data,
+        datasets=datasets,
+        store=store,
+        table=table,
+        labels=labels,
+        top=top,
+        limit=limit,
+        min_probability=min_probability,
+        explain=explain,
+        images=images,
+        media_root=media_root,
+        name=name,
+        overwrite=replace,
+        **table_options,
+    )
+    print_table(found, table_format)
+    if run := found.attrs.get("run"):
+        log.info(
+            "Stored as %s. They are predictions, not facts, until: scenekg accept %s --min-probability P",
+            run,
+            run,
+        )
+
+
+@group.command()
+def evaluate(
+    data: ExportArgument = None,
+    datasets: DatasetsOption = None,
+    protocol: Annotated[
+        Literal["unseen", "paper"],
+        typer.Option(help="Hold out whole sequences, or triples as the paper does."),
+    ] = "unseen",
+    methods: Annotated[
+        list[str] | None,
+        typer.Option("--method", help=f"{_METHODS}. Repeatable.  [default: best; paper: hole]"),
+    ] = None,
+    truth: TruthOption = None,
+    model: Annotated[
+        Path | None, typer.Option(help="Score this trained model, in place of cross-validating.")
+    ] = None,
+    folds: Annotated[int, typer.Option(min=2, help="unseen: how many folds.")] = 5,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE.png", help="unseen: draw the calibration.")
+    ] = None,
+    preset: PresetOption = "default",
+    runs: Annotated[int | None, typer.Option(min=1, help="paper: repeat with further seeds.")] = None,
+    dim: Annotated[int | None, typer.Option(help="paper: the embedding's k.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="paper: train exactly so long.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="paper: triples in a batch.")] = None,
+    negatives: Annotated[int | None, typer.Option(help="paper: false triples for each true one.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(help="paper: Adam's rate.")] = None,
+    device: Annotated[str | None, typer.Option(help="paper: auto, cpu, cuda or cuda:N.")] = None,
+    shape: ShapeOption = "complete",
+    scenes: ScenesOption = "frames",
+    ids: IdsOption = "track",
+    every: EveryOption = None,
+    with_osm: WithOsmOption = False,
+    with_accepted: AcceptedOption = False,
+    seed: SeedOption = 0,
+    table_format: FormatOption = "table",
+    store: StoreOption = None,
+) -> None:
+    """Score methods beside the baselines, with 95% intervals."""
+    from scenedata.export import ExportOptions
+    from scenekg import kep
+
+    paper_options = _given(
+        runs=runs,
+        dim=dim,
+        epochs=epochs,
+        batch_size=batch_size,
+        negatives=negatives,
+        learning_rate=learning_rate,
+        device=device,
+    )
+    scores = kep.evaluate(
+        data,
+        datasets=datasets,
+        store=store,
+        protocol=protocol,
+        methods=methods,
+        truth=truth,
+        model=model,
+        folds=folds,
+        plot=plot,
+        preset=preset,
+        options=ExportOptions(shape, scenes, ids, every, with_osm, with_accepted),
+        seed=seed,
+        **paper_options,
+    )
+    readable = protocol == "unseen" and table_format == "table"
+    print_table(_readable(scores) if readable else scores, table_format)
+    if readable:
+        _report_gains(scores)
+    if protocol == "unseen":
+        log.info(f"Wrote {plot}." if plot else "Add --plot FILE.png to draw the calibration.")
+
+
+@app.command()
+def audit(
+    dataset: Annotated[str, typer.Argument(metavar="NAME", help="A dataset in the store.")],
+    export: Annotated[
+        Path | None, typer.Option(help="Read NAME from this export folder, with no store.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many rows; 0 for all.")] = 1000,
+    seed: SeedOption = 0,
+    table_format: FormatOption = "table",
+    store: StoreOption = None,
+) -> None:
+    """List likely annotation faults: gaps, tracks that change class, missing and odd classes."""
+    from scenekg import kep
+
+    print_table(kep.audit(dataset, data=export, store=store, limit=limit, seed=seed), table_format)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _readable(scores: "pd.DataFrame") -> "pd.DataFrame":
+    """Narrow enough for a terminal. CSV and JSON have every interval."""
+    shown = scores.loc[:, ~scores.columns.str.contains("_gain|_low$|_high$")].round(3)
+    shown = shown.drop(columns=["dataset"] * (shown["dataset"].nunique() == 1))
+    for name in shown.columns.intersection(_SHOWN_INTERVALS):
+        bounds = zip(scores[name], scores[f"{name}_low"], scores[f"{name}_high"], strict=True)
+        shown[name] = [f"{v:.3f}" + f" ({low:.2f}-{high:.2f})" * (low <= high) for v, low, high in bounds]
+    return shown
+
+
+def _report_gains(scores: "pd.DataFrame") -> None:
+    for gain in scores.columns[scores.columns.str.endswith("_gain")][:1]:
+        columns = ["dataset", "setting", "method", gain, f"{gain}_low", f"{gain}_high"]
+        for dataset, setting, method, *figures in scores[columns].dropna().itertuples(index=False):
+            message = "%s, %s: %s against the best baseline, in %s: %+.3f (%+.3f to %+.3f)."
+            log.info(message, dataset, setting, method, gain.removesuffix("_gain"), *figures)

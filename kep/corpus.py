@@ -1,0 +1,172 @@
+"""Training data: frames, their truth, and which datasets count as one kind of data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from kep.evidence import FRAME_KEY, build_vocabulary, export_sightings
+from kep.frames import Frames, matrix
+from kep.vocabulary import PREDICTED_KINDS, Vocabulary, lineage, listing
+from learning.folds import grouped_folds
+from scenedata.errors import UserError, unknown
+from scenedata.export import Export
+from scenedata.report import log
+from scenedata.tables import row_of
+
+MAX_CLASSES = 5000
+_SAME_DOMAIN_OVERLAP = 0.5
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """What a model learns from."""
+
+    frames: Frames
+    vocabulary: Vocabulary
+    candidates: np.ndarray
+    """(classes,) whether each may be predicted; the others are only evidence."""
+    domains: list[list[str]]
+    """The datasets, grouped by the classes that they label. Each group has base rates of its own."""
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The same corpus with fewer frames."""
+        return replace(self, frames=self.frames.take(rows))
+
+    def own(self, domain: list[str]) -> Self:
+        """The frames of one domain."""
+        return self if len(self.domains) == 1 else self.take(self.frames.of_datasets(domain))
+
+
+def read_corpus(
+    export: Export,
+    *,
+    datasets: list[str] | None = None,
+    truth: str | None = None,
+    with_map: bool = False,
+    aliases: Mapping[str, str] | None = None,
+) -> Corpus:
+    """Read ``datasets``, by default all but ``truth``. ``with_map`` makes map features candidates."""
+    datasets = datasets or evidence_datasets(export, truth)
+    sightings = export_sightings(export, datasets)
+    vocabulary = build_vocabulary(export, sightings, aliases or {})
+    if len(vocabulary) > MAX_CLASSES:
+        raise UserError(f"The data has {len(vocabulary):,} classes; entity prediction takes {MAX_CLASSES:,}.")
+    frames = sightings.to_frames(vocabulary)
+    candidates = vocabulary.of_kind(*PREDICTED_KINDS, *(["map_feature"] if with_map else []))
+    if truth is None:
+        frames = frames.without_weak()
+    else:
+        frames = with_truth(frames, vocabulary, export, truth)
+        candidates = _annotated(candidates, frames, vocabulary, truth)
+    if not (candidates & frames.occurring()).any():
+        raise UserError(f"{listing(datasets)} holds no object or event, so there is nothing to learn.")
+    return Corpus(frames, vocabulary, candidates, _domains(frames, candidates))
+
+
+def evidence_datasets(export: Export, truth: str | None) -> list[str]:
+    """The datasets of an export that are not ``truth``."""
+    if truth is not None and truth not in export.tables:
+        raise unknown("dataset for --truth", truth, export.tables)
+    datasets = [name for name in export.info.datasets if name != truth]
+    if not datasets:
+        raise UserError(f"{truth!r} is the truth; name the detector's dataset too, with --dataset.")
+    return datasets
+
+
+def with_truth(frames: Frames, vocabulary: Vocabulary, export: Export, truth: str) -> Frames:
+    """Keep the frames that ``truth`` annotates, and attach its classes to the detector's.
+
+    An annotated class counts for the nearest of the detector's classes at or above it, if it is
+    within that class's scoring range.
+    """
+    annotated = row_of(frames.table, export.tables[truth].frames, FRAME_KEY) >= 0
+    if not annotated.any():
+        example = ", ".join(f"{key} {frames.table[key].iloc[0]!r}" for key in FRAME_KEY)
+        raise UserError(f"{truth!r} annotates none of the detector's frames, such as {example}.")
+    if not annotated.all():
+        log.warning("Leaving out %d frames that %r does not have.", (~annotated).sum(), truth)
+        frames = frames.take(annotated)
+        place = frames.table.groupby(["dataset", "sequence"], sort=False).cumcount().to_numpy()
+        frames = replace(frames, position=np.minimum(frames.position, place))
+    facts = export.presence[(export.presence["dataset"] == truth) & ~export.presence["accepted"]]
+    exact = {iri: column for column, iri in enumerate(vocabulary.iris)}
+    nearest = {
+        iri: next((exact[wider] for wider in lineage(iri, vocabulary.parents) if wider in exact), -1)
+        for iri in facts["class"].unique()
+    }
+    columns = facts["class"].map(nearest).to_numpy(np.int64)
+    shape, cells = frames.counts.shape, []
+    for name in frames.table["dataset"].unique():
+        own = np.flatnonzero(frames.of_datasets([name]))
+        rows = np.r_[own, -1][row_of(facts, frames.table.iloc[own], FRAME_KEY)]
+        limit_m = _ranges_m(export, name, vocabulary)[columns]
+        unplaced = (rows >= 0) & np.isfinite(limit_m) & facts["nearest_m"].isna().to_numpy()
+        if unplaced.any():
+            log.warning(
+                "%d annotated (frame, class) pairs have no distance, so they count as within range.",
+                unplaced.sum(),
+            )
+        cells.append(np.where(facts["nearest_m"].to_numpy() > limit_m, -1, rows))
+    rows, columns = np.concatenate(cells), np.tile(columns, len(cells))
+    # Two detectors of one sequence share its truth, so they must share a fold.
+    return replace(
+        frames,
+        table=frames.table.assign(origin=truth),
+        sequence=pd.factorize(frames.table["sequence"])[0],
+        truth=matrix(rows, columns, np.ones(len(rows)), shape, best=True),
+    )
+
+
+def sequence_folds(frames: Frames, folds: int, seed: int) -> np.ndarray:
+    """(frames,) fold numbers. Each dataset is dealt out alone, so others do not change its folds."""
+    fold = np.zeros(len(frames), dtype=np.int64)
+    for number, rows in enumerate(frames.table.groupby("origin").indices.values()):
+        names = frames.table["sequence"].iloc[rows]
+        usable = min(folds, names.nunique())
+        dealt = grouped_folds(names, usable, seed) if usable > 1 else 0
+        fold[rows] = dealt if usable == folds else (dealt + number) % folds
+    return fold
+
+
+def fingerprints(frames: Frames) -> pd.DataFrame:
+    """A row a sequence: ``dataset``, ``sequence``, and a ``digest`` that knows it under any dataset name."""
+    starts = frames.starts()
+    contents = frames.table[FRAME_KEY].assign(total=frames.counts.sum(axis=1), minute=frames.minute.round())
+    digests = np.add.reduceat(pd.util.hash_pandas_object(contents, index=False).to_numpy(), starts)
+    return frames.table.loc[starts, ["dataset", "sequence"]].assign(digest=digests).reset_index(drop=True)
+
+
+def _ranges_m(export: Export, dataset: str, vocabulary: Vocabulary) -> np.ndarray:
+    """(classes + 1,) scoring ranges; the last serves column -1."""
+    ranges_m = np.full(len(vocabulary) + 1, np.inf)
+    for label, range_m in export.info.datasets[dataset].source.scoring_range_m.items():
+        ranges_m[:-1][vocabulary.iris == vocabulary.class_of(label)] = range_m
+    return ranges_m
+
+
+def _annotated(candidates: np.ndarray, frames: Frames, vocabulary: Vocabulary, truth: str) -> np.ndarray:
+    assert frames.truth is not None
+    annotated = frames.truth.sum(axis=0) > 0
+    left_out = listing(vocabulary.labels[candidates & ~annotated])
+    if not (candidates & annotated).any():
+        raise UserError(f"{truth!r} annotates none of the detector's classes ({left_out}) in its frames.")
+    if left_out:
+        log.warning("Not predicting %s, which %r never annotates in these frames.", left_out, truth)
+    return candidates & annotated
+
+
+def _domains(frames: Frames, candidates: np.ndarray) -> list[list[str]]:
+    """Join each dataset to an earlier one that labels much the same classes, or if it has one sequence."""
+    sizes = frames.table.groupby("dataset")["sequence"].nunique().sort_values(ascending=False, kind="stable")
+    domains: list[tuple[list[str], np.ndarray]] = []
+    for name, sequences in sizes.items():
+        classes = frames.take(frames.of_datasets([name])).occurring() & candidates
+        overlaps = [(classes & theirs).sum() / max((classes | theirs).sum(), 1) for _, theirs in domains]
+        if overlaps and (max(overlaps) >= _SAME_DOMAIN_OVERLAP or sequences < 2 or not classes.any()):
+            domains[int(np.argmax(overlaps))][0].append(name)
+        else:
+            domains.append(([name], classes))
+    return [names for names, _ in domains]

@@ -1,0 +1,156 @@
+"""The evidence of frames: sparse for whole datasets, dense for the few thousand being scored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+BLOCK_CELLS = 100_000
+"""Frames times classes in one dense block: small enough to stay in the processor's cache."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """What was seen in some frames. Both a table and a single streamed frame are scored as blocks."""
+
+    counts: np.ndarray
+    """(frames, classes); NaN where a class is present and its count unknown."""
+    scores: np.ndarray
+    """(frames, classes) best score, weak detections included; 1 for a class reported without one."""
+    minute: np.ndarray
+    """(frames,) local time of day; NaN if unknown."""
+    position: np.ndarray
+    """(frames,) how many frames of its sequence came before."""
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """(frames, classes) whether the class was reported."""
+        return self.counts != 0
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Frames in time order within each sequence, with a column for each class of a vocabulary."""
+
+    table: pd.DataFrame
+    """``dataset``, ``sequence``, ``frame``, ``iri``, and ``origin``: the dataset that the frame is of."""
+    sequence: np.ndarray
+    """(frames,) a number that the frames of one sequence share, also across datasets of one origin."""
+    position: np.ndarray
+    minute: np.ndarray
+    counts: sparse.csr_array
+    scores: sparse.csr_array
+    accepted: sparse.csr_array
+    """Accepted predictions: facts of the store, but neither evidence nor truth."""
+    borne: sparse.csr_array
+    """(frames, classes * classes) events by their participant: column ``object * classes + event``."""
+    truth: sparse.csr_array | None = None
+    """The annotations, where the counts are a detector's."""
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    @property
+    def classes(self) -> int:
+        """The number of columns."""
+        return self.counts.shape[1]
+
+    @property
+    def sequences(self) -> int:
+        """The number of sequences."""
+        return len(np.unique(self.sequence))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The frames at ``rows`` (numbers, or a mask). History needs sequences to be taken whole."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        table = parts.pop("table").iloc[rows].reset_index(drop=True)
+        return replace(self, table=table, **{name: v[rows] for name, v in parts.items() if v is not None})
+
+    def starts(self) -> np.ndarray:
+        """The first row of each sequence of each dataset."""
+        return np.flatnonzero(~self.table.duplicated(["dataset", "sequence"]))
+
+    def of_datasets(self, names: list[str]) -> np.ndarray:
+        """(frames,) whether each belongs to one of the datasets."""
+        return self.table["dataset"].isin(names).to_numpy()
+
+    def with_accepted(self) -> Self:
+        """Treat accepted predictions as classes seen once."""
+        return replace(self, counts=self.counts + self.accepted, scores=self.scores.maximum(self.accepted))
+
+    def without_weak(self) -> Self:
+        """Drop weak detections. Without truth they teach nothing: by definition their class is absent."""
+        return replace(self, scores=self.scores * (self.counts != 0))
+
+    def spans(self, rows: int | None = None) -> Iterator[slice]:
+        """Cut ``rows`` rows (by default, the frames) into runs that fit a block."""
+        return spans(len(self) if rows is None else rows, self.classes)
+
+    def parts(self) -> Iterator[np.ndarray]:
+        """The rows, in runs of whole sequences that fit a block unless one sequence is too long."""
+        starts = np.flatnonzero(self.position == 0)
+        cuts = starts[np.flatnonzero(np.diff(starts * self.classes // BLOCK_CELLS)) + 1]
+        return iter(np.split(np.arange(len(self)), cuts) if len(self) else ())
+
+    def block(self, rows: slice | np.ndarray) -> Block:
+        """The dense evidence of some frames."""
+        counts, scores = self.counts[rows].toarray(), self.scores[rows].toarray()
+        return Block(counts, scores, self.minute[rows], self.position[rows])
+
+    def hiding(self, rows: np.ndarray, hidden: np.ndarray) -> Block:
+        """Frames ``rows``, each without its class of ``hidden``, and that class's events."""
+        block = self.block(rows)
+        events = self.borne[rows].tocoo()
+        participant, event = np.divmod(events.col, self.classes)
+        gone = participant == hidden[events.row]
+        cells = events.row[gone], event[gone]
+        block.counts[cells] = np.maximum(block.counts[cells] - events.data[gone], 0)
+        block.scores[cells] *= block.counts[cells] != 0
+        block.counts[np.arange(len(rows)), hidden] = 0
+        block.scores[np.arange(len(rows)), hidden] = 0
+        return block
+
+    def outcomes(self, rows: slice | np.ndarray = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each class is really there, and whether that is ours to predict: (frames, classes) twice.
+
+        With truth, the question is asked of the classes that the detector did not report. Without, it
+        is asked of every class, given the others.
+        """
+        present = self.counts[rows].toarray() != 0
+        if self.truth is None:
+            return present, np.ones_like(present)
+        return self.truth[rows].toarray() != 0, ~present
+
+    def occurring(self) -> np.ndarray:
+        """(classes,) whether each is in any frame, or in its truth."""
+        found = self.counts.indices if self.truth is None else np.r_[self.counts.indices, self.truth.indices]
+        return np.bincount(found, minlength=self.classes) > 0
+
+    def thinned(self, most: int) -> np.ndarray:
+        """At most ``most`` row numbers, evenly spread."""
+        kept = min(most, len(self))
+        return ((np.arange(kept) + 0.5) * (len(self) / max(kept, 1))).astype(np.int64)
+
+
+def spans(rows: int, classes: int) -> Iterator[slice]:
+    """Cut ``rows`` rows of ``classes`` columns into runs that fit a block."""
+    step = max(BLOCK_CELLS // max(classes, 1), 1)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def matrix(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int], *, best: bool = False
+) -> sparse.csr_array:
+    """Gather cells, leaving out row or column -1. Repeats are summed; ``best`` keeps the largest."""
+    kept = (rows >= 0) & (columns >= 0)
+    cells = pd.Series(np.asarray(values, np.float32)[kept]).groupby(rows[kept] * shape[1] + columns[kept])
+    merged = cells.max() if best else cells.sum()
+    return sparse.csr_array((merged.to_numpy(), np.divmod(merged.index.to_numpy(), shape[1])), shape=shape)

@@ -1,0 +1,68 @@
+"""Small logistic regressions: they blend methods, calibrate scores and weigh history."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from kep.signals import Signals
+
+_CLASS_BIAS_PENALTY = 1.0
+_BIAS_PENALTY = 0.01
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Log odds as a weighted sum of signals, plus a bias for each class."""
+
+    weights: dict[str, float]
+    bias: list[float]
+
+    def logits(self, signals: Signals) -> np.ndarray:
+        """(frames, classes)."""
+        total = np.tile(self.bias, (len(signals.position), 1))
+        for name, weight in self.weights.items():
+            total += weight * signals[name]
+        return total
+
+
+def fit_logistic(
+    features: np.ndarray,
+    truth: np.ndarray,
+    weight: np.ndarray | float = 1.0,
+    *,
+    penalty: float,
+    prior: np.ndarray | float = 0.0,
+    floor: float | None = None,
+    groups: np.ndarray | None = None,
+    group_count: int = 1,
+    standardise: bool = True,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit (examples, features) to ``truth``. Returns the weights, and a bias for each group.
+
+    Weights are pulled toward ``prior`` and kept at or above ``floor``; with ``standardise`` all three
+    are per standard deviation of a feature. Each of ``groups`` gets a bias pulled toward the common one.
+    scikit-learn offers neither a prior mean nor bounds.
+    """
+    from scipy.optimize import minimize
+
+    width = features.shape[1]
+    centre = features.mean(axis=0) if len(features) else np.zeros(width)
+    spread = features.std(axis=0) if standardise and len(features) else np.ones(width)
+    spread[spread < 1e-9] = 1
+    scaled = (features - centre) / spread
+    own = 0 if groups is None else group_count
+    pull = np.r_[np.full(width, penalty), _BIAS_PENALTY, np.full(own, _CLASS_BIAS_PENALTY)]
+    start = np.r_[np.broadcast_to(prior, width), np.zeros(1 + own)]
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = scaled @ point[:width] + point[width] + (0 if groups is None else point[width + 1 :][groups])
+        error = weight * (expit(logits) - truth)
+        by_group = [] if groups is None else np.bincount(groups, error, own)
+        value = np.sum(weight * (np.logaddexp(0, logits) - truth * logits)) + pull @ (point - start) ** 2 / 2
+        return value, np.r_[error @ scaled, error.sum(), by_group] + pull * (point - start)
+
+    bounds = [(floor, None)] * width + [(None, None)] * (1 + own)
+    point = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 150}).x
+    weights = point[:width] / spread
+    return weights, point[width] - centre @ weights + (point[width + 1 :] if own else np.zeros(group_count))

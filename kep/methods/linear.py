@@ -1,0 +1,213 @@
+"""Logistic regression of each class on the others, their counts and the time of day."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit
+
+from kep.frames import Block
+from kep.methods.base import Examples
+from kep.vocabulary import PREDICTED_KINDS
+
+_DAY_MIN = 24 * 60
+_KNOT_MIN = 10
+_CLOCK_SCALES_MIN = (180, 40, _KNOT_MIN)
+_RARE_BARE_LISTS = 0.01
+_ITERATIONS = 40
+
+
+@dataclass(frozen=True)
+class Prior:
+    """How far each kind of weight is expected to stray from zero, as a variance."""
+
+    presence: float
+    counts: float = 0.0
+    clock: float = 0.0
+    shared: float = 0.0
+    """How much a piece of evidence moves all classes alike: a busy street has more of everything."""
+    mutual: float = 0.0
+    """How much of the weight of A for B is also the weight of B for A."""
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Log odds that are linear in the evidence. No class is evidence for itself, nor are its events."""
+
+    bias: np.ndarray
+    """(classes,)"""
+    presence_weights: np.ndarray
+    """(evidence, classes)"""
+    count_weights: np.ndarray
+    """(evidence, classes), on log(1 + count)."""
+    clock: np.ndarray
+    """(knots, classes), zero on average over the training frames."""
+    typical_size: np.ndarray
+    """(classes,) stands in for log(1 + count) where the count is unknown."""
+    map_share: np.ndarray
+    """(classes,) stands in for the map features of a frame that has none; 0 for other classes."""
+    counted: np.ndarray
+    """(classes,) if each of these that a frame has occurs just once, it is read as a list without counts."""
+
+    def scores(self, block: Block) -> np.ndarray:
+        """(frames, classes) log odds."""
+        present, size = self.encode(block)
+        used = np.flatnonzero(present.any(axis=0))
+        logits = present[:, used] @ self.presence_weights[used] + size[:, used] @ self.count_weights[used]
+        logits += self.bias
+        if not np.isnan(block.minute).all():
+            knots, shares = _between_knots(block.minute, _KNOT_MIN)
+            logits += self.clock[knots[0]] * shares[0][:, None] + self.clock[knots[1]] * shares[1][:, None]
+        return logits
+
+    def encode(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Presence and log counts, (frames, classes) each, with stand-ins for absent evidence."""
+        present = block.present.astype(np.float32)
+        bare = ~((block.counts > 1) & self.counted).any(axis=1, keepdims=True) & self.counted
+        size = np.where(np.isnan(block.counts) | bare, self.typical_size * present, np.log1p(block.counts))
+        if self.map_share.any():
+            stand_in = (present @ self.map_share == 0)[:, None] * self.map_share
+            present, size = present + stand_in, size + np.float32(np.log(2)) * stand_in
+        return present, size
+
+
+def fit_frequency(examples: Examples) -> Linear:
+    """Base rates alone."""
+    block, vocabulary = examples.block, examples.corpus.vocabulary
+    classes = len(vocabulary)
+    things, on_map = vocabulary.of_kind(*PREDICTED_KINDS), block.present & vocabulary.of_kind("map_feature")
+    sizes = (np.log1p(block.counts).sum(axis=0) + np.log(2)) / (block.present.sum(axis=0) + 1)
+    bare_lists = np.mean(block.counts[:, things].max(axis=1, initial=0) == 1)
+    return Linear(
+        bias=logit(examples.base_rates).astype(np.float32),
+        presence_weights=np.zeros((classes, classes), np.float32),
+        count_weights=np.zeros((classes, classes), np.float32),
+        clock=np.zeros((_DAY_MIN // _KNOT_MIN, classes), np.float32),
+        typical_size=sizes.astype(np.float32),
+        map_share=(on_map.sum(axis=0) / max(on_map.any(axis=1).sum(), 1)).astype(np.float32),
+        counted=things & (bare_lists < _RARE_BARE_LISTS),
+    )
+
+
+def fit_linear(examples: Examples, prior: Prior, others: Sequence[Examples] = ()) -> Linear:
+    """Fit weights around the base rates. ``others`` are further domains that share the weights."""
+    from scipy.optimize import minimize
+
+    domains = [examples, *others]
+    starts = [fit_frequency(each) for each in domains]
+    active = np.flatnonzero(np.any([each.corpus.frames.occurring() for each in domains], axis=0))
+    size = len(active)
+    designs = [_design(each.block, start, prior, active) for each, start in zip(domains, starts, strict=True)]
+    design = sparse.vstack(designs, format="csr")
+    used = np.union1d(np.arange(2 * size), design.indices)
+    design = design[:, used]
+    centres = np.stack([part.mean(axis=0)[used] for part in designs]).astype(np.float32)
+    lengths = [part.shape[0] for part in designs]
+    offsets = np.stack([start.bias[active] for start in starts])
+    truth = np.concatenate([each.outcomes[0][:, active] for each in domains]).astype(np.float32)
+    weight = np.concatenate([each.outcomes[1][:, active] * np.float32(each.weight) for each in domains])
+    allowed = np.ones((len(used), size), np.float32)
+    allowed[: 2 * size] = np.tile(_allowed(domains)[np.ix_(active, active)], (2, 1))
+
+    def tied(weights: np.ndarray) -> np.ndarray:
+        """Correlate independent weights as the prior says. Only its two steps' order is not symmetric."""
+        return _mutual(_shared(weights, prior.shared), prior.mutual, size) * allowed
+
+    def unpack(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows = point.astype(np.float32).reshape(-1, size)
+        weights = tied(rows[len(domains) :])
+        return weights, offsets + rows[: len(domains)] - centres @ weights
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, biases = unpack(point)
+        logits = design @ weights + np.repeat(biases, lengths, axis=0)
+        chance = expit(logits)
+        error = weight * (chance - truth)
+        by_domain = np.add.reduceat(error, np.cumsum([0, *lengths[:-1]]))
+        by_weight = (design.T @ error - centres.T @ by_domain) * allowed
+        by_weight = _shared(_mutual(by_weight, prior.mutual, size), prior.shared)
+        value = -np.sum(weight * np.log(np.abs(1 - truth - chance) + 1e-7), dtype=np.float64)
+        return value + point @ point / 2, np.concatenate([by_domain, by_weight]).ravel() + point
+
+    origin = np.zeros((len(domains) + len(used)) * size)
+    options = {"maxiter": _ITERATIONS, "maxcor": 5, "ftol": 1e-5}
+    weights, biases = unpack(minimize(loss, origin, jac=True, method="L-BFGS-B", options=options).x)
+    full = np.zeros((designs[0].shape[1], size), np.float32)
+    full[used] = weights
+    return _assemble(starts[0], prior, active, full, biases[0], examples.block.minute)
+
+
+def blend(parts: Sequence[Linear], weights: np.ndarray, bias: float) -> Linear:
+    """The weighted sum of linear scorers of one domain, as one scorer."""
+    summed = {
+        name: sum(
+            np.float32(weight) * getattr(part, name) for part, weight in zip(parts, weights, strict=True)
+        )
+        for name in ("bias", "presence_weights", "count_weights", "clock")
+    }
+    return replace(parts[0], **summed | {"bias": summed["bias"] + np.float32(bias)})
+
+
+def _design(block: Block, start: Linear, prior: Prior, active: np.ndarray) -> sparse.csr_array:
+    present, size = start.encode(block)
+    parts = [present[:, active] * prior.presence**0.5, size[:, active] * prior.counts**0.5]
+    parts = [*map(sparse.csr_array, parts), _clock_design(block.minute) * prior.clock**0.5]
+    design = sparse.hstack(parts, format="csr", dtype=np.float32)
+    design.eliminate_zeros()
+    return design
+
+
+def _assemble(
+    start: Linear, prior: Prior, active: np.ndarray, weights: np.ndarray, bias: np.ndarray, minute: np.ndarray
+) -> Linear:
+    """Spread the weights of the active classes over ``start``'s arrays, which are its own."""
+    size, cells = len(active), np.ix_(active, active)
+    start.presence_weights[cells] = weights[:size] * prior.presence**0.5
+    start.count_weights[cells] = weights[size : 2 * size] * prior.counts**0.5
+    by_clock = weights[2 * size :] * prior.clock**0.5
+    usual = (_clock_design(minute) @ by_clock).mean(axis=0)
+    start.clock[:, active] = _clock_design(np.arange(0.0, _DAY_MIN, _KNOT_MIN)) @ by_clock - usual
+    start.bias[active] = bias + usual
+    return start
+
+
+def _allowed(domains: Sequence[Examples]) -> np.ndarray:
+    """(evidence, classes): all but a class for itself, and an event for its participants' classes."""
+    classes = domains[0].corpus.frames.classes
+    allowed = ~np.eye(classes, dtype=bool)
+    for each in domains:
+        participant, event = np.divmod(each.corpus.frames.borne.indices, classes)
+        allowed[event, participant] = False
+    return allowed
+
+
+def _shared(weights: np.ndarray, share: float) -> np.ndarray:
+    return weights + share * weights.mean(axis=1, keepdims=True)
+
+
+def _mutual(weights: np.ndarray, share: float, size: int) -> np.ndarray:
+    mixed = weights.copy()
+    for start in (0, size):
+        square = weights[start : start + size]
+        mixed[start : start + size] = (square + share * square.T) / (1 + share**2) ** 0.5
+    return mixed
+
+
+def _clock_design(minute: np.ndarray) -> sparse.csr_array:
+    """(frames, knots of every scale): a time's share in the knots on either side of it."""
+    parts = []
+    for scale in _CLOCK_SCALES_MIN:
+        knots, shares = _between_knots(minute, scale)
+        cells = np.tile(np.arange(len(minute)), 2), np.concatenate(knots)
+        parts.append(
+            sparse.csr_array((np.concatenate(shares), cells), shape=(len(minute), _DAY_MIN // scale))
+        )
+    return sparse.hstack(parts, format="csr")
+
+
+def _between_knots(minute: np.ndarray, spacing_min: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    known = ~np.isnan(minute)
+    before, past = np.divmod(np.where(known, minute, 0) / spacing_min, 1)
+    knots = [(before.astype(np.int64) + step) % (_DAY_MIN // spacing_min) for step in (0, 1)]
+    return knots, [(1 - past) * known, past * known]

@@ -1,0 +1,83 @@
+"""The training frames that a model keeps, to give counts that a query can confirm."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from kep.frames import Frames
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Cells are (3, n): rows of frame, class and value."""
+
+    position: np.ndarray
+    minute: np.ndarray
+    count_cells: np.ndarray
+    weak_cells: np.ndarray
+    truth_cells: np.ndarray
+    """Empty for a model without truth."""
+    shape: np.ndarray
+
+    @classmethod
+    def of(cls, frames: Frames) -> Self:
+        """Keep what the counts need."""
+
+        def cells(values: sparse.csr_array) -> np.ndarray:
+            return np.array(sparse.find(values), np.float64)
+
+        truth = np.empty((3, 0)) if frames.truth is None else cells(frames.truth)
+        weak = cells(frames.scores - frames.without_weak().scores)
+        return cls(
+            frames.position, frames.minute, cells(frames.counts), weak, truth, np.array(frames.counts.shape)
+        )
+
+    @property
+    def has_truth(self) -> bool:
+        """Whether the counts are of a detector's misses."""
+        return self.truth_cells.size > 0
+
+    def counts(self, column: int) -> np.ndarray:
+        """(frames,) how many of a class each holds."""
+        return self._column("count_cells", column)
+
+    def weak(self, column: int) -> np.ndarray:
+        """(frames,) whether a class has weak detections only."""
+        return self._column("weak_cells", column) > 0
+
+    def had_earlier(self, column: int, frames_ago: int) -> np.ndarray:
+        """(frames,) whether the class was reported that many frames before."""
+        return np.roll(self.counts(column) > 0, frames_ago) & (self.position >= frames_ago)
+
+    def share(self, column: int, where: np.ndarray | bool = True) -> tuple[int, int]:
+        """In how many of the frames ``where`` the class is there, of how many; with truth, if unreported."""
+        reported = self.counts(column) > 0
+        asked = np.broadcast_to(where, reported.shape) & ~(reported & self.has_truth)
+        there = self._column("truth_cells", column) > 0 if self.has_truth else reported
+        return int(np.count_nonzero(there & asked)), int(np.count_nonzero(asked))
+
+    @cached_property
+    def usual(self) -> tuple[np.ndarray, np.ndarray]:
+        """(classes,) the share of frames with each, and its geometric mean count in those."""
+        columns = self.count_cells[1].astype(np.int64)
+        frames = np.bincount(columns, minlength=self.shape[1])
+        sizes = np.bincount(columns, np.log1p(self.count_cells[2]), self.shape[1]) / frames.clip(1)
+        return frames / self.shape[0], np.expm1(sizes).clip(1)
+
+    def _column(self, name: str, column: int) -> np.ndarray:
+        by_class = self._by_class[name]
+        within = slice(*by_class.indptr[column : column + 2])
+        values = np.zeros(self.shape[0], np.float32)
+        values[by_class.indices[within]] = by_class.data[within]
+        return values
+
+    @cached_property
+    def _by_class(self) -> dict[str, sparse.csc_array]:
+        cells = {name: getattr(self, name) for name in ("count_cells", "weak_cells", "truth_cells")}
+        return {
+            name: sparse.csc_array((found[2], tuple(found[:2].astype(np.int64))), shape=tuple(self.shape))
+            for name, found in cells.items()
+        }
