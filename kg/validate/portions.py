@@ -1,0 +1,72 @@
+"""Which nodes to check, in portions that fit in memory and hold all that the store says of each."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from kg import record, terms
+from kg.manifest import Graph, Manifest
+from kg.store import State
+
+SAMPLE_SEQUENCES = 20
+SAMPLE_NODES = 200_000
+"""For what belongs to no sequence: RDF files, runs and map elements."""
+
+_TRIPLES_PER_PORTION = 1_000_000
+_NODES_PER_PORTION = 100_000
+_WITHOUT_SEQUENCES = ("rdf", "run", "acceptance")
+
+T = TypeVar("T")
+Portion = Callable[[], pa.Table]
+
+
+def chosen_graphs(manifest: Manifest, names: Sequence[str]) -> list[Graph]:
+    """The named graphs, or every one that can be checked; datasets first."""
+    kinds = ("dataset", *_WITHOUT_SEQUENCES)
+    graphs = [manifest.named(name, "dataset", *kinds) for name in dict.fromkeys(names)]
+    return sorted(graphs or manifest.of_kind(*kinds), key=lambda graph: graph.kind != "dataset")
+
+
+def portions(state: State, graph: Graph, *, everything: bool) -> tuple[str, list[Portion]]:
+    """What will be checked, in words, and a function that reads each portion of it."""
+    family = [each for name, each in state.manifest.graphs.items() if name.partition("/")[0] == graph.name]
+    unsequenced = record.scan(state, family, sequence=[terms.NO_SEQUENCE])
+    subjects = pa.chunked_array([part["s"].unique() for part in unsequenced], pa.string()).unique().sort()
+    nodes = subjects.take(_spread(len(subjects), None if everything else SAMPLE_NODES)).to_pylist()
+    readers: list[Portion] = [partial(_nodes, state, each) for each in _split(nodes, _NODES_PER_PORTION)]
+    if graph.kind != "dataset":
+        return _scope(len(nodes), len(subjects), "nodes"), readers
+    total = graph.details["sequences"]
+    rows = _spread(total, None if everything else SAMPLE_SEQUENCES).tolist()
+    size = max(1, _TRIPLES_PER_PORTION * total // graph.triples)
+    readers += [partial(_sequences, state, family, each) for each in _split(rows, size)]
+    return _scope(len(rows), total, "sequences"), readers
+
+
+def _spread(total: int, most: int | None) -> np.ndarray:
+    return np.linspace(0, total - 1, min(total, most or total)).round().astype(int)
+
+
+def _split(items: list[T], size: int) -> list[list[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _scope(checked: int, total: int, unit: str) -> str:
+    return (
+        f"all {total:,} {unit}" if checked == total else f"{checked:,} of {total:,} {unit}; --all checks all"
+    )
+
+
+def _sequences(state: State, graphs: list[Graph], rows: list[int]) -> pa.Table:
+    own = terms.concat(record.scan(state, graphs, sequence=rows))
+    others = state.manifest.of_kind("rdf", "acceptance")
+    if not others:
+        return own
+    return terms.concat([own, *record.scan(state, others, s=own["s"].unique().to_pylist())])
+
+
+def _nodes(state: State, subjects: list[str]) -> pa.Table:
+    return terms.concat(record.scan(state, state.manifest.graphs.values(), s=subjects))
