@@ -19,12 +19,12 @@ from embeddings.ranking import rank_both_ends, rank_metrics
 from embeddings.settings import Preset, settings_for
 from embeddings.trained import TrainedModel
 from kep import paper
-from learning.device import open_store, resolve_device
+from learning.device import resolve_device
 from scenedata.errors import UserError, unknown
 from scenedata.export import Export, ExportOptions
 from scenedata.folders import folder_kind
 from scenedata.report import log
-from scenekg.data import resolve
+from scenekg.data import open_store, resolve
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
