@@ -1,0 +1,167 @@
+"""The shapes and tags of an extract's elements around some positions. Nothing else is kept in memory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy.spatial import KDTree
+
+from kg.enrich.opl import Block, Box, Lines, as_lines, joined
+from kg.enrich.tag_table import TagTable
+from scenedata.errors import UserError
+from scenedata.report import log
+
+# A way is read if one of its nodes is this near, so a straight stretch may be twice as long.
+REACH_M = 2500.0
+_EARTH_RADIUS_M = 6_371_000.0
+# A closed way with one of these keys is a loop, not an area, unless it says area=yes.
+_LINEAR_KEYS = ("highway", "railway", "barrier", "junction")
+
+
+@dataclass(frozen=True)
+class Extract:
+    """What a file holds around the positions."""
+
+    shapes: pd.DataFrame
+    """``element`` and ``shape``, in degrees. A way that the file's edge cuts has a row for each piece."""
+    tags: pd.DataFrame
+    box: Box
+    box_is_declared: bool
+    """Whether the file's header gives ``box``; else it is that of its nodes."""
+
+
+def boundaries(tags: pd.DataFrame) -> pd.Series:
+    """The elements that are tagged as named administrative boundaries."""
+    administrative = tags.loc[(tags["key"] == "boundary") & (tags["value"] == "administrative"), "element"]
+    return administrative[administrative.isin(tags.loc[tags["key"] == "name", "element"])]
+
+
+def read_extract(path: Path, lon_lat: np.ndarray, table: TagTable) -> Extract:
+    """Read the elements that ``table`` maps near (n, 2) positions, and all administrative boundaries."""
+    with as_lines(path) as lines:
+        near_ids, nodes, node_box = _near_nodes(lines, lon_lat, table)
+        if not np.isfinite(node_box).all():
+            raise UserError(f"{path} holds no nodes, so nothing in it has a position.")
+        near_way_ids, ways = _near_ways(lines, near_ids, table, path)
+        relations = _areas(lines, near_way_ids, table)
+        members = relations.member_ways()
+        member_ids = pd.Index(members["way"].unique())
+        listed = [each.where(_among(each.ids(), member_ids)) for each in lines.blocks("way")]
+        pieces = _pieces(lines, joined("way", [ways, *listed]))
+
+    tags = pd.concat([block.tags() for block in (nodes, ways, relations)], ignore_index=True)
+    points = pd.DataFrame({"element": nodes.names(), "shape": shapely.points(nodes.lon_lat())})
+    shapes = [points, _way_shapes(ways, pieces, tags), _relation_shapes(relations, members, pieces)]
+    return Extract(
+        pd.concat(shapes, ignore_index=True).astype({"element": "str"}),
+        tags.drop_duplicates(["element", "key"]),
+        lines.declared_box or node_box,
+        lines.declared_box is not None,
+    )
+
+
+def _among(ids: np.ndarray, wanted: pd.Index) -> np.ndarray:
+    return wanted.get_indexer(pd.Index(ids)) >= 0  # the index keeps its hash table from block to block
+
+
+def _on_sphere_m(lon_lat: np.ndarray) -> np.ndarray:
+    lon, lat = np.radians(lon_lat).T
+    return _EARTH_RADIUS_M * np.column_stack(
+        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    )
+
+
+def _wanted(block: Block, table: TagTable) -> Block:
+    tags = block.tags()
+    return block.where(block.names().isin(pd.concat([table.mapped(tags), boundaries(tags)])).to_numpy())
+
+
+def _near_nodes(lines: Lines, lon_lat: np.ndarray, table: TagTable) -> tuple[pd.Index, Block, Box]:
+    """The ids of all nodes within reach, those among them that are wanted, and the box of the whole file."""
+    driven = KDTree(np.unique(_on_sphere_m(lon_lat).round(-2), axis=0))
+    ids, wanted = [np.empty(0, np.int64)], []
+    low, high = np.full(2, np.inf), np.full(2, -np.inf)
+    for block in lines.blocks("node"):
+        positions = block.lon_lat()
+        placed = np.isfinite(positions).all(axis=1)
+        positions = positions[placed]
+        low = np.minimum(low, positions.min(axis=0, initial=np.inf))
+        high = np.maximum(high, positions.max(axis=0, initial=-np.inf))
+        distance_m, _ = driven.query(_on_sphere_m(positions), distance_upper_bound=REACH_M)
+        near = block.where(placed).where(np.isfinite(distance_m))
+        ids.append(near.ids().copy())
+        wanted.append(_wanted(near, table))
+    return pd.Index(np.concatenate(ids)).unique(), joined("node", wanted), (low[0], low[1], high[0], high[1])
+
+
+def _near_ways(lines: Lines, node_ids: pd.Index, table: TagTable, path: Path) -> tuple[pd.Index, Block]:
+    """The ids of all ways through these nodes, and the wanted ones, with boundaries from anywhere."""
+    ids, wanted = [np.empty(0, np.int64)], []
+    for block in lines.blocks("way"):
+        rows, nodes = block.nodes()
+        is_near = np.bincount(rows[_among(nodes, node_ids)], minlength=len(block)) > 0
+        ids.append(block.ids()[is_near])
+        wanted.append(_wanted(block.where(is_near | block.has_key("admin_level")), table))
+    if not wanted:
+        log.warning("%s holds nodes but no ways, so no roads. It may be cut off.", path)
+    return pd.Index(np.concatenate(ids)).unique(), joined("way", wanted)
+
+
+def _areas(lines: Lines, way_ids: pd.Index, table: TagTable) -> Block:
+    """The wanted relations that enclose an area and use these ways, with boundaries from anywhere."""
+    wanted = []
+    for block in lines.blocks("relation"):
+        members = block.member_ways()
+        near_rows = members.loc[_among(members["way"].to_numpy(), way_ids), "row"]
+        kept = block.where((np.bincount(near_rows, minlength=len(block)) > 0) | block.has_key("admin_level"))
+        tags = kept.tags()
+        areas = tags.loc[
+            (tags["key"] == "type") & tags["value"].isin(["multipolygon", "boundary"]), "element"
+        ]
+        wanted.append(_wanted(kept.where(kept.names().isin(areas).to_numpy()), table))
+    return joined("relation", wanted)
+
+
+def _pieces(lines: Lines, ways: Block) -> pd.DataFrame:
+    """``way`` and ``shape``: a line for each run of two or more nodes that the file holds."""
+    rows, node_ids = ways.nodes()
+    codes, distinct = pd.factorize(node_ids)
+    needed, known = pd.Index(distinct), np.full((len(distinct), 2), np.nan)
+    for block in lines.blocks("node"):
+        at = needed.get_indexer(pd.Index(block.ids()))
+        known[at[at >= 0]] = block.where(at >= 0).lon_lat()
+    positions = known[codes]
+    placed = np.isfinite(positions).all(axis=1)
+    run = np.cumsum(~placed | (np.diff(rows, prepend=-1) != 0))
+    keep = placed & (np.bincount(run, weights=placed)[run] >= 2)
+    _, first, piece = np.unique(run[keep], return_index=True, return_inverse=True)
+    shapes = shapely.linestrings(positions[keep], indices=piece) if keep.any() else np.empty(0, object)
+    return pd.DataFrame({"way": ways.ids()[rows[keep][first]], "shape": shapes})
+
+
+def _way_shapes(ways: Block, pieces: pd.DataFrame, tags: pd.DataFrame) -> pd.DataFrame:
+    found = pd.DataFrame({"way": ways.ids(), "element": ways.names()}).merge(pieces)
+    shapes = found["shape"].to_numpy(copy=True)
+    linear = found["element"].isin(tags.loc[tags["key"].isin(_LINEAR_KEYS), "element"])
+    said = found["element"].map(
+        tags[tags["key"] == "area"].drop_duplicates("element").set_index("element")["value"]
+    )
+    closed = shapely.is_closed(shapes) & (shapely.get_num_points(shapes) >= 4)
+    is_area = closed & ((said == "yes") | (~linear & (said != "no"))).to_numpy()
+    corners, ring = shapely.get_coordinates(shapes[is_area], return_index=True)
+    if is_area.any():
+        shapes[is_area] = shapely.polygons(shapely.linearrings(corners, indices=ring))
+    return pd.DataFrame({"element": found["element"], "shape": shapes})
+
+
+def _relation_shapes(relations: Block, members: pd.DataFrame, pieces: pd.DataFrame) -> pd.DataFrame:
+    """Areas from the rings that close. Where the file's edge cuts every outer ring, the lines that remain."""
+    names, rows = relations.names(), []
+    for row, parts in members.drop_duplicates().merge(pieces).groupby("row"):
+        shapes, is_inner = parts["shape"].to_numpy(), parts["is_inner"].to_numpy()
+        outline = shapely.multilinestrings(shapes)
+        outer_closes = not shapely.build_area(shapely.GeometryCollection(list(shapes[~is_inner]))).is_empty
+        rows.append((names[row], shapely.build_area(outline) if outer_closes else outline))
+    return pd.DataFrame(rows, columns=["element", "shape"])

@@ -1,0 +1,206 @@
+"""Geometry: which elements are near which frame, which road it is on, and which boundaries enclose it."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyproj
+import shapely
+
+from kg.enrich.extract import Extract, boundaries
+from kg.enrich.findings import Findings
+from kg.enrich.opl import Box
+from kg.enrich.tag_table import TagTable
+from scenedata.errors import UserError
+
+ROAD_RANGE_M = 25.0
+# Extracts are seldom rectangles, so a frame in a file's box must also have something mapped this near.
+COVERAGE_RANGE_M = 250.0
+
+# What a road must be nearer by, to be chosen although it is...
+_CROSSWISE_M = 15.0
+_AGAINST_ONE_WAY_M = 6.0
+_UNLIKELY_M = {
+    ("highway", "service"): 3.0,
+    ("highway", "track"): 3.0,
+    ("highway", "pedestrian"): 6.0,
+    ("tunnel", "yes"): 4.0,
+}
+_FORWARD = {("oneway", "yes"): 1, ("oneway", "true"): 1, ("oneway", "1"): 1, ("oneway", "-1"): -1}
+_FORWARD_UNLESS_TAGGED = {("junction", "roundabout"): 1, ("highway", "motorway"): 1}
+
+# Steps between frames that tell a heading: shorter ones are noise, longer ones may turn corners.
+_STEP_RANGE_M = (1.0, 100.0)
+_METRES_PER_DEGREE = 110_500.0  # of latitude, rounded down so that margins are wide enough
+_TILE_DEGREES = 0.1
+_FRAMES_PER_BATCH = 10_000
+
+
+def positions_of(frames: pd.DataFrame) -> pd.DataFrame:
+    """``lon``, ``lat`` and ``heading_deg`` of the frames with a position, indexed by their rows.
+
+    Where the source gives no heading, it is the direction of travel, which a vehicle keeps while it waits.
+    """
+    placed = frames.dropna(subset=["lon", "lat"]).sort_values(["sequence", "frame_index"])
+    by_sequence = placed.groupby("sequence")[["lon", "lat"]]
+    before, after = (by_sequence.shift(step).fillna(placed).to_numpy().T for step in (1, -1))
+    azimuth_deg, _, span_m = pyproj.Geod(ellps="WGS84").inv(*before, *after)
+    shortest_m, longest_m = _STEP_RANGE_M
+    travel = pd.Series(azimuth_deg, placed.index).where((span_m >= shortest_m) & (span_m <= longest_m))
+    held = travel.groupby(placed["sequence"]).ffill().groupby(placed["sequence"]).bfill()
+    heading = placed["heading_deg"].fillna(held.where(span_m <= longest_m))
+    return placed[["lon", "lat"]].assign(heading_deg=heading).sort_index().rename_axis("frame_row")
+
+
+def locate(extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m: float) -> Findings:
+    """Measure what ``extract`` holds around each of ``positions`` that it covers."""
+    positions = positions[_in_box(positions, extract.box, 0 if extract.box_is_declared else ROAD_RANGE_M)]
+    shapes, tags = extract.shapes, extract.tags
+    inside = _enclosing(shapes[shapes["element"].isin(boundaries(tags))], positions)
+    shapes = shapes[shapes["element"].isin(table.mapped(tags))]
+    is_line = shapely.get_type_id(shapes["shape"].to_numpy()) == shapely.GeometryType.LINESTRING
+    shapes = shapes.assign(
+        is_feature=shapes["element"].isin(table.mapped(tags, roads=False)),
+        is_road=shapes["element"].isin(table.mapped(tags, roads=True)) & is_line,
+        **_road_traits(shapes["element"], tags),
+    )
+    parts = [Findings.of(inside=inside, covered=inside[["frame_row"]])]
+    for frames, around in _projected(positions, shapes, max(radius_m, COVERAGE_RANGE_M)):
+        near = _pairs(frames, around[around["is_feature"]], radius_m)
+        road = _driven_road(frames, around[around["is_road"]])
+        others = frames.drop(index=[*near["frame_row"].unique(), *road["frame_row"]])
+        tree = shapely.STRtree(around["shape"])
+        mapped_rows = others.index[tree.query_nearest(others["shape"], COVERAGE_RANGE_M)[0]]
+        covered = pd.DataFrame(
+            {"frame_row": np.concatenate([near["frame_row"], road["frame_row"], mapped_rows])}
+        )
+        parts.append(Findings.of(near=near, roads=road, covered=covered.drop_duplicates()))
+    found = Findings.concat(parts)
+    used = pd.concat([each["element"] for each in (found.near, found.roads, found.inside)]).unique()
+    return Findings.of(
+        near=found.near,
+        roads=found.roads,
+        inside=found.inside,
+        covered=found.covered.drop_duplicates("frame_row").assign(radius_m=radius_m),
+        tags=tags[tags["element"].isin(used)],
+    )
+
+
+def nothing_covered(path: Path, box: Box, positions: pd.DataFrame) -> UserError:
+    """The error for an extract that covers no frame, with the likely cause."""
+    low, high = positions.min(), positions.max()
+    frames = _spelled((low["lon"], low["lat"], high["lon"], high["lat"]))
+    if _in_box(positions.rename(columns={"lat": "lon", "lon": "lat"}), box, ROAD_RANGE_M).any() and not (
+        _in_box(positions, box, 0).any()
+    ):
+        cause = (
+            "Latitude and longitude seem to be swapped: the other way round, frames lie inside it. "
+            "Correct them and load the dataset again."
+        )
+    elif _in_box(positions, box, 0).any():
+        cause = "It has no roads, boundaries or mapped features near them; it may be cut off or filtered."
+    else:
+        cause = "Use an extract of the area driven."
+    return UserError(
+        f"All {len(positions):,} frames with a position ({frames}) are outside {path} "
+        f"({_spelled(box)}). {cause}"
+    )
+
+
+def _spelled(box: Box) -> str:
+    west, south, east, north = box
+    return f"latitude {south:.4f} to {north:.4f}, longitude {west:.4f} to {east:.4f}"
+
+
+def _widened(box: Box, margin_m: float) -> Box:
+    west, south, east, north = box
+    lat_margin = margin_m / _METRES_PER_DEGREE
+    lon_margin = min(lat_margin / np.cos(np.radians(max(abs(south), abs(north)))), 180)
+    return west - lon_margin, south - lat_margin, east + lon_margin, north + lat_margin
+
+
+def _in_box(positions: pd.DataFrame, box: Box, margin_m: float) -> pd.Series:
+    west, south, east, north = _widened(box, margin_m)
+    return positions["lon"].between(west, east) & positions["lat"].between(south, north)
+
+
+def _enclosing(shapes: pd.DataFrame, positions: pd.DataFrame) -> pd.DataFrame:
+    areas = shapes[shapely.get_dimensions(shapes["shape"].to_numpy()) == 2]
+    tree = shapely.STRtree(shapely.points(positions[["lon", "lat"]].to_numpy()))
+    area, frame = tree.query(areas["shape"].to_numpy(), predicate="intersects")
+    return pd.DataFrame({"frame_row": positions.index[frame], "element": areas["element"].array.take(area)})
+
+
+def _road_traits(elements: pd.Series, tags: pd.DataFrame) -> dict[str, pd.Series]:
+    """``unlikely_m``, and ``forward``: 1 or -1 for a way driven only along or against its nodes, else 0."""
+
+    def total(values: Mapping[tuple[str, str], float]) -> pd.Series:
+        listed = pd.DataFrame(
+            [(*tag, each) for tag, each in values.items()], columns=["key", "value", "each"]
+        )
+        return elements.map(tags.merge(listed).groupby("element")["each"].sum()).fillna(0)
+
+    is_tagged = elements.isin(tags.loc[tags["key"] == "oneway", "element"])
+    forward = total(_FORWARD).where(is_tagged, total(_FORWARD_UNLESS_TAGGED))
+    return {"unlikely_m": total(_UNLIKELY_M), "forward": forward}
+
+
+def _projected(
+    positions: pd.DataFrame, shapes: pd.DataFrame, margin_m: float
+) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """Batches of frames and the shapes around them, in metres. Each tile has a projection of its own."""
+    tree = shapely.STRtree(shapes["shape"].to_numpy())
+    tiles = [np.floor(positions[axis] / _TILE_DEGREES) for axis in ("lon", "lat")]
+    for _, tile in positions.groupby(tiles):
+        (west, south), (east, north) = tile[["lon", "lat"]].min(), tile[["lon", "lat"]].max()
+        around = shapes.iloc[
+            np.sort(tree.query(shapely.box(*_widened((west, south, east, north), margin_m))))
+        ]
+        if around.empty:
+            continue
+        # The tile's own corner, so that a frame's distances do not depend on the other frames.
+        lon, lat = (np.floor(axis / _TILE_DEGREES) * _TILE_DEGREES for axis in (west, south))
+        project = pyproj.Proj(proj="sterea", lon_0=lon, lat_0=lat, ellps="WGS84")
+        around = around.assign(
+            shape=shapely.transform(around["shape"].to_numpy(), project, interleaved=False)
+        )
+        tile = tile.assign(shape=shapely.points(*project(tile["lon"].to_numpy(), tile["lat"].to_numpy())))
+        for start in range(0, len(tile), _FRAMES_PER_BATCH):
+            yield tile[start : start + _FRAMES_PER_BATCH], around
+
+
+def _within(frames: pd.DataFrame, shapes: pd.DataFrame, range_m: float) -> tuple[np.ndarray, ...]:
+    """The positions in both tables of each pair within range, and its distance."""
+    points, targets = frames["shape"].to_numpy(), shapes["shape"].to_numpy()
+    target, frame = shapely.STRtree(points).query(targets, predicate="dwithin", distance=range_m)
+    return frame, target, shapely.distance(points[frame], targets[target])
+
+
+def _pairs(frames: pd.DataFrame, shapes: pd.DataFrame, radius_m: float) -> pd.DataFrame:
+    frame, target, distance_m = _within(frames, shapes, radius_m)
+    elements = shapes["element"].array.take(target)
+    return pd.DataFrame({"frame_row": frames.index[frame], "element": elements, "distance_m": distance_m})
+
+
+def _driven_road(frames: pd.DataFrame, roads: pd.DataFrame) -> pd.DataFrame:
+    """For each frame the road of least ``cost_m``: its distance, plus what speaks against it."""
+    frame, road, distance_m = _within(frames, roads, ROAD_RANGE_M)
+    lines = roads["shape"].to_numpy()[road]
+    along_m = shapely.line_locate_point(lines, frames["shape"].to_numpy()[frame])
+    behind, ahead = (
+        shapely.get_coordinates(shapely.line_interpolate_point(lines, np.maximum(along_m + step_m, 0)))
+        for step_m in (-2, 2)
+    )
+    turn = np.arctan2(*(ahead - behind).T) - np.radians(frames["heading_deg"].to_numpy()[frame])
+    against = np.maximum(-roads["forward"].to_numpy()[road] * np.cos(turn), 0)
+    misfit_m = np.nan_to_num(_CROSSWISE_M * np.sin(turn) ** 2 + _AGAINST_ONE_WAY_M * against)
+    candidates = pd.DataFrame(
+        {
+            "frame_row": frames.index[frame],
+            "element": roads["element"].array.take(road),
+            "distance_m": distance_m,
+            "cost_m": distance_m + misfit_m + roads["unlikely_m"].to_numpy()[road],
+        }
+    )
+    return candidates.sort_values("cost_m", kind="stable").drop_duplicates("frame_row")

@@ -1,0 +1,32 @@
+"""The part of a map graph that frames share. It is recorded once, under no sequence."""
+
+from collections.abc import Collection
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kg import record, terms
+from kg.manifest import Graph
+from kg.store import State
+
+_FROM_FRAMES = ("dso:nearElement", "dso:onRoad", "dso:atSite", "dso:includes", "dso:hasLocation")
+_FROM_SITES = ("dso:insideBoundary", "dso:geocodedAs")
+
+
+def shared_facts(
+    state: State, graph: Graph, sequences: Collection[int], predicates: Collection[str] | None = None
+) -> pa.Table:
+    """The triples about all that the frames of ``sequences`` lead to, repeated for each such sequence."""
+
+    def scan(names: Collection[str] | None, rows: Collection[int]) -> pa.Table:
+        return terms.concat(record.scan(state, [graph], ["core", "detail"], p=names, sequence=rows))
+
+    def about(reached: pa.Table, names: Collection[str] | None) -> pa.Table:
+        subjects = reached.group_by(["o", "sequence"]).aggregate([]).rename_columns({"o": "s"})
+        triples = scan(names, [terms.NO_SEQUENCE]).drop_columns("sequence")
+        triples = triples.filter(pc.is_in(triples["s"], value_set=subjects["s"]))
+        return triples.join(subjects, "s", join_type="inner").select(terms.SCHEMA.names)
+
+    reached = scan(list(map(terms.iri, _FROM_FRAMES)), sequences)
+    reached = terms.concat([reached, about(reached, list(map(terms.iri, _FROM_SITES)))])
+    return about(reached, predicates).sort_by([("sequence", "ascending"), *terms.BY_PREDICATE])

@@ -1,0 +1,261 @@
+"""Findings as triples, and the rules that turn those into addresses, features and presences."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kg import rules, terms
+from kg.change import NewGraph
+from kg.enrich import nominatim
+from kg.enrich.findings import Findings
+from kg.enrich.tag_table import TagTable
+from kg.terms import block, describe, iri, iris, join, texts
+from scenedata.report import progress
+from scenedata.tables import SceneTables, row_of
+
+CREDIT = "© OpenStreetMap contributors, ODbL 1.0, https://www.openstreetmap.org/copyright"
+RULES = ("features", "address_parts", "addresses", "frame_address", "includes", "presence")
+_LICENCE = "https://opendatacommons.org/licenses/odbl/1-0/"
+_OSM = "https://www.openstreetmap.org/"
+_REPLY_PARTS = "https://w3id.org/scenekg/nominatim#"
+_METRE_DECIMALS = 1
+_PAIRS_PER_GROUP = 60_000
+
+
+def rule(name: str) -> rules.Rule:
+    """A map rule. It reads tags through variables, so it must see all that it is given."""
+    return replace(rules.built_in(f"rules/osm_{name}"), predicates=None)
+
+
+class MapWriter:
+    """Writes one dataset's map graph. ``replies`` has ``point`` and ``reply``, by frame row."""
+
+    def __init__(
+        self, dataset: str, tables: SceneTables, found: Findings, replies: pd.DataFrame, table: TagTable
+    ) -> None:
+        self._dataset = dataset
+        self._found = found
+        self._replies = replies
+        self._table = table
+        self._frames = iris(tables.frames["iri"])
+        self._sequences = iris(tables.sequences["iri"])
+        self._sequence_rows = row_of(tables.frames, tables.sequences, ["sequence"])
+        self._sites = self._find_sites()
+        self._hierarchy = terms.concat(
+            block(iri(each.iri), iri("rdfs:subClassOf"), iris(each.parents))
+            for each in table.classes.values()
+        )
+
+    def write(self, graph: NewGraph, sources: list[str]) -> dict[str, int]:
+        """Append every triple, and count what the rules made."""
+        schema, raw = self._schema(sources), terms.concat([self._elements(), self._describe_sites()])
+        known = terms.concat([schema, raw, self._hierarchy])
+        features = rules.derive([rule("features")], known)
+        parts = rules.derive([rule("address_parts")], known)
+        located = rules.derive([rule("addresses")], terms.concat([schema, _having(raw, "rdf:type"), parts]))
+        site_addresses = _having(located, "dso:hasLocation")
+        addresses = terms.without(located, site_addresses)
+        feature_detail = _having(features, "dso:fromElement")
+        graph.append(schema, "schema")
+        graph.append(terms.concat([terms.without(features, feature_detail), addresses]))
+        graph.append(terms.concat([raw, feature_detail]), "detail")
+
+        group_of_frame, sequence_types = self._groups(), []
+        groups = np.unique(group_of_frame[group_of_frame >= 0])
+        with progress("Running the map rules", len(groups)) as advance:
+            for group in groups:
+                core, detail = self._frame_triples(group_of_frame == group, features, site_addresses)
+                graph.append(core)
+                graph.append(detail, "detail")
+                sequence_types.append(self._sequence_types(core))
+                advance(1)
+        graph.append(terms.distinct(terms.concat(sequence_types)))  # a long sequence spans several groups
+        sites = self._sites["site"]
+        named = _having(parts, "dso:street")["s"].to_pylist()
+        return {
+            "with_address": int(sites.isin(site_addresses["s"].to_pylist()).sum()),
+            "with_street": int(sites.isin(named).sum()),
+            "features": len(_having(features, "rdf:type")),
+            "classes": len(_having(features, "rdf:type")["o"].unique()),
+        }
+
+    def _groups(self) -> np.ndarray:
+        """Each frame's group, of a bounded amount of work; -1 for a frame with nothing to write."""
+        work = np.bincount(self._found.near["frame_row"], minlength=len(self._frames))
+        for rows in (self._sites.index, self._found.covered["frame_row"]):
+            work[rows] += 1
+        return np.where(work > 0, np.cumsum(work) // _PAIRS_PER_GROUP, -1)
+
+    def _frame_triples(
+        self, in_group: np.ndarray, features: pa.Table, site_addresses: pa.Table
+    ) -> tuple[pa.Table, pa.Table]:
+        """The layers "core" and "detail" for some frames."""
+        found = self._found
+        covered, near, roads = (
+            each[in_group[each["frame_row"]]] for each in (found.covered, found.near, found.roads)
+        )
+        sites = self._sites[in_group[self._sites.index]].reset_index()
+        links = terms.concat(
+            [
+                self._about(near, "dso:nearElement", _element_iris(near["element"])),
+                self._about(roads, "dso:onRoad", _element_iris(roads["element"])),
+            ]
+        )
+        at_site = self._about(sites, "dso:atSite", sites["site"])
+        radii = self._about(covered, "dso:hasMapRadius", terms.doubles(covered["radius_m"], 3))
+        features = _of_elements(features, links["o"])
+        background = terms.concat([features, self._hierarchy])
+
+        core = rules.derive([rule("includes"), rules.built_in("rules/includes_type")], links, background)
+        addresses = rules.derive([rule("frame_address")], at_site, site_addresses)
+        distances_m = np.concatenate([near["distance_m"], roads["distance_m"]])
+        presences = _presences(links, distances_m, background)
+        return terms.concat([core, addresses]), terms.concat([links, at_site, radii, presences])
+
+    def _sequence_types(self, core: pa.Table) -> pa.Table:
+        """The core rule for sequences, on one frame for each sequence and class."""
+        types = _having(core, "dso:includesType")
+        first = types.select(["sequence", "o"]).to_pandas().drop_duplicates().index.to_numpy()
+        types = types.take(first)
+        rows = types["sequence"].to_numpy()
+        sequences = self._sequences.take(rows)
+        structure = [
+            block(types["s"], iri("dso:isPartOf"), sequences, rows),
+            block(sequences, iri("rdf:type"), iri("dso:SequenceScene"), rows),
+        ]
+        return rules.derive(
+            [rules.built_in("rules/sequence_includes_type")], terms.concat([types, *structure])
+        )
+
+    def _about(self, rows: pd.DataFrame, predicate: str, objects: pa.Array | pd.Series) -> pa.Table:
+        frame_rows = rows["frame_row"].to_numpy()
+        return block(self._frames.take(frame_rows), iri(predicate), objects, self._sequence_rows[frame_rows])
+
+    def _schema(self, sources: list[str]) -> pa.Table:
+        source, rows, minted = iri(f"{self._dataset}/map-source"), self._table.rows, self._table.minted
+        licences = {nominatim.decode(reply).licence for reply in self._replies["reply"].unique()}
+        mappings = join(f"<{self._dataset}/tag-mapping/", terms.column(np.arange(len(rows))), ">")
+        mapping = {
+            "rdf:type": iri("dso:TagMapping"),
+            "dso:tagKey": _key_iris(rows["key"]),
+            "dso:tagValue": texts(rows["value"]),
+            "dso:givesClass": iris(rows["class"]),
+        }
+        new_class = {
+            "rdf:type": iri("owl:Class"),
+            "rdfs:subClassOf": iris([each.parents[0] for each in minted]),
+            "rdfs:label": texts([each.label for each in minted]),
+        }
+        credit = {
+            "rdf:type": iri("dso:MapSource"),
+            "rdfs:label": texts(sorted(set(sources))),
+            "dso:licence": iri(_LICENCE),
+            "dso:credit": texts(sorted({CREDIT, *filter(None, licences)})),
+        }
+        return terms.concat(
+            [
+                block(iri(self._dataset), iri("dso:hasMapSource"), source),
+                describe(source, credit),
+                describe(mappings, mapping),
+                terms.distinct(describe(iris([each.iri for each in minted]), new_class)),
+            ]
+        )
+
+    def _elements(self) -> pa.Table:
+        found = self._found
+        used = pd.concat([each["element"] for each in (found.near, found.roads, found.inside)]).unique()
+        tags = found.tags[found.tags["element"].isin(used)]
+        return terms.concat(
+            [
+                block(_element_iris(used), iri("rdf:type"), iri("dso:OsmElement")),
+                block(_element_iris(tags["element"]), _key_iris(tags["key"]), texts(tags["value"])),
+            ]
+        )
+
+    def _find_sites(self) -> pd.DataFrame:
+        """``road``, ``boundaries``, ``point`` and the ``site`` that they make, by frame row."""
+        inside = self._found.inside
+        columns = {
+            "road": self._found.roads.set_index("frame_row")["element"],
+            "boundaries": (inside["element"] + " ").groupby(inside["frame_row"]).sum(),
+            "point": self._replies["point"],
+        }
+        sites = pd.DataFrame(columns).fillna("").astype("str").sort_index().rename_axis("frame_row")
+        codes, keys = pd.factorize(sites["road"] + "|" + sites["boundaries"] + "|" + sites["point"])
+        names = [
+            f"<{self._dataset}/map-site/{hashlib.sha256(key.encode()).hexdigest()[:20]}>" for key in keys
+        ]
+        return sites.assign(site=pd.array(names, dtype="str").take(codes))
+
+    def _describe_sites(self) -> pa.Table:
+        sites = self._sites.drop_duplicates("site").replace("", None)
+        inside = self._found.inside.merge(sites["site"].reset_index())
+        replies = self._replies.drop_duplicates("point")
+        parts = pd.DataFrame(
+            [
+                (point, part, str(text))
+                for point, reply in zip(replies["point"], replies["reply"], strict=True)
+                for part, text in nominatim.decode(reply).address.items()
+                if text is not None
+            ],
+            columns=["point", "part", "text"],
+            dtype="str",
+        )
+        site = {
+            "rdf:type": iri("dso:MapSite"),
+            "dso:onRoad": _element_iris(sites["road"]),
+            "dso:geocodedAs": self._reply_iris(sites["point"]),
+        }
+        part_iris = join(f"<{_REPLY_PARTS}", terms.segments(parts["part"]), ">")
+        return terms.concat(
+            [
+                describe(sites["site"], site),
+                block(inside["site"], iri("dso:insideBoundary"), _element_iris(inside["element"])),
+                block(self._reply_iris(replies["point"]), iri("rdf:type"), iri("dso:GeocoderReply")),
+                block(self._reply_iris(parts["point"]), part_iris, texts(parts["text"])),
+            ]
+        )
+
+    def _reply_iris(self, points: pd.Series) -> pa.Array:
+        return join(f"<{self._dataset}/geocoder-reply/", terms.column(points), ">")
+
+
+def _presences(links: pa.Table, distances_m: np.ndarray, background: pa.Table) -> pa.Table:
+    """The presence rule's output. The distances that it reads are too many to store as triples."""
+    gaps = join("<urn:gap:", terms.column(np.arange(len(links))), ">")
+    measured = [
+        block(gaps, links["p"], links["o"]),
+        describe(
+            gaps, {"dso:inScene": links["s"], "dso:distance": terms.doubles(distances_m, _METRE_DECIMALS)}
+        ),
+    ]
+    presences = rules.derive([rule("presence")], background, terms.concat(measured))
+    present_in = _having(presences, "dso:presentIn")
+    frames = present_in["o"].take(pc.index_in(presences["s"], value_set=present_in["s"]))
+    sequences = links["sequence"].take(pc.index_in(frames, value_set=links["s"]))
+    return presences.set_column(3, "sequence", sequences)
+
+
+def _having(triples: pa.Table, *predicates: str) -> pa.Table:
+    return triples.filter(pc.is_in(triples["p"], pa.array(map(iri, predicates))))
+
+
+def _of_elements(features: pa.Table, elements: pa.ChunkedArray) -> pa.Table:
+    """The class and element of the features of these elements."""
+    origins = _having(features, "dso:fromElement")
+    origins = origins.filter(pc.is_in(origins["o"], value_set=elements))
+    types = _having(features, "rdf:type")
+    return terms.concat([origins, types.filter(pc.is_in(types["s"], value_set=origins["s"]))])
+
+
+def _element_iris(elements: pd.Series) -> pa.Array:
+    return join(f"<{_OSM}", terms.column(elements), ">")
+
+
+def _key_iris(keys: pd.Series) -> pa.Array:
+    """The properties for tags, which are their pages in OSM's wiki."""
+    return join(f"<{_OSM}wiki/Key:", pc.replace_substring(terms.segments(keys), "%3A", ":"), ">")
