@@ -1,6 +1,5 @@
 """The entity classes that a store knows: the ontology's, minted ones, and a user's own."""
 
-import re
 from collections import defaultdict
 
 import ontology
@@ -8,7 +7,7 @@ from kg import record, terms
 from kg.store import State
 from ontology import EntityClass
 from scenedata.errors import UserError, suggestion
-from scenedata.names import expand
+from scenedata.names import expand, local_name
 
 
 def catalogue(state: State) -> dict[str, EntityClass]:
@@ -38,11 +37,6 @@ def catalogue(state: State) -> dict[str, EntityClass]:
     }
 
 
-def local_name(iri: str) -> str:
-    """What follows an IRI's last ``#`` or ``/``."""
-    return re.split("[#/]", iri)[-1]
-
-
 def spellings(classes: dict[str, EntityClass], *, indoor: bool = False) -> dict[str, str]:
     """Class IRIs by folded name or label (see ``ontology.fold``); the ontology's own meaning wins."""
     own = ontology.entity_classes()
@@ -63,7 +57,7 @@ def find_class(name: str, classes: dict[str, EntityClass], *, indoor: bool = Fal
 
 def _statements(state: State, predicate: str, subjects: list[str] | None = None) -> list[tuple[str, str]]:
     wanted = {"p": [terms.iri(predicate)], "s": subjects}
-    minted = record.scan(state, state.manifest.of_kind("dataset"), ["schema"], **wanted)
+    minted = record.scan(state, state.manifest.of_kind("dataset", "osm"), ["schema"], **wanted)
     loaded = record.scan(state, state.manifest.of_kind("rdf"), None, **wanted)
     triples = terms.concat([*minted, *loaded])
     return sorted(zip(triples["s"].to_pylist(), triples["o"].to_pylist(), strict=True))

@@ -46,6 +46,11 @@ def code_of(query: str) -> str:
     return _TEXT_AND_COMMENTS.sub(lambda match: match[1] or " ", query)
 
 
+def blanked(query: str) -> str:
+    """A query with as many spaces in place of its strings, IRIs and comments."""
+    return _TEXT_AND_COMMENTS.sub(lambda match: " " * len(match[0]), query)
+
+
 def check(query: str, *, allow_service: bool = False) -> None:
     """Refuse a query that would crash, call another server unasked, or be silently empty."""
     if len(query) > MAX_QUERY_CHARACTERS:
@@ -102,7 +107,7 @@ def _as_user_error(query: str) -> Iterator[None]:
 
 def _explain(query: str, parser_message: str) -> str:
     """Say where a query breaks. The parser's own list of expected characters runs to a page."""
-    code = re.sub(r"<[^<>\s]*>", " ", code_of(query))
+    code = blanked(query)
     if _UPDATE.search(code):
         return "Updates are not run here; change the store with load, accept and remove."
     declared = {*PREFIXES, *re.findall(r"PREFIX\s+([\w.-]*):", code, re.IGNORECASE), "_"}

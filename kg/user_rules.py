@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from kg import record, rules, sparql, terms
 from kg.change import Change
+from kg.enrich.shared import shared_facts
 from kg.manifest import Graph
 from kg.rules import Rule
 from kg.store import State
@@ -45,7 +46,7 @@ def compile_rule(name: str, text: str) -> Rule:
     from rdflib import Variable
     from rdflib.plugins.sparql import algebra, prepareQuery
 
-    code = re.sub(r"<[^<>\s]*>", " ", sparql.code_of(text))
+    code = sparql.blanked(text)
     form = re.search(r"(?<![\w:])(CONSTRUCT|SELECT|ASK|DESCRIBE)(?![\w:])", code, re.IGNORECASE)
     if form is None or form[1].upper() != "CONSTRUCT":
         raise UserError(f"The rule {name!r} must be a CONSTRUCT query.")
@@ -103,11 +104,11 @@ def _write_output(change: Change, compiled: list[Rule], inputs: list[Graph], che
         )
 
 
-def _background(state: State, dataset: Graph, predicates: frozenset[str] | None) -> pa.Table:
+def _background(state: State, inputs: list[Graph], predicates: frozenset[str] | None) -> pa.Table:
     schema = set(map(terms.iri, _SCHEMA_PREDICATES))
     return terms.concat(
         [
-            *record.scan(state, [*state.manifest.of_kind("ontology"), dataset], ["schema"], p=predicates),
+            *record.scan(state, [*state.manifest.of_kind("ontology"), *inputs], ["schema"], p=predicates),
             *record.scan(
                 state, state.manifest.of_kind("rdf"), p=schema if predicates is None else schema & predicates
             ),
@@ -131,8 +132,10 @@ def _derive(state: State, chain: list[Rule], inputs: list[Graph], sequences: ran
 
 def _run_each(state: State, chain: list[Rule], inputs: list[Graph], sequences: range) -> pa.Table:
     predicates = rules.predicates_of(chain)
-    background = _background(state, inputs[0], predicates)
-    facts = terms.concat(record.scan(state, inputs, p=predicates, sequence=sequences)).sort_by("sequence")
+    background = _background(state, inputs, predicates)
+    own = record.scan(state, inputs, p=predicates, sequence=sequences)
+    shared = [shared_facts(state, graph, sequences, predicates) for graph in inputs if graph.kind == "osm"]
+    facts = terms.concat([*own, *shared]).sort_by("sequence")
     bounds = np.searchsorted(facts["sequence"], [*sequences, sequences.stop])
     outputs = []
     for sequence, (start, end) in zip(sequences, pairwise(bounds), strict=True):

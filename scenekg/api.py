@@ -1,13 +1,13 @@
 """The Python face of a store. Methods import what they need, so that a query starts quickly."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pyoxigraph
 
-from kg import results, sparql
+from kg import sparql
 from kg.manifest import LOADED_KINDS
 from kg.store import Store
 from scenedata.errors import UserError
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from kg.change import Change
     from scenedata.export import Export, ExportOptions
 
-T = TypeVar("T")
 Names = Sequence[str] | str | None
 
 
@@ -92,16 +91,36 @@ class SceneKG:
         with self.write() as change:
             return load_dataset(change, tables, name, options, replace=replace).name
 
-    def query(self, query: str, *, allow_service: bool = False) -> "pd.DataFrame":
-        """Run SPARQL. ASK gives the column ``answer``; CONSTRUCT and DESCRIBE give three columns."""
-        return self.read_query(query, results.dataframe, allow_service=allow_service)
+    def enrich(self, name: str, **options: Any) -> Any:
+        """Add addresses and map features; see :func:`scenekg.enrich.enrich`."""
+        from scenekg.enrich import enrich
 
-    def read_query(
-        self, query: str, reader: Callable[[sparql.Result], T], *, allow_service: bool = False
-    ) -> T:
-        """Run SPARQL, and return what ``reader`` makes of Oxigraph's result while the snapshot is held."""
-        sparql.check(query, allow_service=allow_service)
-        return self.store.read(lambda snapshot: reader(sparql.run(snapshot.index, query)))
+        return enrich(self, name, **options)
+
+    def query(
+        self, query: str, params: Mapping[str, object] | None = None, *, allow_service: bool = False
+    ) -> "pd.DataFrame":
+        """Run SPARQL or a named query, with ``params`` bound as RDF terms.
+
+        ASK gives the column ``answer``; CONSTRUCT and DESCRIBE give three columns.
+        """
+        from scenekg.search import named_query
+
+        return named_query(self, query, params, allow_service=allow_service)
+
+    def find(self, **options: Any) -> "pd.DataFrame":
+        """Find frames by what they hold; see :func:`scenekg.search.find`."""
+        from scenekg.search import find
+
+        return find(self, **options)
+
+    def validate(
+        self, datasets: Names = None, *, everything: bool = False, reason: bool = False
+    ) -> "pd.DataFrame":
+        """The violations of the SHACL shapes and, with ``reason``, of OWL consistency."""
+        from kg.validate import validate
+
+        return validate(self.store, _listed(datasets), everything=everything, reason=reason)
 
     def datasets(self) -> list[str]:
         """The names of the loaded datasets and RDF files."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kg import record
+from kg.search.request import pairs
 from kg.store import Store
 from scenedata import readers
 from scenedata.errors import UserError, unknown
@@ -53,7 +54,7 @@ def read_label_map(label_map: Mapping[str, str] | Path | str | None) -> dict[str
         return dict(label_map or {})
     path = Path(label_map)
     if "=" in str(label_map) and not path.is_file():
-        return parse_pairs(str(label_map).split(","), "--label-map")
+        return dict(pairs(str(label_map).split(","), "--label-map"))
     if path.suffix.lower() == ".json":
         import msgspec
 
@@ -68,10 +69,3 @@ def read_label_map(label_map: Mapping[str, str] | Path | str | None) -> dict[str
     if (repeated := rows["label"].duplicated()).any():
         raise UserError(f"{path} gives the label {rows['label'][repeated].iloc[0]!r} two classes.")
     return dict(zip(rows["label"], rows["class"], strict=True))
-
-
-def parse_pairs(pairs: list[str], option: str) -> dict[str, str]:
-    """``KEY=VALUE`` arguments as a dictionary."""
-    if malformed := [pair for pair in pairs if "=" not in pair]:
-        raise UserError(f"{option} takes KEY=VALUE, not {malformed[0]!r}.")
-    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs)}

@@ -12,7 +12,19 @@ from scenedata.report import log
 from scenekg.cli.common import APP_SETTINGS
 
 # Each module has a typer `app`. One with a name is a group; the others add top-level commands.
-_MODULES = ("demo", "load", "query", "store", "validate", "export", "embed", "kep", "scenegraph")
+_MODULES = (
+    "demo",
+    "load",
+    "enrich",
+    "find",
+    "query",
+    "store",
+    "validate",
+    "export",
+    "embed",
+    "kep",
+    "scenegraph",
+)
 
 
 def build_app() -> typer.Typer:
