@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from functools import cache
 
 from ontology.classes import FOLDER, NAMESPACES, entity_classes
@@ -25,7 +26,7 @@ def label_table(vocabulary: str) -> dict[str, str]:
 
 def fold(label: str) -> str:
     """Drop what does not change a label's meaning: letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", label.casefold())
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", label).casefold())
 
 
 @cache

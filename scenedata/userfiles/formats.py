@@ -29,6 +29,7 @@ _DELIMITERS = ",;\t|"
 _SPARE_COLUMNS = 2
 _HEAD_CHARACTERS = 100_000
 _PARQUET_BATCH_ROWS = 16_384
+_XLSX_ROWS = 2**20
 _LINE_BREAK = r"\r\n|\r|\n"
 
 
@@ -43,26 +44,26 @@ class Grid:
 
 def read_text(path: Path, encoding: str | None) -> str:
     """Decode a file in ``encoding``, else as its byte-order mark says, else as UTF-8 or Windows-1252."""
-    from charset_normalizer import from_bytes
+    # It takes the first encoding that fits. Statistical detectors misread short files, even valid UTF-8.
+    from bs4.dammit import UnicodeDammit
 
     data = b"".join(limits.chunks(path, limits.MAX_TABLE_BYTES))
-    # The first encoding that fits must win: judged by how natural it reads, a short file comes out wrong.
-    match = from_bytes(
-        data,
-        cp_isolation=[encoding] if encoding else ["utf_8", "utf_16", "utf_32", "cp1252"],
-        steps=1,
-        chunk_size=4,
-        threshold=np.inf,
-        preemptive_behaviour=False,
-    ).best()
-    if match is None or "\0" in str(match):
+    decoded = UnicodeDammit(data, [encoding] if encoding else [], user_encodings=["utf-8", "cp1252"])
+    used = decoded.original_encoding or "utf-8"
+    allowed = (encoding.lower(),) if encoding else ("utf-", "cp1252")
+    if data and (decoded.contains_replacement_characters or not used.startswith(allowed)):
+        expected = encoding or "UTF-8, UTF-16 or Windows-1252"
+        raise UserError(f"{path} is not text in {expected}; name its encoding with --encoding.")
+    text = (decoded.unicode_markup or "").removeprefix("\ufeff")
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
         raise UserError(
-            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
-            "Save it as UTF-8, or name its encoding with --encoding."
+            f"{path}, line {line}: a NUL character. If the file is text, name its encoding, "
+            "such as --encoding utf-16-le."
         )
-    if match.encoding == "cp1252" and not encoding:
+    if used == "cp1252" and not encoding:
         log.info("%s is not UTF-8; read as Windows-1252 (--encoding names another).", path)
-    return str(match).removeprefix("\ufeff")
+    return text
 
 
 def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
@@ -128,6 +129,8 @@ def _too_long(path: Path, line: int) -> UserError:
 def read_json_lines(path: Path, text: str) -> Grid:
     """Read one JSON object a line. A key that a line lacks is an empty cell."""
     limits.check_shape(path, text.count("\n"), 1)
+    if re.match(r"\s*\[", text):
+        raise UserError(f"{path} is a JSON array; a table needs JSON Lines, with one object on each line.")
     records: dict[int, dict[str, Any]] = {}
     keys: dict[str, Any] = {}
     for number, line in enumerate(io.StringIO(text, newline=""), start=1):
@@ -241,6 +244,8 @@ def _sheet_rows(path: Path, sheet: Any, first: int, last: int | None) -> dict[in
         if cells:
             rows[number] = cells
         size, width = size + sum(map(len, cells)) + len(row), max(width, len(cells))
+        if number > _XLSX_ROWS:
+            raise ValueError(f"a sheet has at most {_XLSX_ROWS:,} rows")
         limits.check_shape(path, number, width)
         limits.check_size(path, size, limits.MAX_TABLE_BYTES)
     return rows
@@ -260,6 +265,8 @@ def cell_text(value: object) -> str:
     """Any cell's value as text; an absent one is empty."""
     if isinstance(value, str):
         return value
+    if isinstance(value, np.ndarray | np.bool_):
+        return cell_text(value.tolist())
     if value is None or value is pd.NA or value != value:
         return ""
     if isinstance(value, float):
@@ -273,6 +280,8 @@ def column_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArra
     """Any Arrow column as text; absent values are empty."""
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         return pa.array([cell_text(value) for value in column.to_pylist()], pa.large_string())
+    if pa.types.is_duration(column.type):
+        column = pa.array(column.to_pandas().dt.total_seconds())
     if pa.types.is_floating(column.type):
         # Arrow would write a large whole number, such as a frame's timestamp, with an exponent.
         whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))

@@ -17,10 +17,14 @@ def normal_header(header: str) -> str:
 class Wanted:
     """The columns that a caller knows, and the headers under which the user's table has them."""
 
-    def __init__(self, required: Sequence[str], optional: Sequence[str], columns: Mapping[str, str]) -> None:
+    def __init__(
+        self, required: Sequence[str], optional: Sequence[str], columns: Mapping[str, str] | None
+    ) -> None:
+        self._can_rename = columns is not None
+        self.required = list(required)
         self.known = [*required, *optional]
         self.renamed: dict[str, str] = {}
-        for pair in columns.items():
+        for pair in (columns or {}).items():
             ours, theirs = map(normal_header, pair)
             if ours not in self.known and theirs in self.known:
                 ours, theirs = theirs, ours
@@ -49,9 +53,10 @@ class Wanted:
         for header in self.needed:
             if header not in named:
                 found = ", ".join(repr(name[:40]) for name in named[:20]) or "none"
-                raise UserError(
-                    f"{source} has no column {header!r}.{suggestion(header, named)} Its columns: {found}."
-                )
+                ours = next((name for name, theirs in self.renamed.items() if theirs == header), header)
+                advice = f" Name another with --columns {ours}=HEADER." if self._can_rename else ""
+                nearest = suggestion(header, named)
+                raise UserError(f"{source} has no column {header!r}.{nearest} Its columns: {found}.{advice}")
         for header, times in Counter(named).items():
             if times > 1:
                 raise UserError(f"{source} has {times} columns named {header!r}; rename all but one.")

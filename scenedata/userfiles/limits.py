@@ -12,6 +12,7 @@ MAX_TABLE_BYTES = 2**30
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 200_000_000
+MAX_CELL_CHARACTERS = 1_000_000
 # Real tables and dumps shrink by 10 to 50 times; a bomb shrinks by about 1,000.
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 32 * 2**20

@@ -10,6 +10,7 @@ from scenedata.errors import UserError
 from scenedata.report import log
 from scenedata.userfiles import formats, limits
 from scenedata.userfiles.headers import Wanted, normal_header
+from scenedata.userfiles.values import refuse
 
 _PADDING = " \t\xa0"
 
@@ -31,7 +32,7 @@ def read_user_table(
     it, or to ``""`` for none; a column that this displaces is kept as ``source_<name>``.
     """
     limits.check_file(path)
-    wanted = Wanted(required, optional, columns or {})
+    wanted = Wanted(required, optional, columns)
     suffix = limits.content_suffix(path)
     if suffix in (".parquet", ".pq") or limits.starts_with(path, b"PAR1"):
         grid = formats.read_parquet(path)
@@ -60,7 +61,7 @@ def from_dataframe(
     texts = {at: pd.array(_text(table.iloc[:, at]), dtype="str") for at in range(table.shape[1])}
     rows = pd.DataFrame(texts, index=pd.RangeIndex(len(table), name="row"))
     grid = formats.Grid([str(header) for header in table.columns], rows)
-    return _named(name, grid, Wanted(required, optional, columns or {}))
+    return _named(name, grid, Wanted(required, optional, columns))
 
 
 def _text(column: pd.Series) -> pa.Array:
@@ -77,6 +78,9 @@ def _named(source: object, grid: formats.Grid, wanted: Wanted) -> pd.DataFrame:
         if not normal_header(header) and (grid.rows[position] != "").any():
             log.warning("%s: column %d has no header and is left out.", source, position + 1)
     table = pd.DataFrame({name: grid.rows[position] for name, position in positions.items()})
+    for _, column in table.items():
+        too_long = column.str.len() > limits.MAX_CELL_CHARACTERS
+        refuse(source, column, too_long, f"is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters.")
     keep = pd.Series(True, index=table.index)
     if grid.typed_by_hand:
         table = pd.DataFrame({name: column.str.strip(_PADDING) for name, column in table.items()})
@@ -88,4 +92,13 @@ def _named(source: object, grid: formats.Grid, wanted: Wanted) -> pd.DataFrame:
                 break
         keep = ~repeated
     keep &= (table != "").any(axis=1)
-    return table if keep.all() else table[keep]
+    table = table if keep.all() else table[keep]
+    if grid.typed_by_hand and len(table) and _is_total(table.iloc[-1], wanted):
+        log.warning("%s, %s %d: left out as a row of totals.", source, table.index.name, table.index[-1])
+        return table.iloc[:-1]
+    return table
+
+
+def _is_total(row: pd.Series, wanted: Wanted) -> bool:
+    says_total = row[row != ""].head(1).str.fullmatch(r"(grand )?(totals?|sum):?", case=False).all()
+    return says_total and (row[wanted.required] == "").any()

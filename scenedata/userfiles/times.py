@@ -55,9 +55,7 @@ def read_times(source: object, column: pd.Series, time_format: TimeFormat | None
 
 
 def _dateless(seconds: np.ndarray) -> pd.DataFrame:
-    return _times(np.round(seconds * 1e6), np.nan).assign(
-        time=lambda times: times["time"].where(lambda t: t != t)
-    )
+    return _times(np.full(len(seconds), np.nan), np.nan).assign(clock_us=np.round(seconds * 1e6))
 
 
 def _times(clock_us: np.ndarray, offset_min: np.ndarray | float) -> pd.DataFrame:
@@ -96,7 +94,7 @@ def _from_dates(text: pd.Series, time_format: TimeFormat | None, reject: Refuse)
     instants = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce")
     reject(
         (text != "") & instants.isna(),
-        "is not a whole date and time that scenekg knows; write it like 2019-05-10T18:58:44-07:00.",
+        "is not a whole, unambiguous date and time; write it like 2019-05-10T18:58:44-07:00.",
     )
     zones = iso.str.extract(_ZONE)[0]
     offsets_min = {zone: _offset_min(zone) for zone in zones.dropna().unique()}
@@ -154,11 +152,10 @@ def _spelled_out(text: str) -> str:
         return None if offset_s is None else dt.timezone(dt.timedelta(seconds=offset_s))
 
     try:
-        # What the text leaves out is taken from the default, so two defaults show whether it is whole.
-        one, other = (
-            parser.parse(text[:100], default=default, tzinfos=zone, dayfirst=False)
-            for default in (dt.datetime(2000, 1, 1), dt.datetime(2004, 3, 2))
-        )
+        # A part that is missing, or a day that could be the month, makes the two readings differ.
+        one = parser.parse(text[:100], default=dt.datetime(2000, 1, 1), tzinfos=zone)
+        day_first = not text[:4].isdigit()
+        other = parser.parse(text[:100], default=dt.datetime(2004, 3, 2), tzinfos=zone, dayfirst=day_first)
         return one.isoformat() if one == other else ""
     except (ValueError, OverflowError):
         return ""

@@ -12,6 +12,7 @@ _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+"
 _SPACES = " '\u2019\xa0\u202f\u2009"
 _MAX_WHOLE = 2**31
+_DECIMALS_OR_THOUSANDS = "is ambiguous: its mark may be for decimals or for thousands; drop the mark."
 
 
 def refuse(source: object, column: pd.Series, bad: pd.Series | np.ndarray, problem: str) -> None:
@@ -67,9 +68,9 @@ def numbers(source: object, column: pd.Series) -> np.ndarray:
 
 def whole_numbers(source: object, column: pd.Series, default: int) -> np.ndarray:
     """Read counts, ``default`` where absent. ``3.0`` is 3, and ``1,234`` can only be 1234."""
-    text = without_zero_decimals(_tidy(column))
+    text = _without_zero_decimals(_tidy(column))
     ambiguous = text.str.fullmatch(r"[1-9][0-9]{0,2}[.,]000")
-    refuse(source, column, ambiguous, "is ambiguous: its mark may be for decimals or thousands; drop it.")
+    refuse(source, column, ambiguous, _DECIMALS_OR_THOUSANDS)
     grouped = text.str.fullmatch(_GROUPED.format(marks=".,"))
     values = as_float(text.mask(grouped, text.str.replace("[.,]", "", regex=True)))
     fits = (values >= 0) & (values < _MAX_WHOLE) & (values == np.floor(values))
@@ -77,7 +78,21 @@ def whole_numbers(source: object, column: pd.Series, default: int) -> np.ndarray
     return np.where(fits, values, default).astype(np.int64)
 
 
-def without_zero_decimals(column: pd.Series) -> pd.Series:
+def numbered_ids(source: object, column: pd.Series) -> pd.Series:
+    """Ids that a spreadsheet took for numbers, as they were: ``3.0`` is ``3`` and ``1,000`` is ``1000``."""
+    codes, distinct = pd.factorize(column)
+    ids = _without_zero_decimals(pd.Series(distinct, dtype="str"))
+    grouped = ids.str.fullmatch(_GROUPED.format(marks=".," + _SPACES))
+    plain = ids.str.fullmatch("[0-9]{1,3}")
+    if grouped.any() and plain.any() and (grouped | plain).all():
+        # Beside a bare 2, a fraction would not be padded with zeros.
+        if not ids[grouped].str.contains(f"0$|[{_SPACES}]").any():
+            refuse(source, column, grouped.to_numpy()[codes], _DECIMALS_OR_THOUSANDS)
+        ids = ids.str.replace("[^0-9]", "", regex=True)
+    return pd.Series(ids.array.take(codes), index=column.index, name=column.name)
+
+
+def _without_zero_decimals(column: pd.Series) -> pd.Series:
     """Turn ``3.0`` into ``3`` if the whole column holds whole numbers, as after a trip through floats."""
     filled = column[column != ""]
     if not filled.str.fullmatch(r"-?[0-9]+([.,]0+)?").all():

@@ -10,7 +10,7 @@ from scenedata.readers.table.contents import contents, properties
 from scenedata.readers.table.frames import frames_of, images
 from scenedata.report import log
 from scenedata.tables import DEFAULT_MIN_SCORE, SceneTables, Source
-from scenedata.userfiles import from_dataframe, read_user_table, refuse, without_zero_decimals
+from scenedata.userfiles import from_dataframe, numbered_ids, read_user_table, refuse
 from scenedata.userfiles.times import TimeFormat
 
 REQUIRED = ("sequence", "frame", "label")
@@ -28,7 +28,9 @@ def read(
 ) -> SceneTables:
     """Read a CSV, TSV, Parquet, JSON Lines or xlsx file. ``columns`` maps our names to its headers."""
     path = Path(path)
-    rows = read_user_table(path, REQUIRED, optional=OPTIONAL, columns=columns, encoding=encoding, sheet=sheet)
+    rows = read_user_table(
+        path, REQUIRED, optional=OPTIONAL, columns=columns or {}, encoding=encoding, sheet=sheet
+    )
     source = Source(
         path=str(path.resolve()),
         media_root=str(path.absolute().parent) if "image" in rows else None,
@@ -46,7 +48,7 @@ def read_dataframe(
 ) -> SceneTables:
     """As :func:`read`, for a table in memory. Image paths are relative to the current folder."""
     name = "The DataFrame"
-    rows = from_dataframe(name, table, REQUIRED, optional=OPTIONAL, columns=columns)
+    rows = from_dataframe(name, table, REQUIRED, optional=OPTIONAL, columns=columns or {})
     source = Source(
         media_root=str(Path.cwd()) if "image" in rows else None,
         min_score=min_score if "score" in rows else None,
@@ -63,7 +65,7 @@ def _tables(
         raise UserError(f"{name} has a header but no rows.")
     for key in ("sequence", "frame"):
         refuse(name, rows[key], rows[key] == "", f"is empty; every row needs its {key}.")
-    rows = rows.assign(frame=without_zero_decimals(rows["frame"]))
+    rows = rows.assign(frame=numbered_ids(name, rows["frame"]))
     frames, frame_of_row = frames_of(name, rows, time_format)
     found = contents(name, rows, frame_of_row, min_score)
     if "x" in rows and "y" in rows:
