@@ -47,19 +47,29 @@ ON_THE_FLOOR = {
     "desk": Kind((1.3, 0.7, 0.75), (_layer(0.93, 1), *_sides(0.93, 0.04)), carries=("monitor", *_SMALL)),
     "chair": Kind((0.45, 0.48, 0.9), (_layer(0.46, 0.52), _back(0.52, 0.1), *_legs(0.46, 0.1))),
     "stool": Kind((0.4, 0.4, 0.55), (_layer(0.88, 1), *_legs(0.88, 0.12))),
-    "sofa": Kind((1.8, 0.85, 0.85), (_layer(0, 0.5), _back(0.5, 0.25), *_sides(0.75, 0.1)), "standing on", _SOFT, 0.5),
-    "bed": Kind((1.4, 2.0, 0.9), (_layer(0.2, 0.55), _back(0, 0.04), *_legs(0.2, 0.06)), "standing on", _SOFT, 0.55),
+    "sofa": Kind(
+        (1.8, 0.85, 0.85), (_layer(0, 0.5), _back(0.5, 0.25), *_sides(0.75, 0.1)), carries=_SOFT, surface=0.5
+    ),
+    "bed": Kind(
+        (1.4, 2.0, 0.9), (_layer(0.2, 0.55), _back(0, 0.04), *_legs(0.2, 0.06)), carries=_SOFT, surface=0.55
+    ),
     "cabinet": Kind((0.9, 0.45, 0.9), SOLID, carries=_SMALL),
-    "shelf": Kind((0.9, 0.35, 1.8), (*_sides(1, 0.04), *(_layer(z, z + 0.02) for z in (0, 0.33, 0.66, 0.98)))),
-}  # fmt: skip
+    "shelf": Kind(
+        (0.9, 0.35, 1.8), (*_sides(1, 0.04), *(_layer(z, z + 0.02) for z in (0, 0.33, 0.66, 0.98)))
+    ),
+}
 ON_FURNITURE = {
     "box": Kind((0.3, 0.25, 0.2), SOLID),
     "book": Kind((0.22, 0.15, 0.04), SOLID, "lying on"),
     "pillow": Kind((0.5, 0.35, 0.14), (_layer(0.3, 0.7), _layer(0, 1, 0.15)), "lying on"),
     "lamp": Kind((0.25, 0.25, 0.5), (_layer(0, 0.05, 0.2), _layer(0, 0.6, 0.46), _layer(0.6, 1))),
-    "plant": Kind((0.3, 0.3, 0.45), (_layer(0, 0.3, 0.25), (0, 0.45, 0.3, 1, 0.55, 1), (0.45, 0, 0.3, 0.55, 1, 1))),
-    "monitor": Kind((0.55, 0.18, 0.45), (_layer(0, 0.04, 0.25), _layer(0, 0.3, 0.45), (0, 0.4, 0.3, 1, 0.6, 1))),
-}  # fmt: skip
+    "plant": Kind(
+        (0.3, 0.3, 0.45), (_layer(0, 0.3, 0.25), (0, 0.45, 0.3, 1, 0.55, 1), (0.45, 0, 0.3, 0.55, 1, 1))
+    ),
+    "monitor": Kind(
+        (0.55, 0.18, 0.45), (_layer(0, 0.04, 0.25), _layer(0, 0.3, 0.45), (0, 0.4, 0.3, 1, 0.6, 1))
+    ),
+}
 ON_A_WALL = {
     "picture": Kind((0.6, 0.03, 0.45), SOLID, "hanging on"),
     "window": Kind((1.1, 0.08, 1.1), (_layer(0, 0.07), _layer(0.93, 1), *_sides(1, 0.07)), "attached to"),
