@@ -7,7 +7,10 @@ from typing import Annotated, Literal
 import typer
 
 import scenekg
+from scenedata.errors import UserError
+from scenedata.report import log
 from scenekg.cli.common import APP_SETTINGS, StoreOption, print_aligned
+from scenekg.cli.find import print_columns
 
 app = typer.Typer(**APP_SETTINGS)
 
@@ -17,8 +20,23 @@ ResultFormat = Literal["table", "csv", "tsv", "json", "xml", "turtle", "ntriples
 @app.command()
 def query(
     text: Annotated[
-        str, typer.Argument(metavar="TEXT|FILE.rq", help="SPARQL, a file, or - for standard input.")
-    ],
+        str | None,
+        typer.Argument(
+            metavar="TEXT|FILE.rq|NAME", help="SPARQL, a file, - for standard input, or a named query."
+        ),
+    ] = None,
+    params: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--param", metavar="K=V", help="Bind a parameter, or any variable, to a term. Repeatable."
+        ),
+    ] = None,
+    list_named: Annotated[
+        bool, typer.Option("--list", help="List the named queries; or, with a NAME, its parameters.")
+    ] = False,
+    show_query: Annotated[
+        bool, typer.Option("--show-query", help="Print the SPARQL with its parameters bound, and stop.")
+    ] = False,
     result_format: Annotated[
         ResultFormat, typer.Option("--format", help="A table to read, or one of SPARQL's and RDF's formats.")
     ] = "table",
@@ -27,23 +45,57 @@ def query(
     ] = False,
     store: StoreOption = None,
 ) -> None:
-    """Run a SELECT, ASK, CONSTRUCT or DESCRIBE query.
+    """Run a named query, or a SELECT, ASK, CONSTRUCT or DESCRIBE query.
 
     The prefixes dso, ssg, geo, prov, rdf, rdfs, owl and xsd are declared already.
     """
     from kg import results, sparql
+    from kg.search.request import pairs
+    from scenekg import search
 
+    if list_named:
+        _print_library(text, result_format)
+        return
+    if text is None:
+        raise UserError("Give SPARQL, a .rq file or a name from `scenekg query --list`.")
     if text == "-":
         text = sys.stdin.read()
     elif text.lower().endswith((".rq", ".sparql")):
         text = sparql.read_file(Path(text))
+    given = dict(pairs(params or [], "--param"))
+    if len(given) < len(params or []):
+        raise UserError("Give each --param once. Several datasets go in one, separated by commas.")
     graph = scenekg.open(store)
-    if result_format == "table":
-        table = graph.read_query(text, results.columns, allow_service=allow_service)
+    if show_query:
+        print(search.query_text(graph, text, given, allow_service=allow_service).rstrip())
+    elif result_format == "table":
+        table = search.read_query(graph, text, given, results.columns, allow_service=allow_service)
         print_aligned(list(table), [list(map(results.shown, terms)) for terms in table.values()])
+        if not any(table.values()) and (named := search.from_library(text)) and named.needs:
+            log.warning("No rows. %s needs %s.", named.name, named.needs)
     else:
-        output = graph.read_query(
-            text, lambda result: results.serialised(result, result_format), allow_service=allow_service
+        output = search.read_query(
+            graph,
+            text,
+            given,
+            lambda result: results.serialised(result, result_format),
+            allow_service=allow_service,
         )
         sys.stdout.buffer.write(output if output.endswith(b"\n") else output + b"\n")
         sys.stdout.flush()
+
+
+def _print_library(name: str | None, result_format: str) -> None:
+    from queries.named import parameters_of
+    from scenekg import search
+
+    if result_format not in ("table", "csv", "json"):
+        raise UserError("--list prints as table, csv or json.")
+    if name is None:
+        print_columns(search.library_listing(), result_format)
+    elif named := search.from_library(name):
+        declared = parameters_of(named.text).values()
+        fields = ("name", "kind", "default", "meaning")
+        print_columns({field: [getattr(each, field) for each in declared] for field in fields}, result_format)
+    else:
+        raise UserError("--list takes the name of a named query, or nothing.")

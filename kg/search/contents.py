@@ -1,0 +1,206 @@
+"""Conditions on what a frame holds: ``--with``, ``--without``, ``--near`` and ``--missed``."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from pyoxigraph import Literal, NamedNode
+
+from kg.search.conditions import MAP, POSE, Condition, Need
+from kg.search.patterns import (
+    any_frame_of,
+    classes_as,
+    column,
+    exists,
+    group,
+    scan,
+    select,
+    spelled,
+    together,
+)
+from kg.search.request import Search, Wanted
+from kg.search.scope import Scope
+from kg.search.vocabulary import Vocabulary, local_name
+from kg.store import Snapshot
+from scenedata.errors import UserError
+from scenedata.names import DSO
+from scenedata.report import log
+
+# Some sources say only "rider", of anything; the vehicle in the same frame tells which kind.
+_RIDDEN = {DSO + "Cyclist": DSO + "Bicycle", DSO + "Motorcyclist": DSO + "Motorcycle"}
+_PLAIN_RIDERS = {DSO + "Cyclist": {DSO + "Rider"}, DSO + "Motorcyclist": {DSO + "Rider", DSO + "WithRider"}}
+
+Marking = list[set[str]]
+"""One way in which datasets mark a thing: the frame has a class from each set."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Builds the conditions of one search."""
+
+    snapshot: Snapshot
+    vocabulary: Vocabulary
+    scope: Scope
+    search: Search
+
+    def conditions(self) -> Iterator[Condition]:
+        """One condition for each class that the search names."""
+        for text in self.search.with_:
+            yield self._presence(Wanted.parse(text, "--with"))
+        for text in self.search.near:
+            yield self._presence(Wanted.parse(text, "--near"), on_map=True)
+        for text in self.search.without:
+            yield self._presence(Wanted.parse(text, "--without"), negated=True)
+        for text in self.search.missed:
+            yield self._missed(Wanted.parse(text, "--missed"))
+
+    @cached_property
+    def _map_features(self) -> set[str]:
+        return self.vocabulary.under(DSO + "MapFeature")
+
+    @cached_property
+    def _indoor(self) -> bool:
+        return self.scope.is_indoor(self.snapshot.index)
+
+    def _presence(self, wanted: Wanted, *, negated: bool = False, on_map: bool = False) -> Condition:
+        iri = self.vocabulary.find(
+            wanted.name, indoor=self._indoor, prefer=self._map_features if on_map else ()
+        )
+        if on_map and iri not in self._map_features:
+            raise UserError(
+                f"--near takes a map feature, such as Crossing or School, and {wanted.name!r} is none. "
+                f"For what the sensors saw, use --with {local_name(iri)}:within=METRES."
+            )
+        if wanted.within_m is not None and self.search.with_predicted is not None:
+            log.warning("A prediction has no distance, so none counts as %s within a distance.", wanted.name)
+        markings = [[self.vocabulary.covered_by(iri)]]
+        if iri in _RIDDEN and self._is_held(_PLAIN_RIDERS[iri]):
+            markings.append([_PLAIN_RIDERS[iri], {_RIDDEN[iri]}])
+
+        def exact(few_frames: str | None) -> str:
+            parts = [[self._measured(classes, wanted, few_frames) for classes in each] for each in markings]
+            return any_frame_of([together(*each) for each in parts])
+
+        outlines = [together(*map(self._including, marking)) for marking in markings]
+        return Condition(
+            description=f"any {local_name(iri)}",
+            outline=any_frame_of(outlines) if len(outlines) > 1 else outlines[0],
+            exact=exact if wanted.is_measured else None,
+            negated=negated,
+            needs=self._needs(iri, wanted, negated),
+        )
+
+    def _needs(self, iri: str, wanted: Wanted, negated: bool) -> tuple[Need, ...]:
+        if iri in self._map_features:
+            if wanted.within_m is None:
+                return (MAP,)
+            if wanted.at_least > 1:
+                raise UserError(f"The map feature {wanted.name} takes within= or min=, but not both.")
+            reach = f"?frame dso:hasMapRadius ?radius FILTER(?radius >= {_metres(wanted)})"
+            lacking = f"without map data out to {wanted.within_m:g} m (see `scenekg enrich --radius`)"
+            return (Need(lacking, select("DISTINCT ?frame", reach)),) if negated else (MAP,)
+        if wanted.within_m is None:
+            return ()
+        if wanted.at_least == 1:
+            return (POSE,)
+        loaded = self.snapshot.manifest.of_kind("dataset")
+        boxless = frozenset(graph.name for graph in loaded if not graph.options.get("boxes", True))
+        return POSE, Need("loaded with --no-boxes, so without a count by distance", "", unmet_by=boxless)
+
+    def _is_held(self, classes: set[str]) -> bool:
+        return exists(self.snapshot.index, classes_as("?class", classes), "?frame dso:includesType ?class")
+
+    def _predicted(self, classes: set[str]) -> str:
+        """A frame and a class, each once, that a run predicts with enough probability."""
+        assert self.search.with_predicted is not None
+        least = spelled(Literal(float(self.search.with_predicted)))
+        return select(
+            "DISTINCT ?frame ?class",
+            scan(classes_as("?class", classes), "?prediction rdf:object ?class"),
+            scan("?prediction rdf:predicate dso:includesType"),
+            scan(f"?prediction dso:probability ?probability FILTER(?probability >= {least})"),
+            scan("?prediction rdf:subject ?frame"),
+        )
+
+    def _including(self, classes: set[str]) -> str:
+        stated = together(classes_as("?class", classes), "?frame dso:includesType ?class")
+        return any_frame_of(
+            [stated] if self.search.with_predicted is None else [stated, self._predicted(classes)]
+        )
+
+    def _measured(self, classes: set[str], wanted: Wanted, few_frames: str | None) -> str:
+        """Presences answer a distance or a count; only boxes answer both."""
+        if wanted.within_m is not None and wanted.at_least > 1:
+            return _enough(self._boxes(classes, wanted), wanted)
+        figure = "?presence dso:count ?count" if wanted.within_m is None else "?presence dso:nearest ?nearest"
+        of_class = scan(classes_as("?class", classes), "?presence dso:ofClass ?class")
+        if few_frames is None:
+            presences = together(of_class, scan(figure), scan("?presence dso:presentIn ?frame"))
+        else:  # OPTIONAL fixes the order of the look-ups
+            own = select("?frame ?presence", few_frames, "OPTIONAL { ?presence dso:presentIn ?frame }")
+            presences = together(scan(own, "FILTER(BOUND(?presence))"), of_class, f"OPTIONAL {{ {figure} }}")
+        if wanted.within_m is not None:
+            return select("DISTINCT ?frame", presences, f"FILTER(?nearest <= {_metres(wanted)})")
+        if self.search.with_predicted is not None:
+            unstated = "FILTER NOT EXISTS { ?frame dso:includesType ?class }"
+            predicted = group(self._predicted(classes), unstated, "BIND(1 AS ?count)")
+            presences = together(group(presences), "UNION", predicted)
+        return select("?frame", presences, then=f"GROUP BY ?frame HAVING (SUM(?count) >= {wanted.at_least})")
+
+    def _boxes(self, classes: set[str], wanted: Wanted, *, only_of: set[str] | None = None) -> str:
+        """Each ``?box`` and its ``?frame``. An event has its participant's box while it lasts."""
+        events = classes & self.vocabulary.under(DSO + "Event")
+        owners = together(classes_as("?class", classes - events), "?entity a ?class")
+        if with_events := self._is_held(events):
+            participants = together(
+                classes_as("?class", events), "?event a ?class ; dso:hasParticipant ?entity"
+            )
+            owners = together(group(owners), "UNION", group(participants))
+        near = (
+            ""
+            if wanted.within_m is None
+            else f"?box dso:distance ?distance FILTER(?distance <= {_metres(wanted)})"
+        )
+        return select(
+            "DISTINCT ?box ?frame" if with_events else "?box ?frame",
+            select("DISTINCT ?entity ?event" if with_events else "DISTINCT ?entity", owners),
+            select("?entity", classes_as("?own", only_of), "?entity a ?own")
+            if with_events and only_of
+            else "",
+            scan("?box dso:ofEntity ?entity"),
+            scan(near) if near else "",
+            scan("?box dso:inScene ?frame"),
+            "FILTER(!BOUND(?event) || EXISTS { ?frame dso:includes ?event })" if with_events else "",
+        )
+
+    def _missed(self, wanted: Wanted) -> Condition:
+        detector = self.scope.detector
+        assert detector is not None
+        node = spelled(NamedNode(detector.iri))
+        iri = self.vocabulary.find(wanted.name)
+        known = set(column(self.snapshot.index, f"SELECT ?class {{ {node} dso:detects ?class }}"))
+        classes = self.vocabulary.covered_by(iri) & (known | self.vocabulary.under(DSO + "Event"))
+        if known and not classes:
+            names = ", ".join(sorted(map(local_name, known)))
+            raise UserError(
+                f"{detector.name} does not detect {wanted.name}, so it misses none. It detects {names}."
+            )
+        found = scan("?detection dso:matches ?box")
+        if any(other.detections_of == detector.detections_of for other in self.scope.others):
+            found = together(scan(f"?seen dso:inDataset {node}"), scan("?detection dso:inScene ?seen"), found)
+        unmatched = together(self._boxes(classes, wanted, only_of=known), f"MINUS {select('?box', found)}")
+        return Condition(
+            description=f"any annotated {local_name(iri)}",
+            outline=self._including(classes),
+            exact=lambda few_frames: _enough(unmatched, wanted),
+            needs=() if wanted.within_m is None else (POSE,),
+        )
+
+
+def _enough(boxes: str, wanted: Wanted) -> str:
+    return select("?frame", boxes, then=f"GROUP BY ?frame HAVING (COUNT(*) >= {wanted.at_least})")
+
+
+def _metres(wanted: Wanted) -> str:
+    assert wanted.within_m is not None
+    return spelled(Literal(float(wanted.within_m)))

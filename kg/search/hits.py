@@ -1,0 +1,97 @@
+"""Hits in order, thinned, joined into clips, and laid out as a table or as GeoJSON."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from kg.search.request import Search
+from scenedata.report import log
+
+
+class Hit(NamedTuple):
+    """A frame that meets a search. Hits sort by dataset, by sequence, and then in time."""
+
+    dataset: str
+    sequence: str
+    frame_index: int
+    frame: str
+    previous_index: int | None
+    """Of the frame before; after ``load --every`` it is not one less."""
+    lon_lat: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, row: list[str], search: Search) -> "Hit":
+        """Read a row of the search's query."""
+        previous = int(row[4]) if search.clips and row[4] else None
+        lon_lat = (float(row[-1]), float(row[-2])) if search.positions and row[-1] else None
+        return cls(row[0], row[1], int(row[3] or 0), row[2], previous, lon_lat)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The rows to print: each is a run of frames, which is one frame long unless clips were asked for."""
+
+    runs: list[list[Hit]]
+    clips: bool
+
+    @classmethod
+    def of(cls, hits: list[Hit], search: Search) -> "Listing":
+        """Sort ``hits``, then apply ``clips``, ``per_sequence`` and ``limit``, in that order."""
+        runs: list[list[Hit]] = []
+        available = 0
+        for _, in_sequence in groupby(sorted(hits, key=lambda hit: hit[:4]), lambda hit: hit[:2]):
+            own: list[list[Hit]] = []
+            for hit in in_sequence:
+                if own and hit.previous_index == own[-1][-1].frame_index:
+                    own[-1].append(hit)
+                else:
+                    own.append([hit])
+            available += len(own)
+            # Spread evenly, since neighbouring frames look alike.
+            kept = min(len(own), search.per_sequence or len(own))
+            runs += [own[number * len(own) // kept] for number in range(kept)]
+        runs = runs[: search.limit]
+        if len(runs) < available:
+            log.info(
+                "Listing %s of %s %s.",
+                f"{len(runs):,}",
+                f"{available:,}",
+                "clips" if search.clips else "frames",
+            )
+        return cls(runs, search.clips)
+
+    def columns(self, *, positions: bool = False) -> dict[str, list[Any]]:
+        """The table by column. A clip's ``frame``, and its position, are those of its first frame."""
+        firsts = [run[0] for run in self.runs]
+        table: dict[str, list[Any]] = {
+            "dataset": [hit.dataset for hit in firsts],
+            "sequence": [hit.sequence for hit in firsts],
+            "frame": [hit.frame for hit in firsts],
+        }
+        if self.clips:
+            table["last_frame"] = [run[-1].frame for run in self.runs]
+            table["frames"] = list(map(len, self.runs))
+        if positions:
+            table["lat"] = [hit.lon_lat and hit.lon_lat[1] for hit in firsts]
+            table["lon"] = [hit.lon_lat and hit.lon_lat[0] for hit in firsts]
+        return table
+
+    def geojson(self, table: dict[str, list[Any]]) -> dict[str, Any]:
+        """A feature for each row of ``table``, which is :meth:`columns` or that with a row per image."""
+        shapes = {(run[0].dataset, run[0].sequence, run[0].frame): _geometry(run) for run in self.runs}
+        if unplaced := sum(shape is None for shape in shapes.values()):
+            log.warning(
+                "%s of %s hits have no position, so no geometry.", f"{unplaced:,}", f"{len(shapes):,}"
+            )
+        features = [
+            {"type": "Feature", "geometry": shapes[row[:3]], "properties": dict(zip(table, row, strict=True))}
+            for row in zip(*table.values(), strict=True)
+        ]
+        return {"type": "FeatureCollection", "features": features}
+
+
+def _geometry(run: list[Hit]) -> dict[str, Any] | None:
+    points = [hit.lon_lat for hit in run if hit.lon_lat]
+    if len(points) > 1:
+        return {"type": "LineString", "coordinates": points}
+    return {"type": "Point", "coordinates": points[0]} if points else None

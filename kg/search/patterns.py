@@ -1,0 +1,99 @@
+"""Writing SPARQL from RDF terms, and reading its rows back as text.
+
+Oxigraph joins bare triple patterns by one look-up a row, and sub-selects by hashing one scan of each.
+A look-up costs as much as scanning about 40 triples, so searches choose between the two by how they write.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+
+from pyoxigraph import Literal, NamedNode, QueryResultsFormat, QuerySolutions, Store
+
+from kg import sparql
+from scenedata.names import PREFIXES, XSD, compact
+
+Term = NamedNode | Literal
+
+
+def spelled(term: Term) -> str:
+    """A term in SPARQL's syntax. All that a user types enters a query through here."""
+    if isinstance(term, NamedNode):
+        short = compact(term.value)
+        return short if short != term.value and re.fullmatch(r"\w+:\w+", short, re.ASCII) else str(term)
+    return str(term).replace(
+        f'"^^<{XSD}{term.datatype.value.removeprefix(XSD)}>', f'"^^{spelled(term.datatype)}'
+    )
+
+
+def values(variable: str, terms: Iterable[Term]) -> str:
+    """Bind a variable to each of some terms."""
+    return f"VALUES {variable} {{ {' '.join(map(spelled, terms))} }}"
+
+
+def classes_as(variable: str, iris: Iterable[str]) -> str:
+    """Bind a variable to each of some classes."""
+    return values(variable, map(NamedNode, sorted(iris)))
+
+
+def together(*patterns: str) -> str:
+    """Patterns one after another; empty ones are dropped."""
+    return "\n".join(filter(None, patterns))
+
+
+def group(*patterns: str) -> str:
+    """Patterns in braces, on one line if that is short."""
+    body = together(*patterns)
+    if "\n" not in body and len(body) < 100:
+        return f"{{ {body} }}"
+    return "{\n  " + body.replace("\n", "\n  ") + "\n}"
+
+
+def select(variables: str, *patterns: str, then: str = "") -> str:
+    """A sub-select. ``then`` holds its GROUP BY and HAVING."""
+    return f"{{ SELECT {variables} {group(*patterns)} {then}".rstrip() + " }"
+
+
+def scan(*patterns: str) -> str:
+    """Patterns that are read once and joined by hashing."""
+    return select("*", *patterns)
+
+
+def any_frame_of(alternatives: list[str]) -> str:
+    """The frames that one of ``alternatives`` gives, each once."""
+    if len(alternatives) == 1:
+        return select("DISTINCT ?frame", *alternatives)
+    return select("DISTINCT ?frame", "\nUNION\n".join(map(group, alternatives)))
+
+
+def with_prefixes(query: str) -> str:
+    """A query that declares those of our prefixes that it uses, so that any endpoint can run it."""
+    code = sparql.code_of(query)
+    declared = re.findall(r"PREFIX\s+(\w+):", code, re.IGNORECASE)
+    used = [name for name in PREFIXES if name not in declared and re.search(rf"\b{name}:", code)]
+    return together(*(f"PREFIX {name}: <{PREFIXES[name]}>" for name in used), query)
+
+
+def rows(index: Store, query: str) -> list[list[str]]:
+    """The rows of a SELECT query, with ``""`` where a variable is unbound."""
+    result = sparql.run(index, query)
+    assert isinstance(result, QuerySolutions)
+    # Through CSV, since making a Python object of each term takes several times as long.
+    text = (result.serialize(format=QueryResultsFormat.CSV) or b"").decode()
+    return list(csv.reader(io.StringIO(text, newline="")))[1:]
+
+
+def column(index: Store, query: str) -> list[str]:
+    """The values of a query that selects one variable."""
+    return [value for row in rows(index, query) for value in row]
+
+
+def count(index: Store, pattern: str) -> int:
+    """How many solutions a pattern has."""
+    return sum(map(int, column(index, f"SELECT (COUNT(*) AS ?solutions) {group(pattern)}")))
+
+
+def exists(index: Store, *patterns: str) -> bool:
+    """Whether some patterns have a solution."""
+    return bool(sparql.run(index, f"ASK {group(*patterns)}"))

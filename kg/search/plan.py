@@ -1,0 +1,150 @@
+"""A search as one SPARQL query, and an account of the frames that it could not judge."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+from pyoxigraph import Literal
+
+from kg.search.conditions import Condition, Need
+from kg.search.contents import Contents
+from kg.search.context import Context
+from kg.search.hits import Hit
+from kg.search.patterns import count, group, rows, scan, select, spelled, together, with_prefixes
+from kg.search.request import Search
+from kg.search.scope import Scope
+from kg.search.vocabulary import Vocabulary
+from kg.store import Snapshot
+from scenedata.report import log
+
+_FEW_FRAMES = 0.15
+"""Under this share of a store's frames, looking up their presences is quicker than scanning them all."""
+
+
+class Plan:
+    """One search of one snapshot."""
+
+    def __init__(self, snapshot: Snapshot, search: Search) -> None:
+        self._index = snapshot.index
+        self._search = search
+        self.scope = Scope.of(self._index, search)
+        vocabulary = Vocabulary(self._index)
+        self._conditions = [
+            *Context(self._index, vocabulary, self.scope, search).conditions(),
+            *Contents(snapshot, vocabulary, self.scope, search).conditions(),
+        ]
+        self._needs = list(dict.fromkeys(need for each in self._conditions for need in each.needs))
+
+    @cached_property
+    def query(self) -> str:
+        """The query for every hit, in no order."""
+        listed = self.scope.listed
+        columns = ["?dataset", "?sequence", "?label", "?index"]
+        optional = [scan(f"{listed} dso:frameIndex ?index")]
+        if self._search.clips:
+            columns.append("?previous")
+            optional.append(
+                select(
+                    f"{listed} ?previous",
+                    scan(f"{listed} dso:occursAfter ?before"),
+                    scan("?before dso:frameIndex ?previous"),
+                )
+            )
+        if self._search.positions:
+            columns += ["?lat", "?lon"]
+            located = [
+                f"{listed} dso:hasLocation ?point",
+                "?point dso:latitude ?lat",
+                "?point dso:longitude ?lon",
+            ]
+            optional.append(scan(*map(scan, located)))
+        body = group(
+            self._matching(),
+            scan(f"{listed} rdfs:label ?label"),
+            *(f"OPTIONAL {pattern}" for pattern in optional),
+        )
+        return with_prefixes(f"SELECT {' '.join(columns)}\nWHERE {body}")
+
+    def run(self) -> list[Hit]:
+        """Find the hits, and report what was left out and why there are none."""
+        with ThreadPoolExecutor(1) as aside:  # Oxigraph releases the GIL
+            counting = aside.submit(self._left_out)
+            found = rows(self._index, self.query)
+            totals, left_out = counting.result()
+        if unnamed := [each.name for each in self.scope.others if each.detections_of and not self._is_named]:
+            log.info("Detections are searched only when --dataset names them: %s.", ", ".join(unnamed))
+        for lacking, counts in left_out.items():
+            each = ", ".join(f"{name}: {frames:,} of {totals[name]:,}" for name, frames in counts.items())
+            log.warning("Left out %s frames %s: %s.", f"{counts.total():,}", lacking, each)
+        if found:
+            log.info("%s of %s frames match.", f"{len(found):,}", f"{totals.total():,}")
+        elif any(counts == totals for counts in left_out.values()):
+            log.warning("No frame matches: none could answer every condition.")
+        else:
+            self._explain_empty(totals.total())
+        return [Hit.of(row, self._search) for row in found]
+
+    @property
+    def _is_named(self) -> bool:
+        return bool(self._search.datasets or self._search.missed)
+
+    def _matching(self) -> str:
+        """The frames that meet every condition, with their dataset and sequence."""
+        wanted = [each for each in self._conditions if not each.negated]
+        unwanted = [each for each in self._conditions if each.negated]
+        few_frames = self._few_frames(wanted) if any(each.exact for each in self._conditions) else None
+
+        def pattern(condition: Condition) -> str:
+            return condition.exact(few_frames) if condition.exact else condition.outline
+
+        # A frame that meets a condition could answer it; one that merely fails to meet it may not have.
+        needs = dict.fromkeys(need for each in unwanted for need in each.needs)
+        barred = sorted({name for need in self._needs for name in need.unmet_by})
+        return select(
+            f"?dataset ?sequence {self.scope.listed}",
+            *map(pattern, wanted),
+            *(need.pattern for need in needs),
+            self.scope.frames,
+            *(f"MINUS {pattern(each)}" for each in unwanted),
+            *(f"FILTER(?dataset != {spelled(Literal(name))})" for name in barred),
+        )
+
+    def _few_frames(self, wanted: list[Condition]) -> str | None:
+        """A pattern for the frames that the quick conditions leave, if those are few."""
+        parts = [each.outline for each in wanted] + ([] if self.scope.is_whole_store else [self.scope.frames])
+        if not parts:
+            return None
+        candidates = select("?frame", *parts)
+        everywhere = count(self._index, "?frame dso:isPartOf ?whole")
+        return candidates if count(self._index, candidates) <= _FEW_FRAMES * everywhere else None
+
+    def _per_dataset(self, *patterns: str) -> Counter[str]:
+        query = f"SELECT ?dataset (COUNT(*) AS ?frames) {group(*patterns)} GROUP BY ?dataset"
+        return Counter({name: int(frames) for name, frames in sorted(rows(self._index, query))})
+
+    def _left_out(self) -> tuple[Counter[str], dict[str, Counter[str]]]:
+        """The frames of each dataset; and by what they lack, those that cannot answer."""
+        totals = asked = self._per_dataset(self.scope.own_frames)
+        left_out = {}
+        if self.scope.detector:
+            asked = self._per_dataset(self.scope.frames)
+            left_out["that could not be matched, for want of 3D boxes on both sides"] = totals - asked
+        for need in self._needs:
+            left_out[need.lacking] = asked - self._answering(need, asked)
+        return totals, {lacking: counts for lacking, counts in left_out.items() if counts}
+
+    def _answering(self, need: Need, asked: Counter[str]) -> Counter[str]:
+        counts = self._per_dataset(need.pattern, self.scope.frames) if need.pattern else asked
+        return Counter(
+            {
+                name: asked[name] if name in need.met_by else counts[name]
+                for name in asked.keys() - need.unmet_by
+            }
+        )
+
+    def _explain_empty(self, total: int) -> None:
+        log.warning("None of the %s frames matches.", f"{total:,}")
+        for condition in self._conditions:
+            frames = count(self._index, together(condition.outline, self.scope.frames))
+            hint = condition.hint() if condition.hint and not frames else ""
+            log.warning("  Frames with %s: %s.%s", condition.description, f"{frames:,}", hint)

@@ -1,0 +1,80 @@
+"""What a user asks ``find`` for."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scenedata.errors import UserError
+
+_FORM = "Write CLASS, or CLASS:within=METRES,min=COUNT with either or both."
+_MAX_COUNT = 10**9
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """``CLASS[:within=M,min=N]``: at least ``at_least`` of a class, each within ``within_m`` if given."""
+
+    name: str
+    within_m: float | None = None
+    at_least: int = 1
+
+    @classmethod
+    def parse(cls, text: str, option: str) -> "Wanted":
+        """Read the value of ``option``. The class may itself hold colons, as ``dso:Car`` does."""
+        name, *limits = re.split(r"[:,]\s*(?=\w+\s*=|[\d.]+m?$)", text.strip())
+        given: dict[str, float] = {}
+        for key, _, value in (limit.partition("=") for limit in limits):
+            key = key.strip().lower()
+            if key not in ("within", "min") or key in given:
+                raise UserError(f"{option} {text!r} is not understood. {_FORM}")
+            try:
+                given[key] = float(value.strip().removesuffix("m")) if key == "within" else int(value)
+            except ValueError:
+                given[key] = math.nan
+        if not 0 <= given.get("within", 0) < math.inf:
+            raise UserError(f"{option} {text!r}: within must be a distance in metres, from 0.")
+        if not 1 <= given.get("min", 1) <= _MAX_COUNT:
+            raise UserError(f"{option} {text!r}: min must be a whole number from 1 to {_MAX_COUNT:,}.")
+        return cls(name.strip(), given.get("within"), int(given.get("min", 1)))
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether more is asked than that the class is there."""
+        return self.within_m is not None or self.at_least > 1
+
+
+@dataclass(frozen=True)
+class Search:
+    """The conditions that a frame must all meet, where to look, and how to list the hits."""
+
+    with_: Sequence[str] = ()
+    without: Sequence[str] = ()
+    near: Sequence[str] = ()
+    missed: Sequence[str] = ()
+    where: Sequence[tuple[str, str]] = ()
+    night: bool | None = None
+    street: str | None = None
+    with_predicted: float | None = None
+    datasets: Sequence[str] = ()
+    sequences: Sequence[str] = ()
+    clips: bool = False
+    per_sequence: int | None = None
+    limit: int | None = None
+    positions: bool = False
+
+    def __post_init__(self) -> None:
+        if self.with_predicted is not None and not 0 <= self.with_predicted <= 1:
+            raise UserError(f"--with-predicted takes a probability from 0 to 1, not {self.with_predicted}.")
+        for option, number in {"--limit": self.limit, "--per-sequence": self.per_sequence}.items():
+            if number is not None and number < 1:
+                raise UserError(f"{option} must be at least 1, not {number}.")
+
+
+def pairs(texts: Sequence[str], option: str) -> list[tuple[str, str]]:
+    """``KEY=VALUE`` arguments, in their order."""
+    split = [(key.strip(), equals, value.strip()) for key, equals, value in (t.partition("=") for t in texts)]
+    for text, (key, equals, _) in zip(texts, split, strict=True):
+        if not (key and equals):
+            raise UserError(f"{option} takes KEY=VALUE, not {text!r}.")
+    return [(key, value) for key, _, value in split]

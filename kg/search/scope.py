@@ -1,0 +1,123 @@
+"""Which datasets and sequences a search looks at."""
+
+from dataclasses import dataclass
+
+from pyoxigraph import Literal, NamedNode, Store
+
+from kg.search.patterns import column, rows, scan, select, spelled, together, values
+from kg.search.request import Search
+from scenedata.errors import UserError, unknown
+
+_SEQUENCES = together(
+    "VALUES ?kind { dso:SequenceScene ssg:Room }",
+    "?whole a ?kind .",
+    "OPTIONAL { ?whole dso:inDataset ?source }",  # OPTIONAL fixes the order: entities are in datasets too
+)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A dataset's node in the graph."""
+
+    name: str
+    iri: str
+    detections_of: str
+    """The annotated dataset's name, or ``""``."""
+
+
+def datasets_in(index: Store) -> dict[str, Dataset]:
+    """Every dataset by name, those that came in RDF files included."""
+    query = """SELECT ?name ?dataset ?of {
+        ?dataset a dso:Dataset ; rdfs:label ?name OPTIONAL { ?dataset dso:detectionsOf/rdfs:label ?of }
+    }"""
+    return {name: Dataset(name, iri, of) for name, iri, of in sorted(rows(index, query))}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The frames to search. Conditions speak of ``?frame``; hits are named after ``listed``."""
+
+    datasets: list[Dataset]
+    sequences: list[str]
+    detector: Dataset | None
+    """Under ``--missed``: its frames are listed, and conditions read the annotated frames."""
+    others: list[Dataset]
+
+    @classmethod
+    def of(cls, index: Store, search: Search) -> "Scope":
+        """Check the names in ``search``. Detections are searched only when they are named."""
+        known = datasets_in(index)
+        for name in search.datasets:
+            if name not in known:
+                raise unknown("dataset", name, known)
+        chosen = [known[name] for name in dict.fromkeys(search.datasets)]
+        detector = _detector(chosen, list(known.values())) if search.missed else None
+        chosen = (
+            [detector] if detector else chosen or [each for each in known.values() if not each.detections_of]
+        )
+        if not chosen:
+            raise UserError("The store holds no dataset to search. Add one with `scenekg load`.")
+        others = [each for each in known.values() if each not in chosen]
+        scope = cls(chosen, list(dict.fromkeys(search.sequences)), detector, others)
+        if scope.sequences:
+            names = column(index, f"SELECT ?sequence {{ {scope._wholes([])} }}")
+            if absent := sorted(set(scope.sequences) - set(names)):
+                raise unknown("sequence", absent[0], set(names))
+        return scope
+
+    @property
+    def listed(self) -> str:
+        """The variable for the frames that are printed."""
+        return "?detected" if self.detector else "?frame"
+
+    @property
+    def own_frames(self) -> str:
+        """A pattern for ``listed``, with ``?dataset`` and ``?sequence`` as names."""
+        return together(self._wholes(self.sequences), scan(f"{self.listed} dso:isPartOf ?whole"))
+
+    @property
+    def frames(self) -> str:
+        """As ``own_frames``, and binding ``?frame``."""
+        return together(self.own_frames, scan("?detected dso:comparedWith ?frame") if self.detector else "")
+
+    @property
+    def is_whole_store(self) -> bool:
+        """Whether no frame is outside."""
+        return not (self.others or self.sequences)
+
+    def read_as(self, dataset: Dataset) -> str:
+        """The name of the dataset whose facts answer for this one's frames."""
+        return dataset.detections_of if self.detector else dataset.name
+
+    def is_indoor(self, index: Store) -> bool:
+        """Whether every dataset is of rooms, so that a word such as "bicycle" has its indoor meaning."""
+        rooms = column(index, "SELECT DISTINCT ?in { ?room a ssg:Room OPTIONAL { ?room dso:inDataset ?in } }")
+        return all(each.iri in rooms for each in self.datasets)
+
+    def _wholes(self, sequences: list[str]) -> str:
+        named = " ".join(
+            f"({spelled(NamedNode(each.iri))} {spelled(Literal(each.name))})" for each in self.datasets
+        )
+        return select(
+            "?whole ?dataset ?sequence",
+            select("?whole ?source", _SEQUENCES),
+            f"VALUES (?source ?dataset) {{ {named} }}",
+            scan(
+                values("?sequence", map(Literal, sequences)) if sequences else "",
+                "?whole rdfs:label ?sequence",
+            ),
+        )
+
+
+def _detector(chosen: list[Dataset], known: list[Dataset]) -> Dataset:
+    """The detections that are named; else the only ones, of a named dataset if there is one."""
+    annotated = {each.name for each in chosen or known}
+    found = [each for each in chosen if each.detections_of]
+    found = found or [each for each in known if each.detections_of in annotated]
+    if not found:
+        whose = f" of {', '.join(each.name for each in chosen)}" if chosen else ""
+        raise UserError(f"--missed needs detections{whose}: scenekg load detections FILE --of NAME")
+    if len(found) > 1:
+        names = ", ".join(each.name for each in found)
+        raise UserError(f"--missed looks at one detector; choose with --dataset among {names}.")
+    return found[0]

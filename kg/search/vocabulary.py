@@ -1,0 +1,76 @@
+"""From a name that a user types to the classes that it stands for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+
+from pyoxigraph import Store
+
+import ontology
+from kg.search.patterns import rows
+from scenedata.errors import UserError, suggestion
+from scenedata.names import DSO, expand
+
+# What one dataset has as a class, another has as an attribute of a box, which is an event here.
+_ALSO_MARKED_AS = {
+    DSO + "Cyclist": DSO + "Cycling",
+    DSO + "Rider": DSO + "WithRider",
+    DSO + "Child": DSO + "ChildAge",
+    DSO + "Adult": DSO + "AdultAge",
+}
+
+
+class Vocabulary:
+    """A store's entity classes: the ontology's, minted ones and a user's own."""
+
+    def __init__(self, index: Store) -> None:
+        self._children: dict[str, list[str]] = defaultdict(list)
+        self._labels: dict[str, str] = {}
+        statements = "?class rdfs:subClassOf ?parent OPTIONAL { ?class rdfs:label ?label }"
+        for iri, parent, label in rows(index, f"SELECT ?class ?parent ?label {{ {statements} }}"):
+            self._children[parent].append(iri)
+            self._labels[iri] = label
+
+    def under(self, iri: str) -> set[str]:
+        """A class and its subclasses, at any depth."""
+        found, waiting = {iri}, [iri]
+        while waiting:
+            children = set(self._children.get(waiting.pop(), ())) - found
+            found |= children
+            waiting += children
+        return found
+
+    def covered_by(self, iri: str) -> set[str]:
+        """A class, its subclasses, and the events by which other datasets mark the same thing."""
+        return self.under(iri) | self.under(_ALSO_MARKED_AS.get(iri, iri))
+
+    def find(self, name: str, *, indoor: bool = False, prefer: Collection[str] = ()) -> str:
+        """The IRI for ``Car``, ``dso:Car``, a full IRI, or a label of the ontology or of a dataset.
+
+        Of several meanings, one in ``prefer`` wins; then the one that a load would choose.
+        """
+        classes = self.under(DSO + "Entity")
+        if expand(name) in classes:
+            return expand(name)
+        folded = ontology.fold(name)
+        meanings = [
+            iri
+            for iri in sorted(classes)
+            if folded and folded in map(ontology.fold, (local_name(iri), self._labels.get(iri, "")))
+        ]
+        if len(meanings) != 1:  # reading the ontology's files is left until the store cannot tell
+            loaded_as = ontology.known_labels(indoor).get(folded)
+            meanings = [loaded_as, *meanings] if loaded_as else meanings
+        if not meanings:
+            names = [
+                self._labels.get(iri) if "%" in iri else local_name(iri) for iri in sorted(prefer or classes)
+            ]
+            raise UserError(
+                f"Unknown class {name!r}.{suggestion(local_name(expand(name)), filter(None, names))}"
+            )
+        return next((iri for iri in meanings if iri in prefer), meanings[0])
+
+
+def local_name(iri: str) -> str:
+    """What follows an IRI's last ``#`` or ``/``."""
+    return re.split("[#/]", iri)[-1]

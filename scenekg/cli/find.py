@@ -1,0 +1,131 @@
+"""``scenekg find``."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import scenekg
+from scenekg.cli.common import APP_SETTINGS, DatasetsOption, StoreOption, print_aligned
+
+app = typer.Typer(**APP_SETTINGS)
+
+_CLASS = "CLASS[:within=M,min=N]"
+
+
+def _repeated(name: str, metavar: str, help_text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=f"{help_text} Repeatable.")
+
+
+@app.command()
+def find(
+    with_: Annotated[
+        list[str] | None, _repeated("--with", _CLASS, "At least N of the class, within M metres.")
+    ] = None,
+    without: Annotated[list[str] | None, _repeated("--without", _CLASS, "The opposite of --with.")] = None,
+    near: Annotated[
+        list[str] | None,
+        _repeated("--near", "FEATURE[:within=M]", "A map feature, such as Crossing or School."),
+    ] = None,
+    missed: Annotated[
+        list[str] | None, _repeated("--missed", _CLASS, "An annotated box that the detector did not find.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, _repeated("--where", "KEY=VALUE", "A table's own column, weather, place, city...")
+    ] = None,
+    night: Annotated[
+        bool | None,
+        typer.Option("--night/--day", help="By the source's word, else by the sun.", show_default=False),
+    ] = None,
+    street: Annotated[
+        str | None,
+        typer.Option("--street", metavar="NAME", help="The street being driven, or part of its name."),
+    ] = None,
+    with_predicted: Annotated[
+        float | None,
+        typer.Option(
+            "--with-predicted", metavar="P", help="Count predicted classes too, from this probability."
+        ),
+    ] = None,
+    datasets: DatasetsOption = None,
+    sequences: Annotated[
+        list[str] | None, _repeated("--sequence", "NAME", "Look only in this sequence.")
+    ] = None,
+    clips: Annotated[
+        bool, typer.Option("--clips", help="One row for each run of consecutive frames.")
+    ] = False,
+    per_sequence: Annotated[
+        int | None,
+        typer.Option("--per-sequence", metavar="N", help="At most N rows a sequence, evenly spread."),
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option("--limit", metavar="N", help="At most N frames or clips.")
+    ] = None,
+    images: Annotated[
+        bool, typer.Option("--images", help="One row per camera image, with its absolute filepath.")
+    ] = False,
+    sheet: Annotated[
+        Path | None, typer.Option("--sheet", metavar="FILE.png", help="Draw the first images on one sheet.")
+    ] = None,
+    cameras: Annotated[list[str] | None, _repeated("--camera", "NAME", "Only this camera's images.")] = None,
+    media_root: Annotated[
+        list[str] | None, _repeated("--media-root", "[NAME=]FOLDER", "Where a dataset's images are now.")
+    ] = None,
+    show_query: Annotated[bool, typer.Option("--show-query", help="Print the SPARQL and stop.")] = False,
+    result_format: Annotated[
+        Literal["table", "csv", "json", "geojson"], typer.Option("--format", help="How to print the result.")
+    ] = "table",
+    store: StoreOption = None,
+) -> None:
+    """List the frames that meet every condition, across datasets.
+
+    \b
+    scenekg find --with Cyclist:within=10 --with Pedestrian:min=5 --without Bus --night
+
+    A class includes its subclasses. Frames that cannot answer a condition are left out and counted.
+    Detections are searched only when --dataset names them.
+    """
+    from scenekg import search
+
+    conditions: dict[str, Any] = {
+        "with_": with_,
+        "without": without,
+        "near": near,
+        "missed": missed,
+        "where": where,
+        "night": night,
+        "street": street,
+        "with_predicted": with_predicted,
+        "datasets": datasets,
+        "sequences": sequences,
+        "clips": clips,
+        "per_sequence": per_sequence,
+        "limit": limit,
+        "positions": result_format == "geojson",
+    }
+    graph = scenekg.open(store)
+    if show_query:
+        print(search.find_query(graph, **conditions))
+        return
+    pictures = search.Pictures(images, sheet, cameras or (), media_root)
+    listing, table = search.found(graph, search.search_of(**conditions), pictures, positions=False)
+    if result_format == "geojson":
+        print(json.dumps(listing.geojson(table), ensure_ascii=False))
+    else:
+        print_columns(table, result_format)
+
+
+def print_columns(table: dict[str, list[Any]], table_format: str) -> None:
+    """As ``print_table``, but without the time that it takes to import pandas."""
+    rows = zip(*table.values(), strict=True)
+    if table_format == "csv":
+        csv.writer(sys.stdout, lineterminator="\n").writerows([table, *rows])
+    elif table_format == "json":
+        print(json.dumps([dict(zip(table, row, strict=True)) for row in rows], ensure_ascii=False))
+    else:
+        print_aligned(
+            list(table), [["" if cell is None else str(cell) for cell in each] for each in table.values()]
+        )
