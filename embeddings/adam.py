@@ -1,4 +1,4 @@
-"""Adam for a large table of which each step touches a few rows."""
+"""Adam for a table of which each step may touch only a few rows."""
 
 import math
 from typing import Any
@@ -10,16 +10,18 @@ from torch.nn.functional import embedding_bag
 from torch.optim.adam import adam
 
 BETAS = (0.9, 0.999)
-_CPU_BLOCK_FLOATS = 2**18
+_CPU_BLOCK_FLOATS = 2**19
+# Up to this many rows for each gradient, sweeping the table is quicker than picking rows out of it.
+_SWEEP_ROWS_PER_GRADIENT = 2
 
 
 class RowAdam:
-    """Adam whose step costs the rows that it touches, however large the table.
+    """Adam whose step costs in proportion to its batch, however large the table.
 
-    A row that is touched in every step moves exactly as under ``torch.optim.Adam``. Under that, a
-    row keeps moving, and its second moment keeps fading, while it is not touched, which makes rare
-    rows learn faster. Plain lazy Adam loses this. So when a row is next touched, we fade its second
-    moment by the steps that it missed, and pay out at once the momentum that those steps would spread.
+    On a table that is small beside the batch, it is ``torch.optim.Adam``. On a larger one it moves only
+    the rows that a step touches. Plain lazy Adam would then learn rare rows too slowly, since under dense
+    Adam an idle row keeps moving and its second moment keeps fading. So when a row is next touched, we fade
+    its second moment by the steps that it missed, and pay out at once the momentum that they would spread.
     """
 
     def __init__(self, table: Tensor) -> None:
@@ -31,40 +33,45 @@ class RowAdam:
 
     def step(self, ids: Tensor, gradients: Tensor, rate: float) -> None:
         """Apply (n, width) ``gradients`` to the rows ``ids``; those of a repeated row are summed."""
-        rows, positions, bounds = _group(ids)
-        missed = (self.steps - self.last_steps.index_select(0, rows))[:, None].to(gradients.dtype)
-        mean_gains = (missed * math.log(BETAS[0])).clamp_(min=-30).expm1_().neg_()
-        square_fades = (missed * math.log(BETAS[1])).clamp_(min=-30).exp_()
-        block_rows = len(rows) if ids.is_cuda else max(_CPU_BLOCK_FLOATS // gradients.shape[1], 1)
-        for start in range(0, len(rows), block_rows):
-            block = slice(start, start + block_rows)
-            edges, these = bounds[start : start + block_rows + 1], rows[block]
-            summed = embedding_bag(
-                positions[edges[0] : edges[-1]], gradients, edges[:-1] - edges[0], mode="sum"
-            )
-            values = self.table.index_select(0, these)
-            means = self.means.index_select(0, these).lerp_(summed, mean_gains[block])
-            squares = self.squares.index_select(0, these).mul_(square_fades[block])
-            adam(
-                [values],
-                [summed],
-                [means],
-                [squares],
-                [],
-                [torch.full((), self.steps, dtype=torch.float32, device=ids.device)],
-                fused=True,
-                amsgrad=False,
-                beta1=BETAS[0],
-                beta2=BETAS[1],
-                lr=rate,
-                weight_decay=0,
-                eps=1e-8,
-                maximize=False,
-            )
-            for table, updated in ((self.table, values), (self.means, means), (self.squares, squares)):
-                _wide(table).index_copy_(0, these, _wide(updated))
+        keys = ids << 32 | torch.arange(len(ids), device=ids.device)
+        # On a CPU, numpy sorts five times as fast.
+        keys = keys.sort().values if keys.is_cuda else torch.from_numpy(np.sort(keys.numpy()))
+        rows = None
+        if len(self.table) <= _SWEEP_ROWS_PER_GRADIENT * len(ids):
+            counts = torch.bincount(ids, minlength=len(self.table))
+        else:
+            rows, counts = (keys >> 32).unique_consecutive(return_counts=True)
+        positions, starts = keys & 0xFFFFFFFF, counts.cumsum(0) - counts
+        size = len(counts) if ids.is_cuda else max(_CPU_BLOCK_FLOATS // gradients.shape[1], 1)
+        edges = [0, *starts[size::size].tolist(), len(ids)]
+        for number, first_row in enumerate(range(0, len(counts), size)):
+            block, (first, last) = slice(first_row, first_row + size), edges[number : number + 2]
+            summed = embedding_bag(positions[first:last], gradients, starts[block] - first, mode="sum")
+            if rows is None:
+                self._update(self.table[block], self.means[block], self.squares[block], summed, rate)
+                self.last_steps[block] = self.steps + 1
+            else:
+                self._update_rows(rows[block], summed, rate)
         self.steps += 1
-        self.last_steps.index_fill_(0, rows, self.steps)
+
+    def _update_rows(self, rows: Tensor, gradients: Tensor, rate: float) -> None:
+        tables = (self.table, self.means, self.squares)
+        values, means, squares = (table.index_select(0, rows) for table in tables)
+        missed = self.steps - self.last_steps.index_select(0, rows)[:, None]
+        # Clamped, since denormal numbers are slow.
+        mean_fades, square_fades = ((missed * math.log(beta)).clamp_(min=-20).exp_() for beta in BETAS)
+        means.lerp_(gradients, 1 - mean_fades)
+        squares.mul_(square_fades)
+        self._update(values, means, squares, gradients, rate)
+        for table, updated in zip(tables, (values, means, squares), strict=True):
+            _wide(table).index_copy_(0, rows, _wide(updated))
+        self.last_steps.index_fill_(0, rows, self.steps + 1)
+
+    def _update(self, values: Tensor, means: Tensor, squares: Tensor, gradients: Tensor, rate: float) -> None:
+        steps = torch.full((), self.steps, dtype=torch.float32, device=values.device)
+        constants: dict[str, Any] = {"beta1": BETAS[0], "beta2": BETAS[1], "eps": 1e-8, "weight_decay": 0}
+        tensors = ([values], [gradients], [means], [squares], [], [steps])
+        adam(*tensors, lr=rate, fused=True, amsgrad=False, maximize=False, **constants)
 
     def state_dict(self) -> dict[str, Any]:
         """The state for a checkpoint."""
@@ -75,15 +82,6 @@ class RowAdam:
         self.steps = state["steps"]
         for name in ("means", "squares", "last_steps"):
             getattr(self, name).copy_(state[name])
-
-
-def _group(ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The distinct ids; the positions of all, id by id; and where each id's positions start and end."""
-    keys = ids << 32 | torch.arange(len(ids), device=ids.device)
-    # On a CPU, numpy sorts five times as fast.
-    keys = keys.sort().values if keys.is_cuda else torch.from_numpy(np.sort(keys.numpy()))
-    rows, counts = (keys >> 32).unique_consecutive(return_counts=True)
-    return rows, keys & 0xFFFFFFFF, torch.cat([counts.new_zeros(1), counts.cumsum(0)])
 
 
 def _wide(rows: Tensor) -> Tensor:

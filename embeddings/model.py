@@ -15,7 +15,7 @@ from embeddings.settings import Settings
 from learning.checkpoints import Stateful
 
 # A block's working memory: within a CPU's last cache, and a small part of a GPU's memory.
-_BLOCK_FLOATS = {"cpu": 2**21, "cuda": 2**27}
+_BLOCK_FLOATS = {"cpu": 2**22, "cuda": 2**27}
 
 
 class Stepper(Protocol):

@@ -31,36 +31,36 @@ def model_names() -> list[str]:
     )
 
 
-class PykeenEmbedding(Embedding):
-    """A PyKEEN model, with its own initialisers, constraints and regularisers."""
-
-    def __init__(self, settings: Settings, graph: Triples) -> None:
-        super().__init__()
-        name = model_resolver.normalize(settings.model)
-        if name not in model_names():
-            raise UserError(
-                f"Unknown model {settings.model!r}.{suggestion(settings.model, model_names())} "
-                f"Use {', '.join(OWN_MODELS)}, or a PyKEEN model that needs only triples: "
-                f"{', '.join(name for name in model_names() if name not in OWN_MODELS)}."
-            )
-        factory = CoreTriplesFactory(
-            torch.as_tensor(graph.train).long(),
-            graph.node_count,
-            graph.relation_count,
-            name in _NEED_INVERSES,
+def build_model(settings: Settings, graph: Triples) -> Model:
+    """The PyKEEN model that ``settings`` names, with its own initialisers, constraints and regularisers."""
+    name = model_resolver.normalize(settings.model)
+    if name not in model_names():
+        raise UserError(
+            f"Unknown model {settings.model!r}.{suggestion(settings.model, model_names())} "
+            f"Use {', '.join(OWN_MODELS)}, or a PyKEEN model that needs only triples: "
+            f"{', '.join(name for name in model_names() if name not in OWN_MODELS)}."
         )
-        model_class = model_resolver.lookup(name)
-        options: dict[str, Any] = {"embedding_dim": settings.dim}
-        if "relation_dim" in inspect.signature(model_class).parameters:
-            options["relation_dim"] = settings.dim
-        try:
-            self.model: Model = model_class(
-                triples_factory=factory, random_seed=NoRandomSeedNecessary, **options
-            )
-        except (ValueError, AssertionError) as error:
-            raise UserError(f"PyKEEN cannot build {name} with --dim {settings.dim}: {error}") from None
+    factory = CoreTriplesFactory(
+        torch.as_tensor(graph.train).long(), graph.node_count, graph.relation_count, name in _NEED_INVERSES
+    )
+    model_class = model_resolver.lookup(name)
+    options: dict[str, Any] = {"embedding_dim": settings.dim}
+    if "relation_dim" in inspect.signature(model_class).parameters:
+        options["relation_dim"] = settings.dim
+    try:
+        return model_class(triples_factory=factory, random_seed=NoRandomSeedNecessary, **options)
+    except (ValueError, AssertionError) as error:
+        raise UserError(f"PyKEEN cannot build {name} with --dim {settings.dim}: {error}") from None
+
+
+class PykeenEmbedding(Embedding):
+    """A PyKEEN model of dimension ``dim``."""
+
+    def __init__(self, model: Model, dim: int) -> None:
+        super().__init__()
+        self.model = model
         # Some models hold a matrix for each pair that they score.
-        self.block_pairs = max(_BLOCK_FLOATS // settings.dim**2, 256)
+        self.block_pairs = max(_BLOCK_FLOATS // dim**2, 256)
 
     def score_triples(self, triples: Tensor) -> Tensor:
         return torch.cat([self.model.predict_hrt(block)[:, 0] for block in triples.split(self.block_pairs)])

@@ -28,6 +28,8 @@ class Settings:
     min_batch_size: int = 1
     own_share: float = 0.0
     """The share of negatives drawn from the relation's own heads or tails, and not from all nodes."""
+    class_share: float = 0.0
+    """In a scene graph, repeat the scenes' class triples until they are about this share of an epoch."""
     initial_std: float | None = None
     """None is Xavier's normal over a whole table."""
     rate_decay: float = 1.0
@@ -40,10 +42,16 @@ class Settings:
         return self.batch_size or max(math.ceil(triples / self.batches), self.min_batch_size)
 
 
-_TUNED: dict[str, Any] = {"min_batch_size": 512, "own_share": 0.5, "rate_decay": 0.5, "patience": 4}
+_TUNED: dict[str, Any] = {
+    "min_batch_size": 512,
+    "own_share": 0.5,
+    "class_share": 0.2,
+    "rate_decay": 0.5,
+    "patience": 4,
+}
 _DEFAULTS = {
     "transe": Settings("transe", dim=64, negatives=16, learning_rate=0.01, **_TUNED),
-    "hole": Settings("hole", dim=64, negatives=32, learning_rate=0.03, initial_std=0.3, **_TUNED),
+    "hole": Settings("hole", dim=100, negatives=32, learning_rate=0.02, initial_std=0.05, **_TUNED),
     "convkb": Settings("convkb", dim=32, negatives=8, learning_rate=0.01, initial_std=0.1, **_TUNED),
 }
 # The paper states no rate. These did best on the validation triples of its PandaSet graph.

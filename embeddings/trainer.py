@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from embeddings.batches import Batches
@@ -19,6 +20,7 @@ from scenedata.errors import UserError
 from scenedata.report import log
 
 _MIN_GAIN = 0.001
+_MAX_CLASS_REPEATS = 8
 _EPOCHS_WITHOUT_VALIDATION = 50
 # An early plateau is no reason to stop or slow down: from a small start, HolE is flat for a while.
 _WARM_UP_STEPS = 200
@@ -40,9 +42,9 @@ def build_embedding(graph: Triples, settings: Settings) -> Embedding:
     """An untrained model: one of our three, or any other of PyKEEN's."""
     if settings.model in OWN_MODELS:
         return TableEmbedding(settings, graph.node_count, graph.relation_count)
-    from embeddings.pykeen_models import PykeenEmbedding
+    from embeddings.pykeen_models import PykeenEmbedding, build_model
 
-    return PykeenEmbedding(settings, graph)
+    return PykeenEmbedding(build_model(settings, graph), settings.dim)
 
 
 class Trainer:
@@ -58,7 +60,7 @@ class Trainer:
         self.base_rate = settings.learning_rate
         self.rate_share = 1.0
         self.batches = Batches(
-            torch.as_tensor(graph.train, device=self.device).long(),
+            torch.as_tensor(_epoch_triples(graph, settings.class_share), device=self.device).long(),
             graph.node_count,
             settings.batch_size_for(len(graph.train)),
             settings.negatives,
@@ -90,6 +92,13 @@ class Trainer:
             optimiser.load_state_dict(state["optimisers"][name])
 
 
+def _epoch_triples(graph: Triples, class_share: float) -> np.ndarray:
+    """The training triples, with repeats of those that give scenes their classes, which may be only 4%."""
+    classes = graph.train[graph.train[:, 1] == graph.class_relation]
+    repeats = int(class_share * len(graph.train) / len(classes)) if len(classes) else 0
+    return np.concatenate([graph.train, *[classes] * min(repeats, _MAX_CLASS_REPEATS)])
+
+
 def fit(
     graph: Triples,
     settings: Settings,
@@ -105,7 +114,6 @@ def fit(
     It runs ``settings.epochs`` epochs, or else until validation stops improving, or else, with no
     validation triples, 50. Each epoch is logged at ``log_level``.
 
-    >>> import numpy as np
     >>> from embeddings.settings import settings_for
     >>> graph = Triples(node_count=3, relation_count=1, train=np.array([[0, 0, 1], [1, 0, 2]]))
     >>> fit(graph, settings_for("hole", dim=4, epochs=2)).embedding.node_vectors().shape

@@ -77,7 +77,7 @@ class ConvKB(Interaction):
         _accumulate(self.dense, by_dense)
 
     def floats_per_triple(self, negatives: int) -> int:
-        return (negatives + 3) * self.dense.numel() // 4  # a quarter: its many small steps want big blocks
+        return (negatives + 3) * self.dense.numel()
 
     def _spread(self, vectors: Tensor, tap: int) -> Tensor:
         """What (..., width) vectors add to the (..., filters, width) features through one tap."""

@@ -10,8 +10,8 @@ import torch
 from embeddings.graph import split_export
 from embeddings.model import Embedding
 from embeddings.settings import Preset, settings_for
-from embeddings.trained import TrainedModel
-from embeddings.trainer import fit
+from embeddings.trained import ModelInfo, TrainedModel
+from embeddings.trainer import Fitted, fit
 from kep.paper.baselines import BASELINES, baseline_scores
 from kep.paper.task import ClassTask
 from scenedata.errors import UserError
@@ -42,7 +42,7 @@ def evaluate(
     neighbour-copy, two-hop-join) are always there, so naming one adds nothing. Run i splits and trains with
     ``seed + i``. ``overrides`` are ``dim``, ``epochs``, ``batch_size``, ``negatives`` and ``learning_rate``.
 
-    Returns a row a method: ``method``, ``runs``, ``epochs`` (the mean kept), and the mean of each of
+    Returns a row a method: ``method``, ``runs``, and the means of ``epochs``, ``kept_epoch`` and each of
     ``METRICS``, which with several runs is followed by its standard deviation (``mrr_sd``...).
     """
     if runs < 1:
@@ -61,7 +61,7 @@ def evaluate(
                 fitted = fit(graph, settings, seed=seed + run, device=device)
                 advance(1)
             scores = class_scores(fitted.embedding, task)
-            rows.append({"method": settings.model, "epochs": fitted.kept_epoch} | task.metrics(scores))
+            rows.append(_model_row(settings.model, fitted) | task.metrics(scores))
         rows += _baseline_rows(task, baseline_scores(task, graph, export))
     log.warning(_LEAK)
     return summarise(rows)
@@ -72,8 +72,9 @@ def evaluate_model(model: TrainedModel | Path, export: Export) -> pd.DataFrame:
     model = TrainedModel.load(model) if isinstance(model, Path) else model
     model.check_data(export.info.checksum, "this data")
     task = ClassTask.of(model.graph)
-    row = {"method": model.info.settings.model, "epochs": model.info.kept_epoch}
-    row |= task.metrics(class_scores(model.embedding, task))
+    row = _model_row(model.info.settings.model, model.info) | task.metrics(
+        class_scores(model.embedding, task)
+    )
     log.warning(_LEAK)
     return summarise([row, *_baseline_rows(task, baseline_scores(task, model.graph, export))])
 
@@ -90,7 +91,7 @@ def class_scores(embedding: Embedding, task: ClassTask) -> np.ndarray:
 def summarise(rows: Iterable[dict]) -> pd.DataFrame:
     """From a row a run to a row a method, as :func:`evaluate` returns."""
     by_method = pd.DataFrame(rows).groupby("method", sort=False)
-    table = pd.DataFrame({"runs": by_method.size(), "epochs": by_method["epochs"].mean()})
+    table = by_method.size().to_frame("runs").join(by_method[["epochs", "kept_epoch"]].mean())
     for metric in METRICS:
         table[metric] = by_method[metric].mean()
         if table["runs"].max() > 1:
@@ -98,5 +99,12 @@ def summarise(rows: Iterable[dict]) -> pd.DataFrame:
     return table.reset_index()
 
 
+def _model_row(method: str, run: Fitted | ModelInfo) -> dict:
+    return {"method": method, "epochs": len(run.curves.loss), "kept_epoch": run.kept_epoch}
+
+
 def _baseline_rows(task: ClassTask, scores: dict[str, np.ndarray]) -> list[dict]:
-    return [{"method": name, "epochs": np.nan} | task.metrics(table) for name, table in scores.items()]
+    return [
+        {"method": name, "epochs": np.nan, "kept_epoch": np.nan} | task.metrics(table)
+        for name, table in scores.items()
+    ]

@@ -1,0 +1,50 @@
+"""Filtered test MRR on PyKEEN's bundled Kinships and UMLS, ours beside PyKEEN's own at the same settings.
+
+    python -m benchmarks.embedding_quality [MODEL]... [--epochs N]
+
+One ranking, ours, scores both: heads and tails among all nodes, with ties counted against the model.
+"""
+
+import argparse
+import logging
+from pathlib import Path
+
+import pandas as pd
+import pykeen
+
+from benchmarks.embedding_peers.trainers import run_ours, run_pykeen
+from embeddings import tsv
+from embeddings.ranking import rank_both_ends, rank_metrics
+from embeddings.settings import OWN_MODELS, settings_for
+from embeddings.trainer import fit
+from scenekg.cli.common import print_table
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Print a row for each dataset and model."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="*", metavar="MODEL", default=OWN_MODELS)
+    parser.add_argument("--epochs", type=int, default=30)
+    parser.add_argument("--dim", type=int, default=50)
+    options = parser.parse_args(arguments)
+    logging.getLogger("pykeen").setLevel(logging.ERROR)
+    rows = []
+    for dataset in ("kinships", "umls"):
+        graph = tsv.read_folder(Path(pykeen.__file__).with_name("datasets") / dataset, seed=0)
+        for model in options.models:
+            settings = settings_for(model, "paper", dim=options.dim, batch_size=256, learning_rate=0.01)
+            trained = {
+                "PyKEEN": run_pykeen(graph, settings, options.epochs, "cpu").embedding,
+                "ours": run_ours(graph, settings, options.epochs, "cpu").embedding,
+                "our default": fit(graph, settings_for(model), device="cpu").embedding,
+            }
+            rows.append({"dataset": dataset, "model": model})
+            for name, embedding in trained.items():
+                ranks = rank_both_ends(embedding, graph.test, graph.facts(), graph.node_count)
+                rows[-1][name] = rank_metrics(ranks)["mrr"]
+    print(f"k = {options.dim}, 5 negatives, batches of 256, Adam at 0.01, {options.epochs} epochs")
+    print_table(pd.DataFrame(rows), "table")
+
+
+if __name__ == "__main__":
+    main()
