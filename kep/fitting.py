@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtri, stdtr
 
 from kep.corpus import Corpus, sequence_folds
 from kep.head import Head, hidden_scores
@@ -13,9 +14,10 @@ from kep.history import alone, recall
 from kep.layers import Layer, fit_logistic
 from kep.methods.base import Examples, Scorer
 from kep.methods.linear import Linear, blend
-from kep.methods.registry import FITTERS, Fitter, blended_fitters
+from kep.methods.registry import FITTERS, Fitter, Part, blended_parts
 from kep.signals import Signals
 from learning.calibration import log_losses
+from learning.intervals import group_sums
 
 INNER_FOLDS = 5
 LONGEST_MISS = 32
@@ -32,9 +34,16 @@ _AFTER_HIDING = (
     *("context", "context_if_unseen", "long_unseen", "once_unseen", "seen", "just_seen", "recency"),
     *("presence", "share", "calm", "last_size", "recent_size"),
 )
-_LONE_MISS = ("context", "weak", "any_weak")
-_MISS = ("presence", "log_decay", "size", "calm")
-_MISS_CHOICES = (_MISS, (*_MISS, "context"), (*_MISS, "context", "weak", "decay"))
+_TRUSTED_FROM_TO = (2.0, 3.3)
+"""As :meth:`Validation.certainty` measures it."""
+# A detector's misses come in a few long runs, so a fit to them is unsteady. These stand until a fit is
+# clearly better. Alone, a miss has the odds of its weak score. With history, it has the geometric mean
+# of the class's latest scores and its recent log count.
+_LONE_MISS = {"log_weak": 1.0}
+_MISS = {"log_fresh": 0.5, "log_size": 0.5}
+_MORE_FOR_LONE = ("context", "weak")
+_MORE_FOR_MISS = ("context", "weak", "decay", "presence", "share", "just_seen", "calm")
+_CLEARLY_BETTER = 2.3
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,18 @@ class Validation:
                 )
         return scores
 
+    def certainty(
+        self, chances: np.ndarray, rivals: np.ndarray, rows: np.ndarray | slice = slice(None)
+    ) -> float:
+        """How surely ``chances`` have less log loss than ``rivals``: a t-test over sequences, as a z-score."""
+        truth, asked = self.outcomes
+        gains = ((log_losses(rivals, truth) - log_losses(chances, truth)) * asked).sum(axis=1)
+        by_sequence = group_sums(gains[rows], self.own.frames.sequence[self.rows][rows])
+        if len(by_sequence) < 2:
+            return 0.0
+        t = by_sequence.mean() * len(by_sequence) ** 0.5 / (by_sequence.std(ddof=1) + 1e-9)
+        return float(ndtri(stdtr(len(by_sequence) - 1, t)))
+
     def lone(self, context: np.ndarray) -> Signals:
         """The signals of the sample, each frame standing alone."""
         block = self.own.frames.block(self.rows)
@@ -137,65 +158,81 @@ def fit_head(corpus: Corpus, domain: list[str], method: str, seed: int = 0) -> H
     return Head(validation.fit([FITTERS[method][chosen]])[0], layers[chosen])
 
 
-def fit_blend(
-    validation: Validation, parts: Sequence[tuple[Fitter, float]]
-) -> tuple[np.ndarray, float, np.ndarray]:
-    """Weigh the base rates and each part's departure from them.
+def fit_blend(validation: Validation, parts: Sequence[Part]) -> tuple[np.ndarray, float, np.ndarray]:
+    """Weigh the base rates, which are the first part, and each other part's departure from them.
 
-    Returns the weights of the base rates and the parts, the bias, and the blend's out-of-fold log odds.
-    With few sequences the weights stay near their defaults.
+    Returns the parts' weights, the bias, and the blend's out-of-fold log odds. The fitted blend
+    replaces the cautious one only as far as its gain stands out from the noise between sequences.
     """
-    scores = validation.scores([*FITTERS["frequency"], *(fit for fit, _ in parts)])
+    scores = validation.scores([part.fit for part in parts])
     scores[1:] -= scores[0]
     truth, asked = validation.outcomes
-    weights, bias = fit_logistic(
-        scores[:, asked].T,
-        truth[asked],
-        min(validation.own.frames.sequences / len(validation.rows), 1),
-        penalty=_BLEND_PENALTY,
-        prior=np.array([1.0, *(weight for _, weight in parts)]),
-        floor=0.0,
-        standardise=False,
-    )
-    blended = np.tensordot(weights, scores, 1) + bias[0]
-    return np.r_[weights[0] - weights[1:].sum(), weights[1:]], float(bias[0]), blended
+    weight = min(validation.own.frames.sequences / len(validation.rows), 1)
+
+    def calibrated(examples: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        found = fit_logistic(
+            examples[:, asked].T,
+            truth[asked],
+            weight,
+            penalty=_BLEND_PENALTY,
+            prior=prior,
+            floor=0.0,
+            standardise=False,
+        )
+        return np.concatenate(found)
+
+    def logits(weights: np.ndarray) -> np.ndarray:
+        return np.tensordot(weights[:-1], scores, 1) + weights[-1]
+
+    cautious = np.array([part.cautious for part in parts])
+    slope, bias = calibrated(np.tensordot(cautious, scores, 1)[None], np.ones(1))
+    cautious = np.r_[max(slope, _MIN_SLOPE) * cautious, bias]
+    fitted = calibrated(scores, np.array([part.expected for part in parts]))
+    certainty = validation.certainty(expit(logits(fitted)), expit(logits(cautious)))
+    weights = cautious + np.interp(certainty, _TRUSTED_FROM_TO, (0, 1)) * (fitted - cautious)
+    return np.r_[weights[0] - weights[1:-1].sum(), weights[1:-1]], float(weights[-1]), logits(weights)
 
 
 def _fit_best(validation: Validation) -> Head:
     frames = validation.own.frames
-    parts = blended_fitters(
+    parts = blended_parts(
         has_clock=not np.isnan(frames.minute).all(), has_others=len(validation.corpus.domains) > 1
     )
     weights, bias, context = fit_blend(validation, parts)
-    used = np.r_[0, np.flatnonzero(weights[1:]) + 1]
-    fitters = [*FITTERS["frequency"], *(fit for fit, _ in parts)]
-    fitted = [each for each in validation.fit([fitters[i] for i in used]) if isinstance(each, Linear)]
-    scorer = blend(fitted, weights[used], bias)
+    used = np.flatnonzero(weights)
+    scorer = blend(cast(list[Linear], validation.fit([parts[i].fit for i in used])), weights[used], bias)
     history, weight = validation.with_history(context)
     if frames.truth is None:
         layer = _fit_layer(validation, history, _AFTER_HIDING, weight) if weight.any() else None
         return Head(scorer, Layer({"context": 1.0}, [0.0] * frames.classes), layer, trusts_weak=True)
-    lone = _fit_layer(validation, validation.lone(context), _LONE_MISS, floor=0.0, by_class=True)
-    return Head(scorer, lone, _choose_miss_layer(validation, history, weight) if weight.any() else None)
+    lone = _miss_layer(validation, validation.lone(context), np.ones_like(weight), _LONE_MISS, _MORE_FOR_LONE)
+    return Head(scorer, lone, _miss_layer(validation, history, weight, _MISS, _MORE_FOR_MISS))
 
 
-def _choose_miss_layer(validation: Validation, signals: Signals, weight: np.ndarray) -> Layer:
-    """Misses are few, so every weight keeps its natural sign, and a signal must earn its place."""
-    truth, asked = validation.outcomes
-    fold = validation.fold[validation.rows]
+def _miss_layer(
+    validation: Validation,
+    signals: Signals,
+    weight: np.ndarray,
+    default: dict[str, float],
+    more: Sequence[str],
+) -> Layer:
+    """The default; or, if one is clearly better on held-out sequences, a refit of it or a fit with more signals."""
+    fold, used = validation.fold[validation.rows], weight > 0
+    standing = Layer(default, [0.0] * validation.own.frames.classes)
 
-    def fitted(names: Sequence[str], rows: np.ndarray | bool = True) -> Layer:
-        return _fit_layer(validation, signals, names, weight * rows, floor=0.0, by_class=True)
-
-    def held_out_loss(names: Sequence[str]) -> float:
-        return sum(
-            log_losses(expit(fitted(names, fold != each).logits(signals)), truth)[
-                asked & ((fold == each) & (weight > 0))[:, None]
-            ].sum()
-            for each in np.unique(fold)
+    def fitted(names: Sequence[str], rows: np.ndarray) -> Layer:
+        return _fit_layer(
+            validation, signals, names, weight * rows, floor=0.0, by_class=len(names) > len(default)
         )
 
-    return fitted(min(_MISS_CHOICES, key=held_out_loss))
+    chosen, to_beat = None, expit(standing.logits(signals))
+    for names in (list(default), [*default, *more]):
+        held_out = np.zeros_like(to_beat)
+        for each in np.unique(fold):
+            held_out[fold == each] = expit(fitted(names, fold != each).logits(signals.take(fold == each)))
+        if validation.certainty(held_out, to_beat, used) > _CLEARLY_BETTER:
+            chosen, to_beat = names, held_out
+    return fitted(chosen, used) if chosen else standing
 
 
 def _fit_decay(validation: Validation) -> Head:

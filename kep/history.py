@@ -6,8 +6,8 @@ from kep.frames import Block, Frames
 
 DECAY_HALF_LIFE = 3
 # Running sums, by half-life in frames. The last two never fade: they hold until the class is next seen.
-STRENGTH, PRESENCE, SIZE, ONSETS, SHARE, LAST_SEEN, LAST_SIZE = range(7)
-_HALF_LIVES = np.array([DECAY_HALF_LIFE, 3, 5, 30, 30, np.inf, np.inf])
+STRENGTH, FRESH, PRESENCE, SIZE, ONSETS, SHARE, LAST_SEEN, LAST_SIZE = range(8)
+_HALF_LIVES = np.array([DECAY_HALF_LIFE, 1, 3, 10, 30, 30, np.inf, np.inf])
 KEEP = 0.5 ** (1 / _HALF_LIVES)
 
 
@@ -24,7 +24,8 @@ class History:
         size = np.log1p(np.nan_to_num(block.counts, nan=1.0))
         onset = present & ~before & (position > 0)
         states = np.stack(
-            [block.scores, present, size, onset, present, present * (position + 1.0), size], axis=1
+            [block.scores, block.scores, present, size, onset, present, present * (position + 1.0), size],
+            axis=1,
         )
         keep = np.empty_like(states)
         keep[:] = KEEP[:, None] * (position[:, None] > 0)

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from kep.history import KEEP, LAST_SIZE, ONSETS, PRESENCE, SHARE, SIZE, STRENGTH, frames_since, mean_of
+from kep.history import FRESH, KEEP, LAST_SIZE, ONSETS, PRESENCE, SHARE, SIZE, STRENGTH, frames_since, mean_of
 
 _LONGEST_ABSENCE = 60
+_FLOOR = 0.01
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,11 @@ class Signals:
 _SIGNALS: dict[str, Callable[[Signals], np.ndarray]] = {
     "context": lambda s: s.context,
     "weak": lambda s: s.weak,
-    "any_weak": lambda s: s.weak > 0,
+    "log_weak": lambda s: np.log(s.weak + _FLOOR),
     "decay": lambda s: s.mean(STRENGTH),
-    "log_decay": lambda s: np.log(s.mean(STRENGTH) + 0.01),
+    "log_fresh": lambda s: np.log(s.mean(FRESH) + _FLOOR),
+    "log_size": lambda s: np.log(s.mean(SIZE) + _FLOOR),
     "presence": lambda s: s.mean(PRESENCE),
-    "size": lambda s: s.mean(SIZE),
     # A class that keeps coming and going is more often a false alarm than a real object.
     "calm": lambda s: -s.states[:, ONSETS] * (1 - KEEP[ONSETS]),
     "seen": lambda s: s.seen,

@@ -1,6 +1,6 @@
 """Methods that only count: co-occurrence and association rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logit
@@ -8,6 +8,7 @@ from scipy.special import logit
 from kep.apriori import Rules, mine_rules
 from kep.frames import Block
 from kep.methods.base import Examples
+from kep.methods.linear import Linear, allowed_evidence, fit_frequency
 
 _NEVER_CERTAIN = 1e-3
 _MAX_RULE_CLASSES = 100
@@ -50,6 +51,21 @@ def fit_cooccurrence(examples: Examples) -> Cooccurrence:
     truth, asked = examples.outcomes
     given = (present.T @ (truth & asked) + examples.base_rates) / (present.T @ asked + 1)
     return Cooccurrence(given.astype(np.float32), examples.base_rates)
+
+
+def fit_linear_cooccurrence(examples: Examples) -> Linear:
+    """Co-occurrence as a linear scorer, which can be blended: its mean is taken over log odds."""
+    start, present = fit_frequency(examples), examples.block.present
+    truth, asked = examples.outcomes
+    # One imaginary sequence at the base rates, since a pair never seen would have no finite log odds.
+    rates, imaginary = examples.base_rates, 1 / examples.weight
+    given = (present.T @ (truth & asked).astype(np.float32) + imaginary * rates) / (
+        present.T @ asked.astype(np.float32) + imaginary
+    )
+    lift = (
+        (logit(given) - logit(rates)) * allowed_evidence([examples]) / max(present.sum(axis=1).mean() - 1, 1)
+    )
+    return replace(start, presence_weights=lift.astype(np.float32))
 
 
 def fit_rules(examples: Examples) -> BestRule:

@@ -19,7 +19,8 @@ _MAX_FRAMES = 2000
 _TRAINING_STEPS = 300
 _BATCH = 512
 _FOLD_IN_STEPS = 12
-_FOLD_IN_RATE = 0.05
+# Short steps: on held-out sequences, a closer fit to the classes seen only lowered the hidden one.
+_FOLD_IN_RATE = 0.01
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def fit_linear(examples: Examples, prior: Prior, others: Sequence[Examples] = ()
     truth = np.concatenate([each.outcomes[0][:, active] for each in domains]).astype(np.float32)
     weight = np.concatenate([each.outcomes[1][:, active] * np.float32(each.weight) for each in domains])
     allowed = np.ones((len(used), size), np.float32)
-    allowed[: 2 * size] = np.tile(_allowed(domains)[np.ix_(active, active)], (2, 1))
+    allowed[: 2 * size] = np.tile(allowed_evidence(domains)[np.ix_(active, active)], (2, 1))
 
     def tied(weights: np.ndarray) -> np.ndarray:
         """Correlate independent weights as the prior says. Only its two steps' order is not symmetric."""
@@ -172,7 +172,7 @@ def _assemble(
     return start
 
 
-def _allowed(domains: Sequence[Examples]) -> np.ndarray:
+def allowed_evidence(domains: Sequence[Examples]) -> np.ndarray:
     """(evidence, classes): all but a class for itself, and an event for its participants' classes."""
     classes = domains[0].corpus.frames.classes
     allowed = ~np.eye(classes, dtype=bool)

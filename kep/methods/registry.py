@@ -1,10 +1,11 @@
 """Every method by name."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from embeddings.settings import OWN_MODELS
 from kep.methods.base import Examples, Scorer
-from kep.methods.counting import BestRule, Cooccurrence, fit_cooccurrence, fit_rules
+from kep.methods.counting import BestRule, Cooccurrence, fit_cooccurrence, fit_linear_cooccurrence, fit_rules
 from kep.methods.folded import FoldedIn, fit_folded
 from kep.methods.linear import Linear, Prior, fit_frequency, fit_linear
 from scenedata.errors import unknown
@@ -35,16 +36,28 @@ FITTERS: dict[str, list[Fitter]] = {
 """Where a method has several settings, validation chooses one."""
 
 
-def blended_fitters(*, has_clock: bool, has_others: bool) -> list[tuple[Fitter, float]]:
-    """What ``best`` blends on top of the base rates, each with its weight before validation has a say."""
+class Part(NamedTuple):
+    """A linear scorer that ``best`` blends."""
+
+    fit: Fitter
+    cautious: float = 0.0
+    """Its weight while validation shows no clear gain."""
+    expected: float = 0.0
+    """The weight toward which its fitted weight is pulled."""
+
+
+def blended_parts(*, has_clock: bool, has_others: bool) -> list[Part]:
+    """The parts of ``best``, the base rates first."""
     parts = [
-        (_alone(fit_linear, _WITH_CLOCK if has_clock else _USUAL), 0.8),
-        (_alone(fit_linear, _LOOSE), 0.0),
+        Part(_alone(fit_frequency), cautious=1.0, expected=1.0),
+        Part(_alone(fit_linear_cooccurrence), cautious=0.6),
+        Part(_alone(fit_linear, _WITH_CLOCK if has_clock else _USUAL), expected=0.9),
+        Part(_alone(fit_linear, _LOOSE)),
     ]
     if has_clock:
-        parts.append((_alone(fit_linear, _USUAL), 0.0))
+        parts.append(Part(_alone(fit_linear, _USUAL)))
     if has_others:
-        parts.append((lambda examples, others: fit_linear(examples, _USUAL, others), 0.0))
+        parts.append(Part(lambda examples, others: fit_linear(examples, _USUAL, others)))
     return parts
 
 
