@@ -3,7 +3,7 @@
 import gzip
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,6 +28,8 @@ FORMATS = {
     ".xml": RdfFormat.RDF_XML,
     ".jsonld": RdfFormat.JSON_LD,
 }
+# A subject is written once, and its rdf:type late: XML would make a leading class the element's name.
+_BY_SUBJECT = [("s", "ascending"), ("p", "descending")]
 _WITH_GRAPH_NAMES = (RdfFormat.N_QUADS, RdfFormat.TRIG)
 
 
@@ -75,7 +77,7 @@ def dump(state: State, path: Path, datasets: Sequence[str] = (), runs: Sequence[
         with progress(f"Writing {path}", sum(graph.triples for graph in graphs)) as advance:
             for graph, triples in whole if named else distinct_parts(state, graphs):
                 if rdf_format not in (RdfFormat.N_TRIPLES, RdfFormat.N_QUADS):
-                    triples = triples.sort_by("s")  # so that a subject is written once
+                    triples = triples.sort_by(_BY_SUBJECT)
                 if rdf_format == RdfFormat.RDF_XML:
                     _check_xml(triples)
                 yield terms.to_ntriples(triples, terms.iri(graph_iri(state.manifest, graph)) if named else "")
@@ -96,12 +98,28 @@ def _write(documents: Iterator[bytes], file: IO[bytes], rdf_format: RdfFormat) -
         quads = (
             quad for text in documents for quad in pyoxigraph.parse(text, RdfFormat.N_QUADS, lenient=True)
         )
-        pyoxigraph.serialize(quads, file, rdf_format, prefixes=PREFIXES)
+        output: Any = _XmlFile(file) if rdf_format == RdfFormat.RDF_XML else file
+        pyoxigraph.serialize(quads, output, rdf_format, prefixes=PREFIXES)
+
+
+class _XmlFile:
+    """Escapes carriage returns, which Oxigraph writes raw and other XML parsers would read as line feeds."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.flush = file.flush
+
+    def write(self, text: bytes) -> int:
+        self._file.write(text.replace(b"\r", b"&#13;"))
+        return len(text)
 
 
 def _check_xml(triples: pa.Table) -> None:
-    """XML has no way to write most control characters."""
-    unwritable = pc.match_substring_regex(triples["o"], r"(^|[^\\])(\\\\)*\\([bf]|u00[01]|uFFF[EF])")
-    if pc.any(unwritable).as_py():
-        text = triples["o"].filter(unwritable)[0]
-        raise UserError(f"RDF/XML cannot hold the control character in {text}; dump to another format.")
+    """XML cannot hold most control characters, nor an element whose IRI does not end in a name."""
+    control = pc.match_substring_regex(triples["o"], r"(^|[^\\])(\\\\)*\\([bf]|u00[01]|uFFF[EF])")
+    leading = triples.take(pc.index_in(triples["s"].unique(), value_set=triples["s"]))
+    classes = leading["o"].filter(pc.equal(leading["p"], terms.iri("rdf:type"))).unique()
+    elements = pa.concat_arrays([triples["p"].unique(), classes])
+    nameless = pc.match_substring_regex(elements, r"[^\pL\w.-][\d.-]*>$")
+    for term in (*triples["o"].filter(control)[:1], *elements.filter(nameless)[:1]):
+        raise UserError(f"RDF/XML cannot hold {term}; dump to another format.")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from kg.change import Change
+    from kg.enrich.dataset import Enrichment
     from scenedata.export import Export, ExportOptions
 
 Names = Sequence[str] | str | None
@@ -91,7 +92,7 @@ class SceneKG:
         with self.write() as change:
             return load_dataset(change, tables, name, options, replace=replace).name
 
-    def enrich(self, name: str, **options: Any) -> Any:
+    def enrich(self, name: str, **options: Any) -> "Enrichment":
         """Add addresses and map features; see :func:`scenekg.enrich.enrich`."""
         from scenekg.enrich import enrich
 

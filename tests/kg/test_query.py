@@ -99,3 +99,14 @@ def test_a_dump_names_graphs_and_gives_shared_triples_once(graph, tmp_path):
     assert {line.split()[-2] for line in (tmp_path / "run.nq").read_text().splitlines()} == {
         f"<{BASE}graph/{run}>"
     }
+
+
+def test_rdf_xml_is_read_alike_by_another_parser_or_refused(cli, graph, tmp_path):
+    graph.load("rdf", write(tmp_path / "own.ttl", '<urn:s> a <http://example.org/7> ; <urn:note> "a\\rb" .'))
+    graph.dump(tmp_path / "own.rdf", datasets="own")
+    parsed = rdflib.Graph().parse(tmp_path / "own.rdf")
+    assert set(map(str, parsed.objects(rdflib.URIRef("urn:s")))) == {"http://example.org/7", "a\rb"}
+    for statement in ('<urn:s> <urn:note> "\\u0001" .', "<urn:s> <http://example.org/7> 1 ."):
+        graph.load("rdf", write(tmp_path / "own.ttl", statement))
+        assert "another format" in cli("dump", "refused.rdf", status=2).err
+        assert not (tmp_path / "refused.rdf").exists()
