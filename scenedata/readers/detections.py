@@ -45,7 +45,12 @@ def read(
     from_format = _kitti if path.is_dir() else {".json": _json, ".txt": _kitti}.get(path.suffix.lower())
     if from_format is None:
         own = table.read(
-            path, columns=columns, min_score=min_score, time_format=time_format, encoding=encoding, sheet=sheet
+            path,
+            columns=columns,
+            min_score=min_score,
+            time_format=time_format,
+            encoding=encoding,
+            sheet=sheet,
         )
         return _joined(path, own, of)
     if columns or time_format or encoding or sheet:
@@ -60,7 +65,9 @@ def _json(path: Path, source: Source, of: SceneTables) -> SceneTables:
     covered = np.unique(found[found >= 0])
     frames = of.frames.iloc[covered].reset_index(drop=True)
     # Without the pose that a nuScenes reader keeps, map coordinates give no distances.
-    frames = frames.assign(**geometry.pose_columns(frames.reindex(columns=geometry.POSE_COLUMNS).to_numpy(float)))
+    frames = frames.assign(
+        **geometry.pose_columns(frames.reindex(columns=geometry.POSE_COLUMNS).to_numpy(float))
+    )
     if not frames["has_pose"].all():
         unposed = f"{(~frames['has_pose']).sum():,} of {len(frames):,}"
         log.warning("Frames without an ego pose: %s; their detections have no distance.", unposed)
@@ -68,7 +75,9 @@ def _json(path: Path, source: Source, of: SceneTables) -> SceneTables:
     box_frame = found[results.boxes["token_row"]]
     frame_row = np.searchsorted(covered, box_frame[box_frame >= 0])
     boxes = results.boxes[box_frame >= 0].drop(columns="token_row").reset_index(drop=True)
-    boxes = boxes.assign(frame_row=frame_row, **geometry.map_boxes(frames, frame_row, results.numbers[box_frame >= 0]))
+    boxes = boxes.assign(
+        frame_row=frame_row, **geometry.map_boxes(frames, frame_row, results.numbers[box_frame >= 0])
+    )
     if of.source.vocabulary != "lyft":
         source = replace(source, vocabulary="nuscenes-detections", scoring_range_m=dict(SCORING_RANGE_M))
     # A tracker's ids often start again in each sequence.
@@ -92,7 +101,11 @@ def _kitti(path: Path, source: Source, of: SceneTables) -> SceneTables:
     frames = of.frames[of.frames["sequence"].isin(files)].reset_index(drop=True)
     if geometry.POSE_COLUMNS[0] not in frames:
         frames = frames.assign(**dict(zip(geometry.POSE_COLUMNS, kitti_rows.POSE_AT_CAMERA, strict=True)))
-    rows = pd.concat([kitti_rows.read_rows(file, scored=True).assign(sequence=name) for name, file in files.items()])
+    rows = pd.concat(
+        [kitti_rows.read_rows(file, scored=True).assign(sequence=name) for name, file in files.items()]
+    )
+    if empty := sorted(files.keys() - set(rows["sequence"].unique())):
+        log.warning("Empty files, read as no detections: %d (first: %s).", len(empty), files[empty[0]])
     rows = rows.assign(frame=rows["frame_index"].astype("str"))
     rows = rows.assign(frame_row=_frame_rows(rows, frames))
     listed = rows.drop_duplicates(_FRAME_KEY)
@@ -150,10 +163,12 @@ def _joined(path: Path, own: SceneTables, of: SceneTables) -> SceneTables:
 
 
 def _frame_rows(rows: pd.DataFrame, frames: pd.DataFrame) -> np.ndarray:
-    """Each row's frame, or -1. Failing an exact match, 7 is 000007: files and spreadsheets pad as they like."""
+    """Each row's frame, or -1. Failing an exact match, 7 is 000007: spreadsheets drop zeros."""
 
     def unpadded(ids: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame({key: ids[key].str.replace(r"^0+(\d+)$", r"\1", regex=True) for key in _FRAME_KEY})
+        return pd.DataFrame(
+            {key: ids[key].str.replace(r"^0+(\d+)$", r"\1", regex=True) for key in _FRAME_KEY}
+        )
 
     exact = row_of(rows, frames, _FRAME_KEY)
     return np.where(exact >= 0, exact, row_of(unpadded(rows), unpadded(frames), _FRAME_KEY))
@@ -165,7 +180,11 @@ def _names(frames: pd.DataFrame) -> list[str]:
 
 def _report_strays(path: Path, strays: list[str], total: int) -> None:
     if strays and len(strays) == total:
-        raise UserError(f"None of the {total:,} frames in {path} is in the dataset named by --of (first: {strays[0]}).")
+        raise UserError(
+            f"None of the {total:,} frames in {path} is in the dataset named by --of (first: {strays[0]})."
+        )
     if strays:
         share = f"{len(strays):,} of {total:,}"
-        log.warning("Frames that the dataset named by --of lacks, left out: %s (first: %s).", share, strays[0])
+        log.warning(
+            "Frames that the dataset named by --of lacks, left out: %s (first: %s).", share, strays[0]
+        )

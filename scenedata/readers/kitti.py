@@ -76,6 +76,7 @@ def _sequence(source: Source, split: Path, name: str, labels: Path, notes: Notes
     if not count:
         return None
     notes.add("Sequences without labels, as in the test split: {}", rows is None, first=name)
+    notes.add("Empty label files: {}", rows is not None and rows.empty, first=labels)
     if oxts.exists():
         notes.add(
             "Frames past the end of their oxts file, so without a position: {}",

@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 LICENCE = "CC BY 4.0"
 MAX_FRAMES = 100_000
+MAX_CUBOIDS_PER_FRAME = 20_000
 CAMERAS = [f"{side}_camera" for side in ("front", "front_left", "front_right", "left", "right", "back")]
 SEGMENTATION_CLASSES = (
     "Smoke|Exhaust|Spray or rain|Reflection|Vegetation|Ground|Road|Lane Line Marking|Stop Line Marking|"
@@ -175,6 +176,8 @@ def _cuboids(files: dict[int, Path]) -> pd.DataFrame:
         count = max(map(len, columns.values()), default=0)
         if not count:
             continue
+        if count > MAX_CUBOIDS_PER_FRAME:
+            raise UserError(f"{path} has more than the limit of {MAX_CUBOIDS_PER_FRAME:,} cuboids.")
         for name in required:
             if name not in columns:
                 raise UserError(f"{path} has no column {name!r}.")

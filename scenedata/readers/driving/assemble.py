@@ -12,7 +12,7 @@ import pandas as pd
 from scenedata.errors import UserError
 from scenedata.names import HAS_PARTICIPANT
 from scenedata.readers.driving.notes import Notes
-from scenedata.report import progress
+from scenedata.report import log, progress
 from scenedata.tables import SceneTables, Source
 
 FRAME_INTERVAL_S = 0.1
@@ -138,6 +138,12 @@ def _objects(frames: pd.DataFrame, boxes: pd.DataFrame) -> tuple[pd.DataFrame, n
     untracked = np.where(boxes["track"].isna(), np.arange(len(boxes)), -1)
     sequence_row = pd.factorize(frames["sequence"])[0][frame_row]
     box_object, first = _groups([sequence_row, boxes["track"], boxes["label"], untracked])
+    sighting = pd.Series(box_object * len(frames) + frame_row)
+    repeat = sighting.groupby(sighting, sort=False).cumcount()
+    if repeat.any():
+        count = f"{np.count_nonzero(repeat):,}"
+        log.warning("Boxes that repeat a track id within a frame, kept as objects of their own: %s.", count)
+        box_object, first = _groups([box_object, repeat])
     objects = pd.DataFrame(
         {
             "sequence": _text(frames["sequence"], frame_row[first]),
@@ -147,6 +153,7 @@ def _objects(frames: pd.DataFrame, boxes: pd.DataFrame) -> tuple[pd.DataFrame, n
     )
     place_in_frame = objects.groupby(frame_row[first]).cumcount().astype("str")
     entity = objects["track"].fillna(_text(frames["frame"], frame_row[first]) + "-" + place_in_frame)
+    entity = entity.mask(repeat.to_numpy()[first] > 0, entity + "~" + _text(repeat, first))
     relabelled = objects.assign(entity=entity).duplicated(["sequence", "entity"])
     return objects.assign(entity=entity.mask(relabelled, entity + "-" + objects["label"])), box_object
 

@@ -23,6 +23,7 @@ from scenedata.readers.driving.files import MAX_FILE_BYTES, MEGABYTE, check_size
 MAX_INSTRUCTIONS = 500_000
 """A crowded PandaSet frame has under 20,000."""
 MAX_TEXT_LENGTH = 1_000
+MAX_COLUMNS = 1_000
 
 _ALLOWED = {
     "builtins": {"slice", "bytearray"},
@@ -136,9 +137,12 @@ def _columns(frame: _Call, wanted: Collection[str]) -> dict[str, np.ndarray]:
         layout = manager.state[3]["0.14.1"]
         blocks, axes = [(block["values"], block["mgr_locs"]) for block in layout["blocks"]], layout["axes"]
     names = _array(axes[0])
+    if max(len(names), len(blocks)) > MAX_COLUMNS:
+        raise ValueError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
     columns = {}
     for values, places in blocks:
-        held = names[slice(*places.arguments) if places.name == "slice" else _array(places)].tolist()
+        where = slice(*places.arguments) if places.name == "slice" else _array(places).ravel()[:MAX_COLUMNS]
+        held = names[where].tolist()
         if rows := {name: row for row, name in enumerate(held) if name in wanted and name not in columns}:
             block = np.atleast_2d(_array(values))
             columns |= {name: block[row] for name, row in rows.items()}
