@@ -67,8 +67,8 @@ def summary(results: pd.DataFrame) -> pd.DataFrame:
     groups = results.groupby(["rule", "task", "constraint", "row", "input"], sort=False)
     table = groups.agg(seeds=("seed", "size"), epochs=("epochs", "max"), trained_on=("trained_on", "median"))
     for column in results.filter(like="@"):
-        spread = groups[column].std().map(" ± {:.1f}".format, na_action="ignore").fillna("")
-        table[column] = groups[column].mean().map("{:.1f}".format) + spread.astype(str)
+        spread = groups[column].std().map(lambda std: "" if pd.isna(std) else f" ± {std:.1f}")
+        table[column] = groups[column].mean().map("{:.1f}".format) + spread
     return table.sort_index(level=[0, 1, 2], sort_remaining=False)
 
 

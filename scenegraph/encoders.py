@@ -58,6 +58,7 @@ class LabelEncoder(Encoder):
 
     def codes(self, scenes: Scenes, classes: list[str], *, nodes: bool = True) -> Codes:
         code = one_hot(torch.tensor(scenes.class_indices(classes)), len(classes)).float()
+        code *= len(classes) ** 0.5  # unit variance, which the first layer's initial weights assume
         return Codes(code, code)
 
 

@@ -107,7 +107,7 @@ def _take_prototypes(network: KnowledgeNetwork, classes: list[str], prior: Prior
             f"The prior has width {prior.info.settings.width} (--preset {prior.info.settings.preset}) "
             f"and the model {network.settings.width}; give both the same preset."
         )
-    learned = dict(zip(prior.info.classes, prior.network.object_prototypes, strict=True))
+    learned = dict(zip(prior.info.classes, _standardised(prior.network.object_prototypes), strict=True))
     if absent := [name for name in classes if name not in learned]:
         log.warning(
             "Classes that the prior lacks, which get random prototypes: %d (first: %s).",
@@ -116,7 +116,13 @@ def _take_prototypes(network: KnowledgeNetwork, classes: list[str], prior: Prior
         )
     for row, name in zip(network.object_prototypes, classes, strict=True):
         row.copy_(learned.get(name, row))
-    network.predicate_prototypes.copy_(prior.network.predicate_prototypes)
+    network.predicate_prototypes.copy_(_standardised(prior.network.predicate_prototypes))
+
+
+def _standardised(prototypes: Tensor) -> Tensor:
+    """Shift and scale to the size of the network's other states: the distance loss shrinks prototypes."""
+    centred = prototypes - prototypes.mean(dim=0)
+    return centred / centred.std().clamp(min=1e-6)
 
 
 def _hold_out(scenes: Scenes, seed: int) -> tuple[Scenes, Scenes | None]:
