@@ -146,7 +146,7 @@ def _frames(folder: Path, annotated_count: int, notes: Notes) -> pd.DataFrame:
         notes.add(f"Sequences without {names[0]}, so without {loss}: {{}}", first=folder.name)
         return []
 
-    times_s = np.array(listed(_Seconds, "time", "meta/timestamps.json", "lidar/timestamps.json"))  # type: ignore[arg-type]
+    times_s = np.array(listed(_Seconds, "time", "meta/timestamps.json", "lidar/timestamps.json"))
     fixes = listed(_Fix, "a position", "meta/gps.json")
     lidar = listed(_Pose, "heading or distances", "lidar/poses.json")
     rows = range(len(times_s) or annotated_count or len(fixes))

@@ -53,7 +53,7 @@ def check_size(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> None:
         raise UserError(f"{path} is larger than the limit of {limit_bytes // MEGABYTE:,} MB.")
 
 
-def decode(data: bytes | msgspec.Raw, shape: type[T], where: Path | str) -> T:
+def decode(data: bytes | msgspec.Raw, shape: Any, where: Path | str) -> Any:
     """Decode JSON as ``shape``, or say what is wrong at ``where``."""
     try:
         return msgspec.json.decode(data, type=shape, strict=False)

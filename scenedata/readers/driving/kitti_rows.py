@@ -37,7 +37,7 @@ def numbers(path: Path, lines: dict[int, list[str]], columns: list[int]) -> np.n
             raise UserError(f"{path}, line {line}: only {len(values)} values; is the file cut off?") from None
         except ValueError as error:
             raise UserError(f"{path}, line {line}: {error}.") from None
-    refuse(path, lines, ~np.isfinite(table).all(axis=1), "a value is not a finite number")
+    refuse(path, lines, np.isfinite(table).sum(axis=1) < len(columns), "a value is not a finite number")
     return table
 
 

@@ -139,7 +139,7 @@ def _columns(frame: _Call, wanted: Collection[str]) -> dict[str, np.ndarray]:
     names = _array(axes[0])
     if max(len(names), len(blocks)) > MAX_COLUMNS:
         raise ValueError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for values, places in blocks:
         where = slice(*places.arguments) if places.name == "slice" else _array(places).ravel()[:MAX_COLUMNS]
         held = names[where].tolist()
