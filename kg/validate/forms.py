@@ -54,6 +54,6 @@ def _kinds(values: pd.Series, classes: pd.Series, shapes: Shapes) -> pd.Series:
         numbers = lexical[(datatype == suffix) & lexical.str.fullmatch(pattern)].astype("float64[pyarrow]")
         place = sum(
             np.searchsorted(shapes.bounds, numbers.to_numpy(float), side) for side in ("left", "right")
-        )  # type: ignore[call-overload]
+        )
         kinds[numbers.index] = pd.Series(place, index=numbers.index).astype("str") + suffix
     return kinds.mask(values.isin(shapes.constants), values)

@@ -177,3 +177,12 @@ def test_reason_finds_what_the_shapes_cannot(kg, turtle, reported):
 def test_reason_without_java_is_one_message(kg, cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "needs Java" in cli("validate", "--reason", status=2).err
+
+
+@pytest.mark.parametrize("name", ["nuscenes", "lyft", "pandaset", "av2"])
+def test_a_real_dataset_passes(real_data, tmp_path, name):
+    kg = scenekg.open(tmp_path / "store")
+    kg.load(name, real_data / name, every_s=8)
+    if name == "nuscenes":
+        kg.load("detections", real_data / name / "results_nusc.json", of=name)
+    assert validate(kg.store, everything=True).to_dict("records") == []

@@ -46,13 +46,13 @@ def contents(name: str, rows: pd.DataFrame, frame_of_row: np.ndarray, min_score:
     if nameless.any():
         first = f"{rows.index.name} {rows.index[nameless.idxmax()]}"
         log.warning(
-            "%s: %d rows have a score but no label, and add nothing (%s).", name, nameless.sum(), first
+            "%s: rows with a score but no label, left out: %d (first at %s).", name, nameless.sum(), first
         )
     things = things[labelled & (things["count"] > 0)]
     weak = things["score"] < min_score
     weak_detections = things.loc[weak, [*_KEY, "label", *_MEASURES.values()]]
     if weak.any():
-        log.info("%s: %d rows score under %g and are kept as weak detections.", name, weak.sum(), min_score)
+        log.info("%s: rows scored under %g, kept as weak detections: %d.", name, min_score, weak.sum())
     if (things["score"] > 1).any() and min_score <= 1:
         log.warning("%s has scores over 1; set --min-score (now %g) on the same scale.", name, min_score)
 
@@ -61,7 +61,9 @@ def contents(name: str, rows: pd.DataFrame, frame_of_row: np.ndarray, min_score:
     repeated = things.sort_values("score", ascending=False, kind="stable").duplicated(["position", "number"])
     if repeated.any():
         first = f"{rows.index.name} {rows.index[repeated.index[repeated].min()]}"
-        log.warning("%s: %d rows repeat an id in its frame and count once (%s).", name, repeated.sum(), first)
+        log.warning(
+            "%s: repeats of an id in its frame, left out: %d (first at %s).", name, repeated.sum(), first
+        )
         things = things.drop(index=repeated.index[repeated])
 
     entities = _entities(things.iloc[first_rows(things["number"].to_numpy())])

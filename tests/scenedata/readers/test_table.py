@@ -57,7 +57,7 @@ def test_ids_are_text_but_placeholders_are_no_ids(read, ids, tracks):
 
 def test_an_id_twice_in_a_frame_counts_once_with_its_best_score(read, caplog):
     assert list(read(",id,score\ns,0,Car,1,0.6\ns,0,Car,1,0.9").observations["score"]) == [0.9]
-    assert "1 rows repeat an id in its frame and count once (line 2)" in caplog.text
+    assert "repeats of an id in its frame, left out: 1 (first at line 2)" in caplog.text
 
 
 def test_weak_rows_are_evidence_and_their_frames_remain(read):
