@@ -34,8 +34,8 @@ _AFTER_HIDING = (
     *("context", "context_if_unseen", "long_unseen", "once_unseen", "seen", "just_seen", "recency"),
     *("presence", "share", "calm", "last_size", "recent_size"),
 )
-_TRUSTED_FROM_TO = (2.0, 3.3)
-"""As :meth:`Validation.certainty` measures it."""
+_DOUBTFUL, _CLEARLY_BETTER = 2.0, 3.3
+"""As :meth:`Validation.certainty` measures a gain."""
 # A detector's misses come in a few long runs, so a fit to them is unsteady. These stand until a fit is
 # clearly better. Alone, a miss has the odds of its weak score. With history, it has the geometric mean
 # of the class's latest scores and its recent log count.
@@ -43,7 +43,6 @@ _LONE_MISS = {"log_weak": 1.0}
 _MISS = {"log_fresh": 0.5, "log_size": 0.5}
 _MORE_FOR_LONE = ("context", "weak")
 _MORE_FOR_MISS = ("context", "weak", "decay", "presence", "share", "just_seen", "calm")
-_CLEARLY_BETTER = 2.3
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Validation:
     def certainty(
         self, chances: np.ndarray, rivals: np.ndarray, rows: np.ndarray | slice = slice(None)
     ) -> float:
-        """How surely ``chances`` have less log loss than ``rivals``: a t-test over sequences, as a z-score."""
+        """How surely ``chances`` beat ``rivals`` in log loss: a t-test over sequences, as a z-score."""
         truth, asked = self.outcomes
         gains = ((log_losses(rivals, truth) - log_losses(chances, truth)) * asked).sum(axis=1)
         by_sequence = group_sums(gains[rows], self.own.frames.sequence[self.rows][rows])
@@ -189,7 +188,7 @@ def fit_blend(validation: Validation, parts: Sequence[Part]) -> tuple[np.ndarray
     cautious = np.r_[max(slope, _MIN_SLOPE) * cautious, bias]
     fitted = calibrated(scores, np.array([part.expected for part in parts]))
     certainty = validation.certainty(expit(logits(fitted)), expit(logits(cautious)))
-    weights = cautious + np.interp(certainty, _TRUSTED_FROM_TO, (0, 1)) * (fitted - cautious)
+    weights = cautious + np.interp(certainty, (_DOUBTFUL, _CLEARLY_BETTER), (0, 1)) * (fitted - cautious)
     return np.r_[weights[0] - weights[1:-1].sum(), weights[1:-1]], float(weights[-1]), logits(weights)
 
 
@@ -216,7 +215,7 @@ def _miss_layer(
     default: dict[str, float],
     more: Sequence[str],
 ) -> Layer:
-    """The default; or, if one is clearly better on held-out sequences, a refit of it or a fit with more signals."""
+    """The default, unless a refit, or a fit with more signals, is clearly better on held-out sequences."""
     fold, used = validation.fold[validation.rows], weight > 0
     standing = Layer(default, [0.0] * validation.own.frames.classes)
 

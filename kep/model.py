@@ -14,9 +14,11 @@ from safetensors.numpy import load_file, save
 
 from kep.corpus import Corpus, fingerprints, sequence_folds
 from kep.fitting import fit_head
+from kep.frames import Block
 from kep.head import Head
 from kep.layers import Layer
 from kep.methods.registry import SCORERS
+from kep.signals import Signals
 from kep.tally import Tally
 from kep.vocabulary import Vocabulary
 from scenedata.errors import UserError
@@ -34,9 +36,22 @@ class Domain:
     datasets: list[str]
     candidates: np.ndarray
     """(classes,) whether each may be predicted."""
+    events: np.ndarray
+    """(classes,) whether each is an event."""
     heads: list[Head]
     """The first saw every sequence. With truth, each further one saw all but a fold."""
     tally: Tally
+
+    def chances(self, head: Head, block: Block, signals: Signals) -> np.ndarray:
+        """(frames, classes) probabilities, with -1 for what is reported or no candidate.
+
+        A source that never states events is not missing them, so they are offered only once the sequence
+        has shown one.
+        """
+        offered = self.candidates & ~block.present
+        if self.events.any() and not self.events[self.candidates].all():
+            offered &= ~self.events | signals.seen[:, self.events].any(axis=1, keepdims=True)
+        return np.where(offered, head.probabilities(signals), -1)
 
 
 @dataclass(frozen=True)
@@ -121,7 +136,7 @@ def train_model(corpus: Corpus, info: ModelInfo) -> Model:
         )
     fold = sequence_folds(frames, FOLDS, info.seed)
     held_out = [] if frames.truth is None else list(np.unique(fold))
-    domains = []
+    domains, events = [], corpus.vocabulary.of_kind("event")
     with progress(
         f"Training {info.method} on {frames.sequences:,} sequences", len(corpus.domains) * (1 + len(held_out))
     ) as advance:
@@ -131,7 +146,7 @@ def train_model(corpus: Corpus, info: ModelInfo) -> Model:
                 heads.append(fit_head(training, datasets, info.method, info.seed))
                 advance(1)
             domains.append(
-                Domain(datasets, own.candidates & own.frames.occurring(), heads, Tally.of(own.frames))
+                Domain(datasets, own.candidates & own.frames.occurring(), events, heads, Tally.of(own.frames))
             )
     head = np.searchsorted(held_out, fold[frames.starts()]) + 1 if held_out else 0
     return Model(info, corpus.vocabulary, domains, fingerprints(frames).assign(head=head))
@@ -154,4 +169,6 @@ def _domain(
         Head(build(SCORERS[head.scorer], str(place)), head.lone, head.history, head.trusts_weak)
         for place, head in enumerate(saved)
     ]
-    return Domain(datasets, arrays[f"{number}/candidates"], heads, build(Tally, "tally"))
+    return Domain(
+        datasets, arrays[f"{number}/candidates"], arrays[f"{number}/events"], heads, build(Tally, "tally")
+    )

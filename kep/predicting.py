@@ -57,7 +57,7 @@ def predict_frames(
     for number in np.unique(head_of):
         rows = np.flatnonzero(head_of == number)
         own = frames if len(rows) == len(frames) else frames.take(rows)
-        for part in _ranked(domain.heads[number], domain.candidates, own, request, reasons):
+        for part in _ranked(domain, domain.heads[number], own, request, reasons):
             parts.append(part.assign(row=rows[part["row"]], first=rows[part["first"]]))
     found = pd.concat(parts, ignore_index=True)
     if request.limit:
@@ -93,14 +93,14 @@ def _head_of(model: Model, domain: Domain, frames: Frames) -> np.ndarray:
 
 
 def _ranked(
-    head: Head, candidates: np.ndarray, frames: Frames, request: Request, reasons: Reasons | None
+    domain: Domain, head: Head, frames: Frames, request: Request, reasons: Reasons | None
 ) -> Iterator[pd.DataFrame]:
     history = History(frames.classes)
     for span in frames.spans():
         block = frames.block(span)
         signals = head.signals(block, history.advance(block))
-        open_cells = candidates & ~block.present & (frames.accepted[span].toarray() == 0)
-        chances = np.where(open_cells, head.probabilities(signals), -1)
+        chances = domain.chances(head, block, signals)
+        chances[frames.accepted[span].nonzero()] = -1
         rows, columns = request.pick(chances)
         first = rows - _frames_absent_before(signals, rows, columns) if request.limit else rows
         part = pd.DataFrame(

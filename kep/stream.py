@@ -89,7 +89,7 @@ class Predictor:
         head = domain.heads[0]
         signals = head.signals(block, self._history.advance(block))
         self._position += 1
-        chances = np.where(domain.candidates & ~block.present, head.probabilities(signals), -1)
+        chances = domain.chances(head, block, signals)
         rows, columns = request.pick(chances)
         texts = reasons.explain(head, block, signals, rows, columns) if explain else [None] * len(rows)
         iris = self.model.vocabulary.iris[columns]

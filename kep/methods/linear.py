@@ -45,8 +45,8 @@ class Linear:
     """(knots, classes), zero on average over the training frames."""
     typical_size: np.ndarray
     """(classes,) stands in for log(1 + count) where the count is unknown."""
-    map_share: np.ndarray
-    """(classes,) stands in for the map features of a frame that has none; 0 for other classes."""
+    stand_ins: np.ndarray
+    """(kinds, classes) the usual presence of map features and of events, for a frame that states none."""
     counted: np.ndarray
     """(classes,) if each of these that a frame has occurs just once, it is read as a list without counts."""
 
@@ -66,9 +66,9 @@ class Linear:
         present = block.present.astype(np.float32)
         bare = ~((block.counts > 1) & self.counted).any(axis=1, keepdims=True) & self.counted
         size = np.where(np.isnan(block.counts) | bare, self.typical_size * present, np.log1p(block.counts))
-        if self.map_share.any():
-            stand_in = (present @ self.map_share == 0)[:, None] * self.map_share
-            present, size = present + stand_in, size + np.float32(np.log(2)) * stand_in
+        if self.stand_ins.any():
+            stand_in = (present @ self.stand_ins.T == 0) @ self.stand_ins
+            present, size = present + stand_in, size + self.typical_size * stand_in
         return present, size
 
 
@@ -76,7 +76,9 @@ def fit_frequency(examples: Examples) -> Linear:
     """Base rates alone."""
     block, vocabulary = examples.block, examples.corpus.vocabulary
     classes = len(vocabulary)
-    things, on_map = vocabulary.of_kind(*PREDICTED_KINDS), block.present & vocabulary.of_kind("map_feature")
+    things = vocabulary.of_kind(*PREDICTED_KINDS)
+    optional = np.stack([block.present & vocabulary.of_kind(kind) for kind in ("map_feature", "event")])
+    stating = optional.any(axis=2).sum(axis=1, keepdims=True)
     sizes = (np.log1p(block.counts).sum(axis=0) + np.log(2)) / (block.present.sum(axis=0) + 1)
     bare_lists = np.mean(block.counts[:, things].max(axis=1, initial=0) == 1)
     return Linear(
@@ -85,7 +87,7 @@ def fit_frequency(examples: Examples) -> Linear:
         count_weights=np.zeros((classes, classes), np.float32),
         clock=np.zeros((_DAY_MIN // _KNOT_MIN, classes), np.float32),
         typical_size=sizes.astype(np.float32),
-        map_share=(on_map.sum(axis=0) / max(on_map.any(axis=1).sum(), 1)).astype(np.float32),
+        stand_ins=(optional.sum(axis=1) / stating.clip(1)).astype(np.float32),
         counted=things & (bare_lists < _RARE_BARE_LISTS),
     )
 
@@ -111,7 +113,7 @@ def fit_linear(examples: Examples, prior: Prior, others: Sequence[Examples] = ()
     allowed[: 2 * size] = np.tile(allowed_evidence(domains)[np.ix_(active, active)], (2, 1))
 
     def tied(weights: np.ndarray) -> np.ndarray:
-        """Correlate independent weights as the prior says. Only its two steps' order is not symmetric."""
+        """Correlate independent weights as the prior says. The gradient takes the same steps backward."""
         return _mutual(_shared(weights, prior.shared), prior.mutual, size) * allowed
 
     def unpack(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -126,9 +126,9 @@ def predict(
 
     table_options = _given(min_score=min_score, time_format=time_format, encoding=encoding, sheet=sheet)
     if columns:
-        from scenekg.loading import parse_pairs
+        from kg.search.request import pairs
 
-        table_options["columns"] = parse_pairs(",".join(columns).split(","), "--columns")
+        table_options["columns"] = dict(pairs(",".join(columns).split(","), "--columns"))
     found = kep.predict(
         model,
         data,

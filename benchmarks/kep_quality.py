@@ -1,0 +1,187 @@
+"""The figures of docs/kep-results.md, on real data. Name sections to run only those."""
+
+import argparse
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+import scenekg
+from benchmarks import kep_faults
+from benchmarks.measure import real_data
+from embeddings.settings import OWN_MODELS
+from kep.corpus import Corpus, read_corpus
+from kep.fitting import Validation, fit_blend, fit_head
+from kep.frames import Block
+from kep.head import Head
+from kep.layers import Layer
+from kep.methods.base import Scorer
+from kep.methods.registry import FITTERS, Part, blended_parts
+from kep.unseen import cross_validate
+from scenekg import kep
+from scenekg.api import SceneKG
+
+SOURCES = {
+    "pandaset": ("table", "tables/pandaset-counts.csv", {}),
+    "bdd100k": ("table", "tables/bdd100k-val-counts.csv", {}),
+    "kitti": ("kitti", "kitti", {}),
+    "nuscenes": ("nuscenes", "nuscenes", {}),
+    "rrc": ("table", "tables/kitti-rrc-detections.csv", {}),
+    "rrc-0.3": ("table", "tables/kitti-rrc-detections.csv", {"min_score": 0.3}),
+    "rrc-0.7": ("table", "tables/kitti-rrc-detections.csv", {"min_score": 0.7}),
+    "lidar": ("detections", "nuscenes/results_nusc.json", {"of": "nuscenes"}),
+}
+ANNOTATED = ("pandaset", "bdd100k", "kitti", "nuscenes")
+
+
+def loaded(store: SceneKG, *names: str) -> list[str]:
+    for name in names:
+        if not store.path.exists() or name not in store.datasets():
+            format_name, path, options = SOURCES[name]
+            store.load(format_name, real_data() / path, name=name, boxes=False, **options)
+    return list(names)
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    intervals = table.columns.str.contains(r"^(?:hits@3|mrr|log_loss|recall.*)_(?:low|high)$")
+    print(f"\n{title}\n{table.loc[:, ~intervals].round(3).to_string(index=False, na_rep='')}", flush=True)
+
+
+def lone_corpus(store: SceneKG, *names: str) -> Corpus:
+    corpus = read_corpus(store.export(datasets=loaded(store, *names), triples=False))
+    return replace(corpus, frames=replace(corpus.frames, position=np.zeros_like(corpus.frames.position)))
+
+
+def hidden(store: SceneKG) -> None:
+    for name in ANNOTATED:
+        show(f"One class hidden: {name}", kep.evaluate(datasets=loaded(store, name), store=store))
+
+
+def misses(store: SceneKG) -> None:
+    for detector, truth, folds in (
+        ("rrc", "kitti", 5),
+        ("rrc-0.3", "kitti", 5),
+        ("rrc-0.7", "kitti", 5),
+        ("lidar", "nuscenes", 2),
+    ):
+        loaded(store, truth, detector)
+        show(
+            f"Real misses: {detector}", kep.evaluate(datasets=detector, truth=truth, store=store, folds=folds)
+        )
+
+
+def clock(store: SceneKG) -> None:
+    corpus = lone_corpus(store, "pandaset")
+    timeless = replace(corpus, frames=replace(corpus.frames, minute=corpus.frames.minute * np.nan))
+    show("PandaSet without times", cross_validate(timeless, ["cooccurrence", "logistic", "best"]).table)
+    for seed in (1, 2, 3):
+        show(
+            f"PandaSet, folds of seed {seed}",
+            cross_validate(corpus, ["cooccurrence", "logistic", "best"], seed=seed).table,
+        )
+
+
+def several(store: SceneKG) -> None:
+    corpus = lone_corpus(store, *ANNOTATED)
+    tables = [cross_validate(corpus, ["best"], only=name).table for name in ("pandaset", "kitti", "nuscenes")]
+    show("Trained on all four datasets", pd.concat(tables))
+
+
+@dataclass(frozen=True)
+class Weighted:
+    scorers: list[Scorer]
+    weights: np.ndarray
+
+    def scores(self, block: Block) -> np.ndarray:
+        return np.tensordot(self.weights, [scorer.scores(block) for scorer in self.scorers], 1)
+
+
+def fit_with_hole(corpus: Corpus, domain: list[str], method: str, seed: int) -> Head:
+    """As ``fit_head``, with one more method: ``best``, whose blend is also offered HolE."""
+    if method != "best+hole":
+        return fit_head(corpus, domain, method, seed)
+    validation = Validation(corpus, domain, seed)
+    has_clock = not np.isnan(corpus.frames.minute).all()
+    parts = [*blended_parts(has_clock=has_clock, has_others=False), Part(FITTERS["hole"][0])]
+    weights, bias, _ = fit_blend(validation, parts)
+    scorer = Weighted(validation.fit([part.fit for part in parts]), weights)
+    return Head(scorer, Layer({"context": 1.0}, [bias] * corpus.frames.classes))
+
+
+def embeddings(store: SceneKG) -> None:
+    for name in ("pandaset", "bdd100k"):
+        table = cross_validate(lone_corpus(store, name), [*OWN_MODELS, "best+hole"], fit=fit_with_hole).table
+        show(f"Embeddings: {name}", table)
+
+
+def annotations(store: SceneKG, name: str) -> pd.DataFrame:
+    """A dataset as a plain table, with a blank row for each frame."""
+    tables = store.export(datasets=loaded(store, name), triples=False).tables[name]
+    seen = tables.observations.merge(tables.entities, on=["sequence", "entity"]).rename(
+        columns={"track": "id"}
+    )
+    seen = seen[~seen["label"].isin(["night", "rain"])]
+    rows = pd.concat(
+        [seen[["sequence", "frame", "label", "id", "count"]], tables.frames[["sequence", "frame"]]]
+    )
+    rows = rows.merge(tables.frames[["sequence", "frame", "frame_index", "time", "utc_offset_min"]])
+    local = rows["time"].dt.tz_localize(None) + pd.to_timedelta(rows["utc_offset_min"].fillna(0), unit="min")
+    rows = rows.assign(frame=rows["frame_index"], time=local, count=rows["count"].astype("Int64"))
+    return rows[["sequence", "frame", "label", "id", "count", "time"]].dropna(axis=1, how="all")
+
+
+def faults(store: SceneKG) -> None:
+    plans = [
+        ("kitti", {"gaps": 40}),
+        ("kitti", {"gaps": 30, "changes": 30}),
+        ("nuscenes", {"gaps": 20, "changes": 20}),
+        ("pandaset", {"gaps": 40}),
+        ("pandaset", {"drops": 20}),
+        ("pandaset", {"drops": 40}),
+        ("pandaset", {"drops": 83}),
+        ("pandaset", {"gaps": 40, "drops": 40}),
+    ]
+    rows = []
+    for name, plan in plans:
+        clean = annotations(store, name)
+        for seed in range(3):
+            table, planted = kep_faults.plant(clean, seed, **plan)
+            table.to_parquet(path := store.path.with_name("planted.parquet"))
+            scratch = scenekg.open(store.path.with_name("planted"))
+            found = kep.audit(scratch.load("table", path, boxes=False), store=scratch, limit=2 * len(planted))
+            found = found.assign(first=found["frame"].astype(int), last=found["last_frame"].astype(int))
+            recalls = {"audit": found, "gap finder": kep_faults.find_gaps(table)}
+            recalls = pd.DataFrame(
+                {finder: kep_faults.recall(planted, each) for finder, each in recalls.items()}
+            )
+            rows.append(recalls.reset_index().assign(dataset=name, planted=str(plan)))
+    means = pd.concat(rows).groupby(["dataset", "planted", "kind"], sort=False, as_index=False).mean()
+    show(
+        "Share of planted faults in the first rows, twice as many as there are faults; mean of 3 seeds", means
+    )
+
+
+def findings(store: SceneKG) -> None:
+    for name in loaded(store, "kitti", "nuscenes", "pandaset"):
+        show(f"Audit of the untouched {name}", kep.audit(name, store=store, limit=6))
+
+
+SECTIONS = {
+    section.__name__: section for section in (hidden, misses, clock, several, embeddings, faults, findings)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    sections = [SECTIONS[name] for name in parser.parse_args().sections or SECTIONS]
+    with TemporaryDirectory() as folder:
+        store = scenekg.open(Path(folder, "store"))
+        for section in sections:
+            section(store)
+
+
+if __name__ == "__main__":
+    main()

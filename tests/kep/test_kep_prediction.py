@@ -1,0 +1,216 @@
+import logging
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kep import frames as frames_module
+from kep.corpus import read_corpus
+from kep.fitting import fit_head
+from kep.frames import Block
+from kep.history import STRENGTH, History, alone, mean_of
+from kep.methods.registry import METHODS
+from scenedata.errors import UserError
+from scenekg import kep
+from tests.kep.kep_scenes import detected, export_of, streets
+
+KEY = ["sequence", "frame", "label"]
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory):
+    return export_of(tmp_path_factory.mktemp("streets"), streets=streets())
+
+
+@pytest.fixture(scope="module")
+def model(export):
+    return kep.train(export)
+
+
+def chances(model, **given):
+    return kep.predict(model, top=0, **given).set_index(KEY)["probability"].sort_index()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_survives_its_folder(tmp_path, export, method, monkeypatch):
+    monkeypatch.setattr("kep.methods.folded._TRAINING_STEPS", 10)
+    trained = kep.train(export, method=method, out=tmp_path / "model")
+    table = streets(3, seed=1, prefix="new").query("not (label == 'Cone' and frame > 8)")
+    found = kep.predict(tmp_path / "model", table=table, top=0, explain=True)
+    pd.testing.assert_frame_equal(found, kep.predict(trained, table=table, top=0, explain=True))
+    assert found["probability"].between(0, 1).all()
+    assert found["reason"].str.contains(r"\d+ of \d+").all()
+    assert len(found) == 3 * 12 * 7 - len(table)
+    assert found.merge(table.astype({"frame": str}), on=KEY).empty
+    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors", ".parquet"}
+
+
+@pytest.mark.parametrize("method", ["best", "cooccurrence", "logistic", "rules"])
+def test_the_planted_pattern_is_learnt(export, method):
+    found = kep.predict(kep.train(export, method=method), labels="Cone,Barrier,Car")
+    assert found["label"][0] == "ConstructionWorker"
+
+
+def test_a_class_just_seen_is_likelier_than_one_long_gone(model):
+    table = streets(1, frames=30).query("not (label == 'Bicycle' and frame >= 5) and label != 'Pedestrian'")
+    bicycle = kep.predict(model, table=table, top=0).query("label == 'Bicycle'")["probability"].to_numpy()
+    assert bicycle[0] > 0.5
+    assert bicycle[0] > bicycle[-1]
+
+
+def test_streaming_equals_the_table_whatever_the_block_size(tmp_path, monkeypatch):
+    training = streets().assign(time=lambda t: "2024-05-01T" + t["sequence"].str[2:].str.zfill(2) + ":20")
+    model = kep.train(export_of(tmp_path, streets=training))
+    table = detected(streets(3, prefix="new")).assign(time="2024-06-02T03:25")
+    monkeypatch.setattr(frames_module, "BLOCK_CELLS", 35)
+    predictor, streamed = kep.Predictor(model), {}
+    for (sequence, frame), rows in table.groupby(["sequence", "frame"]):
+        if frame == 0:
+            predictor.reset()
+        detections = rows[["label", "score"]].dropna().itertuples(index=False)
+        for found in predictor.step(detections=detections, time=datetime(2024, 6, 2, 3, 25), top=0):
+            streamed[sequence, str(frame), found.label] = found.probability
+    assert streamed == pytest.approx(chances(model, table=table).to_dict(), abs=1e-5)
+
+
+@given(st.lists(st.tuples(st.floats(0, 1, width=32), st.booleans()), min_size=1, max_size=30))
+def test_decay_is_the_exponentially_weighted_mean(steps):
+    table = pd.DataFrame(steps, columns=["score", "starts"])
+    by_sequence = table.groupby(table["starts"].cumsum())["score"]
+    position, scores = by_sequence.cumcount().to_numpy(), table[["score"]].to_numpy()
+    states = History(1).advance(Block((scores >= 0.5) * 1.0, scores, position * np.nan, position))
+    expected = by_sequence.transform(lambda scores: scores.ewm(halflife=3).mean())
+    assert mean_of(states, STRENGTH, position)[:, 0] == pytest.approx(expected.to_numpy())
+
+
+def test_a_lone_frame_loses_nothing_to_training_on_sequences(export):
+    corpus = read_corpus(export)
+    lone = replace(corpus, frames=replace(corpus.frames, position=0 * corpus.frames.position))
+    block = lone.frames.block(slice(None))
+    heads = [fit_head(each, ["streets"], "best") for each in (corpus, lone)]
+    assert [head.history is None for head in heads] == [False, True]
+    np.testing.assert_array_equal(*(head.probabilities(head.signals(block, alone(block))) for head in heads))
+
+
+def test_a_weak_detection_raises_its_class(model):
+    without, weak = (
+        {
+            found.label: found.probability
+            for found in kep.Predictor(model).step(["Car"], detections=each, top=0)
+        }
+        for each in ([], [("Cone", 0.4)])
+    )
+    assert weak["Cone"] == pytest.approx(1 - (1 - without["Cone"]) * 0.6)
+    assert weak["Bus"] == without["Bus"]
+
+
+def test_a_list_without_counts_is_not_read_as_one_of_each(model):
+    listed = pd.DataFrame({"sequence": "labels", "frame": "0", "label": ["Car", "Cone"]})
+    pd.testing.assert_series_equal(chances(model, table=listed), chances(model, labels="Car,Cone"))
+    assert not chances(model, labels="Car=40,Cone=9").equals(chances(model, labels="Car,Cone"))
+
+
+@pytest.mark.parametrize(
+    ("column", "values"), [("weather", ["rainy", "clear"]), ("time", ["T08:00", "T20:00"])]
+)
+def test_weather_and_time_of_day_are_evidence(tmp_path, column, values):
+    values = ["2024-05-01" * (column == "time") + value for value in values]
+    table = streets(frames=2).query("label != 'Pedestrian'")
+    table[column] = np.array(values)[table["sequence"].str[1:].astype(int) % 2]
+    model = kep.train(export_of(tmp_path, streets=table))
+    new = pd.DataFrame({"sequence": ["a", "b"], "frame": 0, "label": "Car", column: values})
+    found = kep.predict(model, table=new, top=0, explain=True)
+    bicycle = found[found["label"] == "Bicycle"]
+    assert bicycle["probability"].iloc[0] > 0.7 > 0.3 > bicycle["probability"].iloc[1]
+    assert re.search(
+        "in 30 of 30 training frames (with weather=rainy|from 08:00 to 08:30)", bicycle["reason"].iloc[0]
+    )
+    assert not found["label"].str.contains("weather").any()
+
+
+def test_reasons_give_the_training_counts(model):
+    table = streets(1, prefix="new").query("not (label == 'Cone' and frame in (0, 6, 7))")
+    reasons = kep.predict(model, table=table, top=1, explain=True).set_index("frame")["reason"]
+    assert re.fullmatch(
+        r"in 120 of 120 training frames with (Barrier|Const\w+) and (Barrier|Const\w+)", reasons["0"]
+    )
+    assert (
+        "last seen 2 frames ago, and in 100 of 100 training frames that had it 2 frames before"
+        in reasons["7"]
+    )
+
+
+def test_a_limit_gives_each_run_once_at_its_peak(model, monkeypatch):
+    table = streets(2, prefix="new").query("not (label == 'Cone' and frame in (3, 4, 5, 9))")
+    everything = kep.predict(model, table=table, top=0)
+    monkeypatch.setattr(frames_module, "BLOCK_CELLS", 28)
+    found = kep.predict(model, table=table, limit=100)
+    cones = found[(found["label"] == "Cone") & (found["sequence"] == "new00")]
+    assert sorted(zip(cones["first_frame"], cones["last_frame"], strict=True)) == [("3", "5"), ("9", "9")]
+    assert found["probability"].is_monotonic_decreasing
+    assert found["probability"][0] == pytest.approx(everything["probability"].max())
+    assert (found["last_frame"].astype(int) - found["first_frame"].astype(int) + 1).sum() == len(everything)
+    pd.testing.assert_frame_equal(kep.predict(model, table=table, limit=2), found.head(2))
+
+
+def test_labels_are_matched_through_the_ontology_and_spoken_back(model, caplog):
+    table = pd.DataFrame(
+        {
+            "sequence": "007",
+            "frame": ["01", "01", "01", "02"],
+            "label": ["traffic_cone", "Adult", "Bycicle", "car"],
+        }
+    )
+    with caplog.at_level(logging.INFO, "scenekg"):
+        found = kep.predict(model, table=table, top=0)
+    assert "Ignoring 'Bycicle', which the model has not seen. Did you mean 'Bicycle'?" in caplog.text
+    assert "Reading 'Adult' as 'Pedestrian'" in caplog.text
+    assert set(found["sequence"]) == {"007"}
+    assert {"traffic_cone", "Pedestrian"} <= set(found.loc[found["frame"] == "02", "label"])
+    assert not {"traffic_cone", "Pedestrian"} & set(found.loc[found["frame"] == "01", "label"])
+    with pytest.raises(UserError, match="knows none of the labels"):
+        kep.predict(model, labels="Unicorn")
+
+
+def test_a_small_dataset_borrows_from_another(tmp_path):
+    def with_own_classes(table, prefix):
+        frames = table[["sequence", "frame"]].drop_duplicates()
+        return pd.concat([table, *(frames.assign(label=f"{prefix}{n}", count=2) for n in range(5))])
+
+    large, small = with_own_classes(streets(90, 2), "x"), with_own_classes(streets(9, 2, prefix="t"), "y")
+    export = export_of(tmp_path, large=large, small=small)
+    both = kep.train(export)
+    assert [domain.datasets for domain in both.domains] == [["large"], ["small"]]
+    single = kep.train(datasets="small", store=tmp_path / "scenekg-store")
+    labels = "Car,Cone,Barrier,y0,y1,y2,y3,y4"
+    borrowed, own = (chances(each, labels=labels)["labels", "0"] for each in (both, single))
+    assert borrowed["ConstructionWorker"] > own["ConstructionWorker"]
+    assert "x0" not in borrowed
+
+
+def test_events_are_offered_only_to_a_source_that_states_them(tmp_path):
+    table = streets(6, 2).replace({"Cone": "Parked", "Bicycle": "Walking"})
+    predictor = kep.Predictor(kep.train(export_of(tmp_path, streets=table)))
+    frames = (["Car"], ["Car", "Parked"], ["Car"])
+    offered = [{found.label for found in predictor.step(labels, top=0)} for labels in frames]
+    assert [labels & {"Parked", "Walking"} for labels in offered] == [
+        set(),
+        {"Walking"},
+        {"Parked", "Walking"},
+    ]
+
+
+def test_predicting_needs_neither_torch_nor_a_store(tmp_path, model):
+    model.save(tmp_path / "model")
+    script = (
+        "import sys; from scenekg import kep; kep.Predictor(sys.argv[1]).step(['Car'], explain=True);"
+        "sys.exit(bool({'torch', 'pyoxigraph', 'sklearn'} & set(sys.modules)))"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "model"], check=True)
