@@ -99,9 +99,8 @@ class Model:
         arrays: dict[str, np.ndarray] = {}
         saved = []
         for number, domain in enumerate(self.domains):
-            arrays |= {f"{number}/candidates": domain.candidates} | _arrays_of(
-                domain.tally, f"{number}/tally"
-            )
+            arrays |= {f"{number}/candidates": domain.candidates, f"{number}/events": domain.events}
+            arrays |= _arrays_of(domain.tally, f"{number}/tally")
             for place, head in enumerate(domain.heads):
                 arrays |= _arrays_of(head.scorer, f"{number}/{place}")
             heads = [
