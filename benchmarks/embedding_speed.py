@@ -151,7 +151,7 @@ def ranking(bench: Bench) -> Rows:
                 sample,
                 batch_size=batch_size,
                 additional_filter_triples=[facts],
-                restrict_entities_to=classes.tolist(),
+                restrict_entities_to=frozenset(classes.tolist()),
                 targets=("tail",),
                 pre_filtered_triples=True,
                 do_time_consuming_checks=False,
@@ -240,7 +240,8 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()}")
-    logging.getLogger("pykeen").setLevel(logging.ERROR)
+    for noisy in ("pykeen", "torch_max_mem"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
     bench = Bench(options.export, options.device, options.scale, not options.no_ampligraph)
     print(f"{options.device}, {torch.get_num_threads()} threads")
     for name in options.parts or PARTS:

@@ -107,11 +107,14 @@ def cached_run(
 def section_text(section: Section, export: Export, options: argparse.Namespace) -> str:
     """Run what the cache lacks, and write the section in Markdown."""
     plan: list[tuple[str, Preset]] = [*((model, "paper") for model in options.models), ("hole", "default")]
+    run_count = (
+        options.complete_runs if options.complete_runs and section is SECTIONS["complete"] else options.runs
+    )
     convkb_runs = options.convkb_runs if len(export.triples) > options.large else None
     runs = pd.concat(
         cached_run(export, model, preset, seed, options)
         for model, preset in plan
-        for seed in range(convkb_runs if convkb_runs and model == "convkb" else options.runs)
+        for seed in range(convkb_runs if convkb_runs and model == "convkb" else run_count)
     )
     runs = runs.drop_duplicates(["method", "seed"]).sort_values(
         "method", key=lambda m: m.isin(BASELINES), kind="stable"
@@ -133,6 +136,9 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--nuscenes", type=Path, help="the nuScenes folder")
     parser.add_argument("--version", help="of nuScenes, such as v1.0-trainval")
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument(
+        "--complete-runs", type=int, help="fewer runs on PandaSet's complete graph, the largest"
+    )
     parser.add_argument("--models", nargs="+", default=OWN_MODELS)
     parser.add_argument("--graphs", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--convkb-runs", type=int, help="fewer runs of ConvKB, the slow one, on large graphs")

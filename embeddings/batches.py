@@ -30,14 +30,21 @@ class Batch(NamedTuple):
 class Batches:
     """Shuffles (n, 3) triples into chunks of one relation, and draws each chunk's side and negatives.
 
-    A relation's last chunk is filled up with repeats of its other triples. Of a chunk's negatives,
-    ``own_share`` come from the nodes that the relation has on that side, and the rest from all nodes.
+    A relation's last chunk is filled up with repeats of its other triples. Negatives come from all
+    nodes. Such draws hardly ever tell a few classes apart, so ``own_share`` of the negatives come from the
+    nodes that the relation has on that side, unless those are more than ``max_own_nodes``.
     """
 
     def __init__(
-        self, triples: Tensor, nodes: int, batch_size: int, negatives: int, own_share: float
+        self,
+        triples: Tensor,
+        nodes: int,
+        batch_size: int,
+        negatives: int,
+        own_share: float,
+        max_own_nodes: int,
     ) -> None:
-        self.nodes, self.negatives = nodes, negatives
+        self.nodes, self.negatives, self.max_own_nodes = nodes, negatives, max_own_nodes
         self.own_negatives = int(negatives * own_share)
         self.relations, sizes = triples[:, 1].unique(return_counts=True)
         self.ends = triples[triples[:, 1].argsort(stable=True)][:, ::2].contiguous()
@@ -77,7 +84,11 @@ class Batches:
         if self.own_negatives:
             pools = 2 * relations + ~from_tails
             draws = torch.randint(2**62, (count, self.own_negatives), device=device) % self.pool_sizes[pools]
-            negatives[:, : self.own_negatives] = self.pool_nodes[_starts(self.pool_sizes)[pools] + draws]
+            own, anywhere = (
+                self.pool_nodes[_starts(self.pool_sizes)[pools] + draws],
+                negatives[:, : self.own_negatives],
+            )
+            anywhere.copy_(torch.where(self.pool_sizes[pools] <= self.max_own_nodes, own, anywhere))
         parts = (anchors, targets, negatives, self.relations[relations], from_tails)
         return map(Batch, *(part.tensor_split(self.steps) for part in parts))
 

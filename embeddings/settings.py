@@ -27,7 +27,7 @@ class Settings:
     batches: int = 100
     min_batch_size: int = 1
     own_share: float = 0.0
-    """The share of negatives drawn from the relation's own heads or tails, and not from all nodes."""
+    """The share of negatives drawn from the relation's own heads or tails; see ``Batches``."""
     class_share: float = 0.0
     """In a scene graph, repeat the scenes' class triples until they are about this share of an epoch."""
     initial_std: float | None = None
@@ -43,7 +43,7 @@ class Settings:
 
 
 _TUNED: dict[str, Any] = {
-    "min_batch_size": 512,
+    "min_batch_size": 256,
     "own_share": 0.5,
     "class_share": 0.2,
     "rate_decay": 0.5,
@@ -52,10 +52,10 @@ _TUNED: dict[str, Any] = {
 _DEFAULTS = {
     "transe": Settings("transe", dim=64, negatives=16, learning_rate=0.01, **_TUNED),
     "hole": Settings("hole", dim=100, negatives=32, learning_rate=0.02, initial_std=0.05, **_TUNED),
-    "convkb": Settings("convkb", dim=32, negatives=8, learning_rate=0.01, initial_std=0.1, **_TUNED),
+    "convkb": Settings("convkb", dim=48, negatives=8, learning_rate=0.02, initial_std=0.1, **_TUNED),
 }
 # The paper states no rate. These did best on the validation triples of its PandaSet graph.
-_PAPER_RATES = {"transe": 0.0005, "hole": 0.005, "convkb": 0.002}
+_PAPER_RATES = {"transe": 0.002, "hole": 0.005, "convkb": 0.002}
 
 
 def settings_for(model: str = "hole", preset: Preset = "default", **overrides: float | None) -> Settings:

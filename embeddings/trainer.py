@@ -65,6 +65,8 @@ class Trainer:
             settings.batch_size_for(len(graph.train)),
             settings.negatives,
             settings.own_share,
+            # In a scene graph, a node of the wrong kind is never a useful negative. Elsewhere it may be.
+            max_own_nodes=graph.node_count // (10 if graph.class_relation is None else 1),
         )
 
     def run_epoch(self) -> float:

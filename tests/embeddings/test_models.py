@@ -43,7 +43,7 @@ def test_gradients_equal_autograd_on_the_plain_formula(name, device, dropout_rat
     model = random_model(name, GRAPH, device).double()
     model.table.mul_(0.3)
     batch = next(
-        iter(Batches(torch.as_tensor(GRAPH.train, device=device).long(), GRAPH.node_count, 300, 3, 0.5))
+        iter(Batches(torch.as_tensor(GRAPH.train, device=device).long(), GRAPH.node_count, 300, 3, 0.5, 20))
     )
     assert batch.anchors.shape[1] > 1 and 0 < batch.from_tails.sum() < len(batch.from_tails)
     rows = [
@@ -152,7 +152,7 @@ def test_a_rare_row_moves_as_far_as_under_dense_adam():
 )
 def test_an_epoch_holds_every_triple_and_own_negatives_are_the_relations_own(triples, batch_size):
     seen = []
-    for batch in Batches(torch.tensor(sorted(triples)), 16, batch_size, 4, 0.5):
+    for batch in Batches(torch.tensor(sorted(triples)), 160, batch_size, 4, 0.5, 16):
         for anchors, targets, negatives, (relation,), (from_tail,) in zip(
             *(p.tolist() for p in batch), strict=True
         ):
