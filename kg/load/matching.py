@@ -41,6 +41,11 @@ def match_detections(
         for tables in (detections, annotations)
     )
 
+    # A benchmark's format names its classes; any other detector knows those that it ever reports.
+    known = {*detected["class"].unique(), *detections.weak_detections["class"].unique()}
+    known |= {labelling.classes[label] for label in detections.source.scoring_range_m}
+    compatible = compatible_classes(known, known | set(annotated["class"].unique()), catalogue(state))
+
     comparable = (annotated_row >= 0) & (graph.details["boxes"] > 0)
     if not on_map:
         comparable &= detections.frames["has_pose"].to_numpy()
@@ -49,10 +54,6 @@ def match_detections(
         comparable[boxes.loc[~np.isfinite(boxes[["x", "y"]]).all(axis=1), "frame_row"]] = False
     detected, annotated = (boxes[comparable[boxes["frame_row"]]] for boxes in (detected, annotated))
 
-    # A benchmark's format names its classes; any other detector knows those that it ever reports.
-    known = {*detections.entities["class"].unique(), *detections.weak_detections["class"].unique()}
-    known |= {labelling.classes[label] for label in detections.source.scoring_range_m}
-    compatible = compatible_classes(known, known | set(annotated["class"].unique()), catalogue(state))
     pairs = match(detected, annotated, compatible)
     found = annotations.observations.loc[pairs.to_numpy()]
     boxes_iri = f"{dataset_iri(state.manifest.base, of)}/observation/"

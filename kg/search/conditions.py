@@ -13,7 +13,7 @@ class Need:
     lacking: str
     """Completes "left out 12 frames ..."."""
     pattern: str
-    """The frames that have it, each once; ``""`` if only the dataset decides."""
+    """The frames that have it, each once."""
     met_by: frozenset[str] = frozenset()
     """Datasets in which every frame has it."""
     unmet_by: frozenset[str] = frozenset()

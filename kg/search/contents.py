@@ -20,10 +20,10 @@ from kg.search.patterns import (
 )
 from kg.search.request import Search, Wanted
 from kg.search.scope import Scope
-from kg.search.vocabulary import Vocabulary, local_name
+from kg.search.vocabulary import Vocabulary
 from kg.store import Snapshot
 from scenedata.errors import UserError
-from scenedata.names import DSO
+from scenedata.names import DSO, local_name
 from scenedata.report import log
 
 # Some sources say only "rider", of anything; the vehicle in the same frame tells which kind.
@@ -79,7 +79,7 @@ class Contents:
 
         def exact(few_frames: str | None) -> str:
             parts = [[self._measured(classes, wanted, few_frames) for classes in each] for each in markings]
-            return any_frame_of([together(*each) for each in parts])
+            return any_frame_of([together(*each) for each in parts]) if len(parts) > 1 else parts[0][0]
 
         outlines = [together(*map(self._including, marking)) for marking in markings]
         return Condition(
@@ -101,11 +101,11 @@ class Contents:
             return (Need(lacking, select("DISTINCT ?frame", reach)),) if negated else (MAP,)
         if wanted.within_m is None:
             return ()
-        if wanted.at_least == 1:
-            return (POSE,)
         loaded = self.snapshot.manifest.of_kind("dataset")
         boxless = frozenset(graph.name for graph in loaded if not graph.options.get("boxes", True))
-        return POSE, Need("loaded with --no-boxes, so without a count by distance", "", unmet_by=boxless)
+        if wanted.at_least == 1 or not boxless:
+            return (POSE,)
+        return (Need("without an ego pose, or loaded with --no-boxes", POSE.pattern, unmet_by=boxless),)
 
     def _is_held(self, classes: set[str]) -> bool:
         return exists(self.snapshot.index, classes_as("?class", classes), "?frame dso:includesType ?class")
@@ -136,9 +136,14 @@ class Contents:
         of_class = scan(classes_as("?class", classes), "?presence dso:ofClass ?class")
         if few_frames is None:
             presences = together(of_class, scan(figure), scan("?presence dso:presentIn ?frame"))
-        else:  # OPTIONAL fixes the order of the look-ups
-            own = select("?frame ?presence", few_frames, "OPTIONAL { ?presence dso:presentIn ?frame }")
-            presences = together(scan(own, "FILTER(BOUND(?presence))"), of_class, f"OPTIONAL {{ {figure} }}")
+        else:
+            # OPTIONAL fixes the order of the look-ups. Oxigraph hashes only on what is surely bound.
+            own = select(
+                "?frame (COALESCE(?own, ?frame) AS ?presence)",
+                few_frames,
+                "OPTIONAL { ?own dso:presentIn ?frame }",
+            )
+            presences = together(own, of_class, f"OPTIONAL {{ {figure} }}")
         if wanted.within_m is not None:
             return select("DISTINCT ?frame", presences, f"FILTER(?nearest <= {_metres(wanted)})")
         if self.search.with_predicted is not None:
@@ -180,7 +185,7 @@ class Contents:
         iri = self.vocabulary.find(wanted.name)
         known = set(column(self.snapshot.index, f"SELECT ?class {{ {node} dso:detects ?class }}"))
         classes = self.vocabulary.covered_by(iri) & (known | self.vocabulary.under(DSO + "Event"))
-        if known and not classes:
+        if known and not classes and not any(iri in self.vocabulary.under(each) for each in known):
             names = ", ".join(sorted(map(local_name, known)))
             raise UserError(
                 f"{detector.name} does not detect {wanted.name}, so it misses none. It detects {names}."
@@ -190,7 +195,7 @@ class Contents:
             found = together(scan(f"?seen dso:inDataset {node}"), scan("?detection dso:inScene ?seen"), found)
         unmatched = together(self._boxes(classes, wanted, only_of=known), f"MINUS {select('?box', found)}")
         return Condition(
-            description=f"any annotated {local_name(iri)}",
+            description=f"any annotated {local_name(iri)} of a class that {detector.name} detects",
             outline=self._including(classes),
             exact=lambda few_frames: _enough(unmatched, wanted),
             needs=() if wanted.within_m is None else (POSE,),

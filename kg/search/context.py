@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pyoxigraph import Literal, Store
+from pyoxigraph import Literal
 
 import ontology
 from kg.search.conditions import Condition, Need
@@ -21,6 +21,7 @@ from kg.search.patterns import (
 from kg.search.request import Search
 from kg.search.scope import Scope
 from kg.search.vocabulary import Vocabulary
+from kg.store import Snapshot
 from scenedata.errors import UserError, suggestion, unknown
 from scenedata.names import DSO
 
@@ -51,7 +52,7 @@ class _Holder:
 class Context:
     """Builds the conditions of one search."""
 
-    index: Store
+    snapshot: Snapshot
     vocabulary: Vocabulary
     scope: Scope
     search: Search
@@ -90,7 +91,7 @@ class Context:
             words = _WEATHER_WORDS[weather]
             classes = classes_as("?class", self.vocabulary.under(DSO + weather))
             as_event = [together(classes, "?frame dso:includesType ?class")]
-            stated_by = self._datasets_with(classes)
+            stated_by = self._datasets_stating(DSO + weather)
         test = f"FILTER(LCASE(STR(?value)) IN ({', '.join(spelled(Literal(word)) for word in words)}))"
         answering = any_frame_of([holder.frames() for holder in holders])
         return Condition(
@@ -109,35 +110,39 @@ class Context:
         if key == "place":
             holders.append(_Holder("?drive dso:place ?value", scan("?frame dso:isPartOf ?drive")))
         keyed = f"?property dso:key {spelled(Literal(key))}"
-        if exists(self.index, keyed) or key == "weather":
+        if exists(self.snapshot.index, keyed):
             holders += self._properties(keyed)
-        if not holders:
-            keys = column(self.index, "SELECT DISTINCT ?key { ?property dso:key ?key }")
+        if not holders and key != "weather":
+            keys = column(self.snapshot.index, "SELECT DISTINCT ?key { ?property dso:key ?key }")
             raise unknown("--where key", typed_key, {*keys, *_ADDRESS_KEYS, "place", "weather"})
         return key, holders
 
     def _properties(self, keyed: str) -> list[_Holder]:
         # Boxes share dso:inScene, so it is scanned only for a key that some entity has.
         owners = together(scan(keyed), scan("?owner dso:hasProperty ?property"))
-        on_entities = exists(self.index, owners, "MINUS { ?owner dso:isPartOf ?whole }")
+        on_entities = exists(self.snapshot.index, owners, "MINUS { ?owner dso:isPartOf ?whole }")
         link = "?property dso:inScene {}" if on_entities else "{} dso:hasProperty ?property"
         links = [scan(link.format("?frame"))]
         if self.scope.detector:  # the column may be in the detector's own file
             links.append(together(scan(link.format("?seen")), scan("?seen dso:comparedWith ?frame")))
         return [_Holder(together(scan(keyed), scan("?property dso:value ?value")), link) for link in links]
 
-    def _datasets_with(self, classes: str) -> frozenset[str]:
+    def _datasets_stating(self, weather: str) -> frozenset[str]:
         """Where a weather is an event, a frame without it has answered no."""
+        classes = classes_as("?class", self.vocabulary.under(weather))
         sequences = select("DISTINCT ?whole", classes, "?whole dso:sequenceIncludesType ?class")
         query = (
             f"SELECT DISTINCT ?name {{ {sequences} OPTIONAL {{ ?whole dso:inDataset/rdfs:label ?name }} }}"
         )
-        stating = column(self.index, query)
+        stating = column(self.snapshot.index, query)
+        for graph in self.snapshot.manifest.of_kind("dataset"):  # its format has the label, even if unused
+            if weather in ontology.label_table(graph.details["reader"]["vocabulary"]).values():
+                stating.append(graph.name)
         return frozenset(each.name for each in self.scope.datasets if self.scope.read_as(each) in stating)
 
     def _values(self, holders: list[_Holder]) -> list[str]:
         queries = (f"SELECT DISTINCT ?value {{ {holder.statement} }}" for holder in holders)
-        return sorted({value for query in queries for value in column(self.index, query)})
+        return sorted({value for query in queries for value in column(self.snapshot.index, query)})
 
 
 def _night(night: bool) -> Condition:

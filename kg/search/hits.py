@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from kg.search.request import Search
@@ -39,7 +40,7 @@ class Listing:
         """Sort ``hits``, then apply ``clips``, ``per_sequence`` and ``limit``, in that order."""
         runs: list[list[Hit]] = []
         available = 0
-        for _, in_sequence in groupby(sorted(hits, key=lambda hit: hit[:4]), lambda hit: hit[:2]):
+        for _, in_sequence in groupby(sorted(hits), itemgetter(0, 1)):
             own: list[list[Hit]] = []
             for hit in in_sequence:
                 if own and hit.previous_index == own[-1][-1].frame_index:

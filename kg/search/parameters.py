@@ -11,10 +11,10 @@ import ontology
 from kg import sparql
 from kg.search.patterns import Term, rows, values
 from kg.search.scope import datasets_in
-from kg.search.vocabulary import Vocabulary, local_name
+from kg.search.vocabulary import Vocabulary
 from queries.named import Parameter, parameters_of
 from scenedata.errors import UserError, unknown
-from scenedata.names import PREFIXES, XSD, expand
+from scenedata.names import PREFIXES, XSD, expand, local_name
 
 # Enough of SPARQL's tokens to tell a group's brace from one of VALUES data or of a CONSTRUCT template.
 _BRACES = re.compile(
@@ -30,7 +30,7 @@ def bound(index: Store, query: str, given: Mapping[str, object]) -> str:
     and fills the query's ``VALUES ?name { UNDEF }``. Any other variable takes one term throughout.
     """
     declared = parameters_of(query)
-    code = _blanked(query)
+    code = sparql.blanked(query)
     variables = set(re.findall(r"[?$](\w+)", code))
     given = {name.lstrip("?$").replace("-", "_"): value for name, value in given.items()}
     for name in given:
@@ -44,7 +44,7 @@ def bound(index: Store, query: str, given: Mapping[str, object]) -> str:
     edits = []
     for name, each in terms.items():
         block = values(f"?{name}", each)
-        if slots := list(re.finditer(rf"VALUES\s*[?$]{name}\s*\{{[^{{}}]*\}}", code, re.IGNORECASE)):
+        if slots := list(re.finditer(rf"(?i:VALUES)\s*[?$]{name}\s*\{{[^{{}}]*\}}", code)):
             edits += [(*slot.span(), block) for slot in slots]
         else:
             edits += [
@@ -53,11 +53,6 @@ def bound(index: Store, query: str, given: Mapping[str, object]) -> str:
     for start, end, text in sorted(edits, reverse=True):
         query = query[:start] + text + query[end:]
     return query
-
-
-def _blanked(query: str) -> str:
-    """A query with spaces in place of its strings, IRIs and comments."""
-    return sparql._TEXT_AND_COMMENTS.sub(lambda match: " " * len(match[0]), query)
 
 
 def _term(name: str, value: object) -> Term:

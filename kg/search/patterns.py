@@ -22,9 +22,9 @@ def spelled(term: Term) -> str:
     if isinstance(term, NamedNode):
         short = compact(term.value)
         return short if short != term.value and re.fullmatch(r"\w+:\w+", short, re.ASCII) else str(term)
-    return str(term).replace(
-        f'"^^<{XSD}{term.datatype.value.removeprefix(XSD)}>', f'"^^{spelled(term.datatype)}'
-    )
+    if term.language or term.datatype.value == XSD + "string":
+        return str(term)
+    return f"{Literal(term.value)}^^{spelled(term.datatype)}"
 
 
 def values(variable: str, terms: Iterable[Term]) -> str:
@@ -62,8 +62,8 @@ def scan(*patterns: str) -> str:
 
 def any_frame_of(alternatives: list[str]) -> str:
     """The frames that one of ``alternatives`` gives, each once."""
-    if len(alternatives) == 1:
-        return select("DISTINCT ?frame", *alternatives)
+    if len(alternatives) < 2:
+        return select("DISTINCT ?frame", *alternatives or [values("?frame", [])])
     return select("DISTINCT ?frame", "\nUNION\n".join(map(group, alternatives)))
 
 

@@ -30,7 +30,7 @@ class Plan:
         self.scope = Scope.of(self._index, search)
         vocabulary = Vocabulary(self._index)
         self._conditions = [
-            *Context(self._index, vocabulary, self.scope, search).conditions(),
+            *Context(snapshot, vocabulary, self.scope, search).conditions(),
             *Contents(snapshot, vocabulary, self.scope, search).conditions(),
         ]
         self._needs = list(dict.fromkeys(need for each in self._conditions for need in each.needs))
@@ -118,29 +118,39 @@ class Plan:
         everywhere = count(self._index, "?frame dso:isPartOf ?whole")
         return candidates if count(self._index, candidates) <= _FEW_FRAMES * everywhere else None
 
-    def _per_dataset(self, *patterns: str) -> Counter[str]:
-        query = f"SELECT ?dataset (COUNT(*) AS ?frames) {group(*patterns)} GROUP BY ?dataset"
-        return Counter({name: int(frames) for name, frames in sorted(rows(self._index, query))})
-
     def _left_out(self) -> tuple[Counter[str], dict[str, Counter[str]]]:
         """The frames of each dataset; and by what they lack, those that cannot answer."""
-        totals = asked = self._per_dataset(self.scope.own_frames)
-        left_out = {}
+        totals, answering = self._answering(self.scope.frames, self._needs)
+        left_out = {
+            need.lacking: totals - counts for need, counts in zip(self._needs, answering, strict=True)
+        }
         if self.scope.detector:
-            asked = self._per_dataset(self.scope.frames)
-            left_out["that could not be matched, for want of 3D boxes on both sides"] = totals - asked
-        for need in self._needs:
-            left_out[need.lacking] = asked - self._answering(need, asked)
+            compared, totals = totals, self._answering(self.scope.own_frames, [])[0]
+            left_out["that could not be matched, for want of 3D boxes on both sides"] = totals - compared
         return totals, {lacking: counts for lacking, counts in left_out.items() if counts}
 
-    def _answering(self, need: Need, asked: Counter[str]) -> Counter[str]:
-        counts = self._per_dataset(need.pattern, self.scope.frames) if need.pattern else asked
-        return Counter(
-            {
-                name: asked[name] if name in need.met_by else counts[name]
-                for name in asked.keys() - need.unmet_by
-            }
+    def _answering(self, frames: str, needs: list[Need]) -> tuple[Counter[str], list[Counter[str]]]:
+        """Count ``frames`` by dataset: all of them, and those that meet each need."""
+        marks = [f"?meets{number}" for number in range(len(needs))]
+        optional = [
+            f"OPTIONAL {select(f'?frame (true AS {mark})', need.pattern)}"
+            for need, mark in zip(needs, marks, strict=True)
+        ]
+        counts = " ".join(f"(COUNT({mark}) AS ?count{number})" for number, mark in enumerate(["*", *marks]))
+        table = sorted(
+            rows(self._index, f"SELECT ?dataset {counts} {group(frames, *optional)} GROUP BY ?dataset")
         )
+        answering = [
+            Counter(
+                {
+                    row[0]: int(row[1 if row[0] in need.met_by else column])
+                    for row in table
+                    if row[0] not in need.unmet_by
+                }
+            )
+            for column, need in enumerate(needs, start=2)
+        ]
+        return Counter({row[0]: int(row[1]) for row in table}), answering
 
     def _explain_empty(self, total: int) -> None:
         log.warning("None of the %s frames matches.", f"{total:,}")

@@ -1,6 +1,5 @@
 """From a name that a user types to the classes that it stands for."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection
 
@@ -9,7 +8,7 @@ from pyoxigraph import Store
 import ontology
 from kg.search.patterns import rows
 from scenedata.errors import UserError, suggestion
-from scenedata.names import DSO, expand
+from scenedata.names import DSO, expand, local_name
 
 # What one dataset has as a class, another has as an attribute of a box, which is an event here.
 _ALSO_MARKED_AS = {
@@ -69,8 +68,3 @@ class Vocabulary:
                 f"Unknown class {name!r}.{suggestion(local_name(expand(name)), filter(None, names))}"
             )
         return next((iri for iri in meanings if iri in prefer), meanings[0])
-
-
-def local_name(iri: str) -> str:
-    """What follows an IRI's last ``#`` or ``/``."""
-    return re.split("[#/]", iri)[-1]

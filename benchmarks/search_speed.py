@@ -1,0 +1,137 @@
+"""How fast `find` and the named queries answer, beside the nuScenes devkit with its load included.
+
+    python -m benchmarks.search_speed [--store STORE --data NUSCENES_ROOT] [--extras FOLDER] [--no-devkit]
+
+STORE holds DATA as the dataset `nuscenes`. Without them, --scenes synthetic scenes are made (trainval has
+850). --extras times a copy of the store with a synthetic map, detections and predictions; it is made in
+FOLDER on the first run. The devkit is installed once, in an environment of its own.
+"""
+
+import argparse
+import json
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import scenekg
+from benchmarks.measure import SCENEKG, measure
+from benchmarks.search_extras import add_extras
+from queries.named import library
+from scenedata.report import log
+from scenedata.synthetic.nuscenes import TRAINVAL, generate
+from scenekg.api import SceneKG
+from scenekg.cli.common import print_table
+
+_SCENARIO = {
+    "with_": ["Cyclist:within=10", "Pedestrian:min=5"],
+    "without": ["Bus"],
+    "night": True,
+    "where": ["weather=rain"],
+}
+FINDS: dict[str, dict[str, Any]] = {
+    "rare class": {"with_": ["Animal"]},
+    "common class": {"with_": ["Car"]},
+    "cyclist nearby": {"with_": ["Cyclist:within=10"]},
+    "common class nearby": {"with_": ["Car:within=10"]},
+    "crowd": {"with_": ["Pedestrian:min=5"]},
+    "two wide measures": {"with_": ["Car:within=10", "Pedestrian:min=5"]},
+    "five conditions": _SCENARIO,
+    "count by distance": {"with_": ["Pedestrian:within=10,min=5"]},
+    "images": {"with_": ["Animal"], "images": True},
+}
+EXTRA_FINDS: dict[str, dict[str, Any]] = {
+    "six conditions": _SCENARIO | {"near": ["Crossing"]},
+    "street": {"street": "Street 7", "clips": True},
+    "with predictions": {"with_": ["Animal"], "with_predicted": 0.5},
+    "misses": {"missed": ["Pedestrian:within=10"], "night": True},
+}
+# Where the defaults find nothing in synthetic traffic, or count events that the devkit has no class for.
+PARAMETERS: dict[str, dict[str, object]] = {
+    "class-coverage": {"class": "Object"},
+    "objects-ahead": {"half_width": 6},
+    "rare-pairs": {"at_most": 30},
+}
+READ_BOXES = {"count by distance", "misses", "objects-ahead", "detector-recall"}
+
+
+def questions(graph: SceneKG, extras: bool) -> Iterator[tuple[str, list[str], Callable[[], pd.DataFrame]]]:
+    """Each question's name, its command's arguments, and its Python call."""
+    for name, options in (FINDS | (EXTRA_FINDS if extras else {})).items():
+        arguments = ["find"]
+        for option, value in options.items():
+            flag = "--" + option.strip("_").replace("_", "-")
+            listed = value if isinstance(value, list) else [value]
+            arguments += [flag] if value is True else [f"{flag}={each}" for each in listed]
+        yield name, arguments, partial(graph.find, **options)
+    for name in library():
+        params = PARAMETERS.get(name, {})
+        arguments = ["query", name, *(f"--param={key}={value}" for key, value in params.items())]
+        yield name, arguments, partial(graph.query, name, params)
+
+
+def devkit_answers(environment: Path, data: Path) -> dict[str, Any]:
+    """Run the devkit on the one version under ``data``."""
+    python, installed = environment / "bin" / "python", environment / "installed"
+    if not installed.exists():
+        venv.create(environment, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "nuscenes-devkit==1.2.0"], check=True)
+        installed.touch()
+    version = next(data.glob("**/sample.json")).parent
+    script = Path(__file__).with_name("search_devkit.py")
+    return json.loads(subprocess.run([python, script, version], check=True, stdout=subprocess.PIPE).stdout)
+
+
+def compare(graph: SceneKG, devkit: dict[str, Any], *, extras: bool, repeats: int) -> pd.DataFrame:
+    """One row per question. A command's time is the best of ``repeats`` new processes."""
+    rows = []
+    for name, arguments, call in questions(graph, extras):
+        command_s = min(measure(*SCENEKG, *arguments, "--store", graph.path).wall_s for _ in range(repeats))
+        start_s = time.perf_counter()
+        row = {"question": name, "rows": len(call()), "python_s": time.perf_counter() - start_s}
+        row |= {"command_s": command_s, "target_s": 5 if name in READ_BOXES else 1}
+        if name in devkit["answers"]:
+            answer_s, devkit_rows = devkit["answers"][name]
+            devkit_s = devkit["load_s"] + answer_s
+            row |= {"devkit_rows": devkit_rows, "devkit_s": devkit_s, "times_ahead": devkit_s / command_s}
+        rows.append(row)
+    return pd.DataFrame(rows).round(2)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--store", type=Path)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--scenes", type=int, default=85)
+    parser.add_argument("--extras", type=Path)
+    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--no-devkit", action="store_true")
+    parser.add_argument("--environment", type=Path, default=Path.home() / ".cache" / "scenekg" / "devkit")
+    options = parser.parse_args()
+    if options.store and not (options.data or options.no_devkit):
+        parser.error("--store needs --data for the devkit, or --no-devkit")
+    log.setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as scratch:
+        store, data = options.store or Path(scratch, "store"), options.data
+        if not options.store:
+            data = data or generate(Path(scratch, "data"), scenes=options.scenes, size=TRAINVAL)
+            scenekg.open(store).load("nuscenes", data)
+        if options.extras and not options.extras.exists():
+            add_extras(store, options.extras)
+        devkit = {"answers": {}} if options.no_devkit else devkit_answers(options.environment, data)
+        graph = scenekg.open(options.extras or store)
+        print_table(compare(graph, devkit, extras=bool(options.extras), repeats=options.repeats), "table")
+    if not options.no_devkit:
+        print(f"The devkit's times include {devkit['load_s']:.1f} s to import it and load.", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

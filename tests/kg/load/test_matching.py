@@ -1,0 +1,113 @@
+"""Matching detections to annotated boxes, and `find --missed`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scenekg
+from kg.load.matching import match
+from tests.small_stores import count, write
+
+TRUTH = """sequence,frame,label,id,x,y,weather
+a,0,adult,p1,5,0,rain
+a,0,child,p2,5,1,rain
+a,1,adult,p1,20,0,clear
+a,1,van,v1,9,9,clear
+a,2,car,c1,7,0,clear
+a,2,bus,b1,30,0,clear
+a,3,adult,p1,1,1,clear
+a,4,car,c1,8,0,clear
+a,5,adult,p1,3,0,clear
+"""
+# Frame 0 has one detection for two people; in 1 a car lies on the van, and the person is 2.5 m off;
+# in 2 the car is 2 m off; 3 has no place; 4 has only a weak detection; 5 is not covered.
+DETECTED = """sequence,frame,label,x,y,score,model
+a,0,pedestrian,5,0.9,0.9,old
+a,1,pedestrian,22.5,0,0.9,new
+a,1,car,9,9,0.9,new
+a,2,car,9,0,0.8,new
+a,3,pedestrian,,,0.9,new
+a,4,car,8,0,0.2,new
+"""
+
+
+@pytest.fixture
+def graph(tmp_path):
+    store = scenekg.open(tmp_path / "scenekg-store")
+    store.load("table", write(tmp_path / "truth.csv", TRUTH))
+    store.load("detections", write(tmp_path / "net.csv", DETECTED), of="truth")
+    return store
+
+
+def missed(graph, name, **options):
+    return graph.find(missed=name, **options)["frame"].tolist()
+
+
+def test_a_detection_is_linked_to_the_box_that_it_found(graph):
+    links = graph.query("SELECT ?track { ?detection dso:matches/dso:ofEntity/dso:trackId ?track }")
+    assert sorted(links["track"]) == ["c1", "p2"]
+
+
+def test_misses_are_those_worked_by_hand(graph):
+    assert graph.find(missed="Pedestrian").to_numpy().tolist() == [["net", "a", "0"], ["net", "a", "1"]]
+    assert missed(graph, "Pedestrian:within=10") == ["0"]
+    assert missed(graph, "Child") == missed(graph, "Stroller") == missed(graph, "Pedestrian:min=2") == []
+    assert missed(graph, "Vehicle") == ["4"]
+    assert missed(graph, "Pedestrian", with_="Van", datasets="truth") == ["1"]
+    assert (
+        missed(graph, "Pedestrian", where="weather=rain")
+        == missed(graph, "Adult", where="model=old")
+        == ["0"]
+    )
+    assert graph.find(missed="Pedestrian", clips=True)["frames"].tolist() == [2]
+
+
+def test_what_cannot_be_judged_is_never_a_miss(graph, cli):
+    assert (
+        "could not be matched, for want of 3D boxes on both sides: net: 1 of 5"
+        in cli("find", "--missed", "Adult").err
+    )
+    assert "net does not detect Van" in cli("find", "--missed", "Van", status=2).err
+
+
+def test_each_detector_has_its_own_misses(graph, cli, tmp_path):
+    better = "sequence,frame,label,x,y\na,1,pedestrian,20,0\na,5,,,\n"
+    graph.load("detections", write(tmp_path / "better.csv", better), of="truth")
+    assert missed(graph, "Pedestrian", datasets="net") == ["0", "1"]
+    assert missed(graph, "Pedestrian", datasets="better") == ["5"]
+    assert "among better, net" in cli("find", "--missed", "Car", status=2).err
+    recall = graph.query("detector-recall").query("`class`.str.endswith('Adult')")
+    assert recall[["detections", "boxes", "found"]].to_numpy().tolist() == [["better", 2, 1], ["net", 2, 0]]
+
+
+@pytest.mark.parametrize("flat", ["detections", "annotations", "unboxed detections"])
+def test_without_boxes_on_both_sides_nothing_is_missed(tmp_path, flat):
+    graph = scenekg.open(tmp_path / "store")
+    graph.load("table", write(tmp_path / "truth.csv", TRUTH), boxes=flat != "annotations")
+    text = "sequence,frame,label,score\na,0,pedestrian,0.9\na,1,,\n" if flat == "detections" else DETECTED
+    graph.load(
+        "detections", write(tmp_path / "net.csv", text), of="truth", boxes=flat != "unboxed detections"
+    )
+    assert count(graph, "?detection dso:matches ?box") == 0
+    assert missed(graph, "Pedestrian") == []
+
+
+@given(st.integers(0, 30), st.integers(0, 30), st.integers(0, 2**16))
+def test_matching_agrees_with_a_plain_loop(detections, annotations, seed):
+    chance = np.random.default_rng(seed)
+    detected, annotated = (
+        pd.DataFrame(chance.uniform(0, 5, (size, 3)), columns=["x", "y", "score"]).assign(
+            frame_row=chance.integers(0, 3, size), **{"class": chance.choice(["a", "b"], size)}
+        )
+        for size in (detections, annotations)
+    )
+    expected = {}
+    for row, detection in detected.sort_values("score", ascending=False).iterrows():
+        free = annotated.drop(index=list(expected.values()))
+        free = free[(free["frame_row"] == detection["frame_row"]) & (free["class"] == detection["class"])]
+        apart = np.hypot(free["x"] - detection["x"], free["y"] - detection["y"])
+        if apart.min() <= 2:
+            expected[row] = apart.idxmin()
+    assert match(detected, annotated, {("a", "a"), ("b", "b")}).to_dict() == expected
