@@ -69,6 +69,7 @@ def _next_steps(store: Path) -> str:
     option = f"--store {shlex.quote(str(store))}"
     return f"""
 All of that data is synthetic. Try next:
+  scenekg serve {option}        (then open the address that it prints)
   scenekg find --with Cyclist:within=20 --night {option}
   scenekg stats synthetic --plot classes.png {option}
   scenekg query --list

@@ -22,6 +22,7 @@ from kg.load.replacing import clear_name
 from kg.load.triples import TripleWriter
 from kg.manifest import Graph
 from scenedata.errors import UserError
+from scenedata.names import DSO
 from scenedata.report import log, progress
 from scenedata.sampling import thin
 from scenedata.tables import SceneTables
@@ -115,7 +116,12 @@ def _without_boxes(tables: SceneTables, options: LoadOptions) -> SceneTables:
 
 
 def _counts(tables: SceneTables, options: LoadOptions) -> dict[str, int]:
-    not_objects = [iri for iri, each in ontology.entity_classes().items() if each.kind != "object"]
+    classes = ontology.entity_classes()
+
+    def is_scenery(iri: str) -> bool:
+        return iri == DSO + "Scenery" or (iri in classes and any(map(is_scenery, classes[iri].parents)))
+
+    not_objects = [iri for iri, each in classes.items() if each.kind != "object" or is_scenery(iri)]
     return {
         "sequences": len(tables.sequences),
         "frames": len(tables.frames),

@@ -68,14 +68,16 @@ def numbers(source: object, column: pd.Series) -> np.ndarray:
 
 def whole_numbers(source: object, column: pd.Series, default: int) -> np.ndarray:
     """Read counts, ``default`` where absent. ``3.0`` is 3, and ``1,234`` can only be 1234."""
-    text = _without_zero_decimals(_tidy(column))
+    codes, distinct = pd.factorize(column)
+    text = _without_zero_decimals(_tidy(pd.Series(distinct, dtype="str")))
     ambiguous = text.str.fullmatch(r"[1-9][0-9]{0,2}[.,]000")
-    refuse(source, column, ambiguous, _DECIMALS_OR_THOUSANDS)
+    refuse(source, column, ambiguous.to_numpy()[codes], _DECIMALS_OR_THOUSANDS)
     grouped = text.str.fullmatch(_GROUPED.format(marks=".,"))
     values = as_float(text.mask(grouped, text.str.replace("[.,]", "", regex=True)))
     fits = (values >= 0) & (values < _MAX_WHOLE) & (values == np.floor(values))
-    refuse(source, column, (text != "") & ~fits, f"is not a whole number from 0 to {_MAX_WHOLE - 1:,}.")
-    return np.where(fits, values, default).astype(np.int64)
+    unfit = (text != "").to_numpy() & ~fits
+    refuse(source, column, unfit[codes], f"is not a whole number from 0 to {_MAX_WHOLE - 1:,}.")
+    return np.where(fits, values, default).astype(np.int64)[codes]
 
 
 def numbered_ids(source: object, column: pd.Series) -> pd.Series:

@@ -58,8 +58,9 @@ def contents(name: str, rows: pd.DataFrame, frame_of_row: np.ndarray, min_score:
 
     things = things[~weak].sort_values("position", kind="stable")
     things = things.assign(number=_entity_numbers(things))
-    repeated = things.sort_values("score", ascending=False, kind="stable").duplicated(["position", "number"])
-    if repeated.any():
+    if "id" in rows and things.duplicated(["position", "number"]).any():
+        by_score = things.sort_values("score", ascending=False, kind="stable")
+        repeated = by_score.duplicated(["position", "number"])
         first = f"{rows.index.name} {rows.index[repeated.index[repeated].min()]}"
         log.warning(
             "%s: repeats of an id in its frame, left out: %d (first at %s).", name, repeated.sum(), first
@@ -90,6 +91,8 @@ def _tracks(ids: pd.Series, frame_of_row: np.ndarray) -> pd.Series:
 
 def _entity_numbers(things: pd.DataFrame) -> np.ndarray:
     """Number the entities from 0: one for each track and label, and one for each row without a track."""
+    if (things["track"] == "").all():
+        return np.arange(len(things))
     alone = np.where(things["track"] == "", np.arange(len(things)), -1)
     keys = things[["sequence", "track", "label"]].assign(alone=alone)
     return keys.groupby(list(keys), sort=False).ngroup().to_numpy()
@@ -98,13 +101,18 @@ def _entity_numbers(things: pd.DataFrame) -> np.ndarray:
 def _entities(firsts: pd.DataFrame) -> pd.DataFrame:
     """Name each entity ``id``, ``id~label`` if its track changes label, or ``frame~label~n`` without one."""
     tracked = firsts["track"] != ""
-    track, frame, label = (
-        firsts[part].str.replace("%", "%25").str.replace("~", "%7E") for part in ("track", "frame", "label")
-    )
+    frame, label = _escaped(firsts["frame"]), _escaped(firsts["label"])
     repeat = firsts.groupby([firsts["position"], firsts["label"], tracked], sort=False).cumcount()
-    entity = track.mask(firsts.duplicated(["sequence", "track"], keep=False), track + "~" + label)
-    entity = entity.where(tracked, frame + "~" + label + "~" + repeat.astype("str"))
+    entity = frame + "~" + label + "~" + repeat.astype("str")
+    if tracked.any():
+        track = _escaped(firsts["track"])
+        changing = firsts.duplicated(["sequence", "track"], keep=False)
+        entity = entity.mask(tracked, track.mask(changing, track + "~" + label))
     return firsts[["sequence", "label"]].assign(entity=entity, track=firsts["track"].where(tracked))
+
+
+def _escaped(names: pd.Series) -> pd.Series:
+    return names.str.replace("%", "%25").str.replace("~", "%7E")
 
 
 def properties(

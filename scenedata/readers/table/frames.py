@@ -63,21 +63,21 @@ def _order(frames: pd.DataFrame) -> np.ndarray:
     last the order of the rows.
     """
     sequence = pd.factorize(frames["sequence"])[0]
-    names = frames["frame"]
+    codes, distinct = pd.factorize(frames["frame"])
+    names = pd.Series(distinct, dtype="str")
 
     def throughout(holds: pd.Series | np.ndarray) -> np.ndarray:
         return pd.Series(holds).groupby(sequence).transform("all").to_numpy()
 
-    number, clock_us = as_float(names), frames["clock_us"].to_numpy()
+    number, clock_us = as_float(names)[codes], frames["clock_us"].to_numpy()
     numbered, timed = throughout(~np.isnan(number)), throughout(~np.isnan(clock_us))
-    pattern = names.str.replace(_DIGITS, "0", regex=True)
+    pattern = pd.Series(pd.factorize(names.str.replace(_DIGITS, "0", regex=True))[0][codes])
     patterned = throughout(pattern == pattern.groupby(sequence).transform("first"))
     # Also the tie-break for numbers too long for a float, such as nanosecond timestamps.
-    natural = names.where(patterned, "").str.replace(
-        _DIGITS, lambda digits: digits[0].zfill(_PADDED_DIGITS), regex=True
-    )
+    padded = names.str.replace(_DIGITS, lambda digits: digits[0].zfill(_PADDED_DIGITS), regex=True)
+    natural = np.where(patterned, pd.factorize(padded, sort=True)[0][codes], 0)
     leading = np.select([numbered, timed], [number, clock_us], 0.0)
-    return np.lexsort((pd.factorize(natural, sort=True)[0], leading, sequence))
+    return np.lexsort((natural, leading, sequence))
 
 
 def images(rows: pd.DataFrame) -> pd.DataFrame:
