@@ -7,6 +7,7 @@ from kg.enrich.dataset import MAX_RADIUS_M, Additions, Enrichment, enrich_datase
 from kg.enrich.nominatim import NO_ADDRESS, Server, geocode, snapped
 from kg.enrich.tag_table import read_own_rows
 from scenedata.errors import UserError
+from scenedata.report import log
 from scenekg.api import SceneKG
 
 CACHE_NAME = "nominatim-cache.sqlite"
@@ -47,9 +48,11 @@ def enrich(
     if server is not None:  # before the write, so that hours of requests keep no other writer waiting
         replies = geocode(server, snapped(positions).unique().tolist(), cache or graph.path / CACHE_NAME)
         if (replies["reply"] == NO_ADDRESS).all():
-            raise UserError(
-                f"{server.url} has no address for any frame of {name!r}, such as {replies['point'].iloc[0]}. "
-                "Its data may be of another area, or latitude and longitude may be swapped."
+            log.warning(
+                "%s has no address for any frame, such as %s. "
+                "Its data may be of another area, or latitude and longitude may be swapped.",
+                server.url,
+                replies["point"].iloc[0],
             )
     radius_m = None if radius_m is None else float(radius_m)
     additions = Additions(osm, radius_m, own_rows, server.url if server else None, replies)

@@ -74,6 +74,8 @@ def _on_sphere_m(lon_lat: np.ndarray) -> np.ndarray:
 
 
 def _wanted(block: Block, table: TagTable) -> Block:
+    if not len(block):  # most blocks of a large file
+        return block
     tags = block.tags()
     return block.where(block.names().isin(pd.concat([table.mapped(tags), boundaries(tags)])).to_numpy())
 

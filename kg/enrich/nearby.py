@@ -30,8 +30,8 @@ _UNLIKELY_M = {
 _FORWARD = {("oneway", "yes"): 1, ("oneway", "true"): 1, ("oneway", "1"): 1, ("oneway", "-1"): -1}
 _FORWARD_UNLESS_TAGGED = {("junction", "roundabout"): 1, ("highway", "motorway"): 1}
 
-# Steps between frames that tell a heading: shorter ones are noise, longer ones may turn corners.
-_STEP_RANGE_M = (1.0, 100.0)
+# From the frame before to the one after: a shorter span is noise, and a longer one may turn corners.
+_SPAN_RANGE_M = (1.0, 200.0)
 _METRES_PER_DEGREE = 110_500.0  # of latitude, rounded down so that margins are wide enough
 _TILE_DEGREES = 0.1
 _FRAMES_PER_BATCH = 10_000
@@ -46,7 +46,7 @@ def positions_of(frames: pd.DataFrame) -> pd.DataFrame:
     by_sequence = placed.groupby("sequence")[["lon", "lat"]]
     before, after = (by_sequence.shift(step).fillna(placed).to_numpy().T for step in (1, -1))
     azimuth_deg, _, span_m = pyproj.Geod(ellps="WGS84").inv(*before, *after)
-    shortest_m, longest_m = _STEP_RANGE_M
+    shortest_m, longest_m = _SPAN_RANGE_M
     travel = pd.Series(azimuth_deg, placed.index).where((span_m >= shortest_m) & (span_m <= longest_m))
     held = travel.groupby(placed["sequence"]).ffill().groupby(placed["sequence"]).bfill()
     heading = placed["heading_deg"].fillna(held.where(span_m <= longest_m))

@@ -26,6 +26,7 @@ _TIMEOUT_S = 30
 _RETRIES = 2
 RETRY_WAIT_S = 5.0
 NO_ADDRESS = "{}"
+_NOT_NOMINATIM = "did not answer as Nominatim does: the URL may be wrong, or access blocked"
 
 
 class Reply(msgspec.Struct):
@@ -192,10 +193,8 @@ def _client(server: Server) -> Callable[[str], str]:
             text = NO_ADDRESS if raw is None else msgspec.json.encode(raw).decode()
             if raw is not None and not decode(text).address:
                 raise ValueError("no address")
-        except (exc.GeocoderParseError, AttributeError, TypeError, ValueError):
-            raise stopped(
-                "did not answer as Nominatim does: the URL may be wrong, or access blocked"
-            ) from None
+        except exc.GeocoderParseError:
+            raise stopped(_NOT_NOMINATIM) from None
         except exc.GeocoderServiceError as error:
             status = getattr(error.__cause__, "status_code", None)
             if status in (401, 403, 429):
@@ -203,6 +202,8 @@ def _client(server: Server) -> Callable[[str], str]:
             if isinstance(error, exc.GeocoderQueryError) or (status or 500) < 500:
                 raise stopped(f"rejected the request for {point} ({str(error)[:200]!r})") from None
             raise
+        except (AttributeError, TypeError, ValueError):  # JSON of another shape
+            raise stopped(_NOT_NOMINATIM) from None
         return text
 
     limited = RateLimiter(

@@ -25,7 +25,7 @@ Kind = Literal["node", "way", "relation"]
 Box = tuple[float, float, float, float]
 """West, south, east and north, in degrees."""
 
-_BLOCK_BYTES = 4 << 20  # also the longest line; a relation of OSM's largest size takes under 1 MB
+_BLOCK_BYTES = 1 << 20  # also the longest line; a relation of OSM's largest size takes less
 _ENDINGS = (".osm", ".xml", ".pbf", ".o5m", ".opl")
 
 
@@ -154,7 +154,7 @@ def as_lines(path: Path) -> Iterator[Lines]:
         try:
             yield Lines(target, declared)
         except pa.ArrowInvalid as error:
-            raise UserError(f"{path} holds an element that is damaged or over 4 MB ({error}).") from None
+            raise UserError(f"{path} holds an element that is damaged or over 1 MB ({error}).") from None
 
 
 def _unescaped(texts: pa.Array) -> pd.api.extensions.ExtensionArray:

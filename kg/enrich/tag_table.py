@@ -83,7 +83,9 @@ def read_own_rows(path: Path, catalogue: dict[str, EntityClass], base: str) -> p
     ``class`` is empty where a tag is switched off, and ``parent`` is filled just for classes made here.
     """
     rows = read_user_table(path, [*_TAG, "class"], optional=["parent"])
-    rows = rows.reindex(columns=_USER_COLUMNS, fill_value="").apply(lambda column: column.str.strip())
+    rows = rows.reindex(columns=_USER_COLUMNS, fill_value="").apply(
+        lambda column: column.str.strip().str.normalize("NFC")
+    )
     for name in (*_TAG, "class"):
         refuse(path, rows[name], rows[name] == "", f"is empty. {_HINTS[name]}")
     refuse(path, rows["key"], rows["key"].str.contains("="), "holds an =; the value has its own column.")

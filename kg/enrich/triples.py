@@ -23,7 +23,7 @@ _LICENCE = "https://opendatacommons.org/licenses/odbl/1-0/"
 _OSM = "https://www.openstreetmap.org/"
 _REPLY_PARTS = "https://w3id.org/scenekg/nominatim#"
 _METRE_DECIMALS = 1
-_PAIRS_PER_GROUP = 60_000
+_PAIRS_PER_GROUP = 30_000
 
 
 def rule(name: str) -> rules.Rule:
