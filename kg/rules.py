@@ -56,9 +56,7 @@ def derive(rules: Sequence[Rule], facts: pa.Table, background: pa.Table | None =
     scratch.bulk_load(terms.to_ntriples(seen), terms.NTRIPLES, lenient=True)
     outputs = []
     for rule in rules:
-        result = sparql.run(scratch, rule.text)
-        assert isinstance(result, pyoxigraph.QueryTriples)
-        outputs.append(result.serialize(format=terms.NTRIPLES) or b"")
+        outputs.append(sparql.constructed(scratch, rule.text))
         if rule is not rules[-1]:
             scratch.bulk_load(outputs[-1], terms.NTRIPLES, lenient=True)
     derived = terms.distinct(terms.from_ntriples(b"".join(outputs)))

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyoxigraph
 
+from kg.guard import guarded
 from scenedata.errors import UserError
 from scenedata.names import PREFIXES
 
@@ -15,7 +16,9 @@ Result = pyoxigraph.QuerySolutions | pyoxigraph.QueryBoolean | pyoxigraph.QueryT
 
 MAX_QUERY_CHARACTERS = 1_000_000
 MAX_NESTING = 200
-"""Oxigraph's parser crashes the process at a few thousand nested brackets."""
+MAX_OPERATORS = 10_000
+MAX_PATH_STEPS = 300
+"""Oxigraph's planning time grows with the square of a chain's length, and with the cube of a path's."""
 
 _TEXT_AND_COMMENTS = re.compile(
     r'''"""(?:[^\\]|\\.)*?"""|\'\'\'(?:[^\\]|\\.)*?\'\'\'|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*\''''
@@ -23,7 +26,13 @@ _TEXT_AND_COMMENTS = re.compile(
     re.DOTALL,
 )
 _UPDATE = re.compile(r"(?<![\w?$:])(INSERT|DELETE|LOAD|CLEAR|DROP|CREATE|COPY|MOVE)\s", re.IGNORECASE)
-_NO_GRAPHS = (
+_OPERATORS = re.compile(
+    r"\|\|?|&&|[+*]|<<|(?<=[\w)])\s*-(?=\s*[\d?$(])|\b(?:UNION|OPTIONAL|MINUS|BIND|FILTER)\b", re.IGNORECASE
+)
+_VALUES_DATA = re.compile(r"\bVALUES[^{}]{0,999}\{[^{}]*\}", re.IGNORECASE)
+NO_SERVICE = "SERVICE calls another server; allow that with --allow-service."
+NO_UPDATES = "Updates are not run here; change the store with load, accept and remove."
+NO_GRAPHS = (
     "GRAPH and FROM select nothing here: the store answers over all its graphs at once. "
     'Choose a dataset with `?scene dso:inDataset/rdfs:label "NAME"`, '
     'and a run with `?prediction prov:wasGeneratedBy/rdfs:label "RUN"`.'
@@ -53,6 +62,28 @@ def blanked(query: str) -> str:
 
 def check(query: str, *, allow_service: bool = False) -> None:
     """Refuse a query that would crash, call another server unasked, or be silently empty."""
+    _check_size(query)
+    guarded(lambda: _check_keywords(query, allow_service), len(query))
+
+
+def run(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
+    """Run a query with our prefixes declared. A user's must have passed :func:`check`, and be ``guarded``."""
+    with _as_user_error(query):
+        return index.query(query, prefixes=PREFIXES, **options)
+
+
+def constructed(index: pyoxigraph.Store, query: str) -> bytes:
+    """The N-Triples of a CONSTRUCT query, run under :func:`kg.guard.guarded`."""
+
+    def construct() -> bytes:
+        result = run(index, query)
+        assert isinstance(result, pyoxigraph.QueryTriples)
+        return result.serialize(format=pyoxigraph.RdfFormat.N_TRIPLES) or b""
+
+    return guarded(construct, len(query))
+
+
+def _check_size(query: str) -> None:
     if len(query) > MAX_QUERY_CHARACTERS:
         raise UserError(f"The query is over the limit of {MAX_QUERY_CHARACTERS:,} characters.")
     depth = 0
@@ -60,6 +91,16 @@ def check(query: str, *, allow_service: bool = False) -> None:
         depth += 1 if bracket in "([{" else -1
         if depth > MAX_NESTING:
             raise UserError(f"The query nests brackets more than {MAX_NESTING} deep.")
+    code = _VALUES_DATA.sub(" ", _TEXT_AND_COMMENTS.sub("_", query))
+    if len(_OPERATORS.findall(code)) > MAX_OPERATORS:
+        raise UserError(
+            f"The query has over {MAX_OPERATORS:,} operators. A long list can go in VALUES or IN."
+        )
+    if code.count("/") > MAX_PATH_STEPS:
+        raise UserError(f"The query has over {MAX_PATH_STEPS} path steps and divisions.")
+
+
+def _check_keywords(query: str, allow_service: bool) -> None:
     # A word is a keyword if misspelling it breaks the query: no pattern finds them all.
     if _parses(query, "service", "graph", "from"):
         return
@@ -67,16 +108,10 @@ def check(query: str, *, allow_service: bool = False) -> None:
         if allow_service and re.search("service", code_of(query), re.IGNORECASE):
             return
         if re.search(r"(?<![\w?$:/#])service", code_of(query), re.IGNORECASE):
-            raise UserError("SERVICE calls another server; allow that with --allow-service.")
+            raise UserError(NO_SERVICE)
         with _as_user_error(query):
             pyoxigraph.Store().query(_misspell(query, "service"), prefixes=PREFIXES)
-    raise UserError(_NO_GRAPHS)
-
-
-def run(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
-    """Run a query that has passed :func:`check`, with our prefixes declared."""
-    with _as_user_error(query):
-        return index.query(query, prefixes=PREFIXES, **options)
+    raise UserError(NO_GRAPHS)
 
 
 def _misspell(query: str, *keywords: str) -> str:
@@ -109,7 +144,7 @@ def _explain(query: str, parser_message: str) -> str:
     """Say where a query breaks. The parser's own list of expected characters runs to a page."""
     code = blanked(query)
     if _UPDATE.search(code):
-        return "Updates are not run here; change the store with load, accept and remove."
+        return NO_UPDATES
     declared = {*PREFIXES, *re.findall(r"PREFIX\s+([\w.-]*):", code, re.IGNORECASE), "_"}
     if undeclared := set(re.findall(r"(?<![\w?$:.-])([A-Za-z_][\w.-]*|):", code)) - declared:
         known = ", ".join(f"{prefix}:" for prefix in PREFIXES)

@@ -1,0 +1,1 @@
+"""Queries in worker processes, since only killing its process stops an Oxigraph query."""
