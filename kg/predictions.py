@@ -21,6 +21,10 @@ from scenedata.names import INCLUDES_TYPE
 from scenedata.report import log
 from scenedata.userfiles import from_dataframe, read_user_table
 
+ADDING_KINDS = ("gap", "missing")
+"""An audit's findings that a class is absent. The others are corrections, which no new fact makes."""
+FINDING_START = "first_frame_of_finding"
+
 _STATEMENT = ["subject", "predicate", "object"]
 _YES = {"yes", "y", "true", "1", "x", "accept", "accepted", "ok"}
 _NO = {"no", "n", "false", "0", "reject", "rejected", ""}
@@ -35,8 +39,12 @@ def store_run(
     data_checksum: str,
     seed: int,
     keep_facts: bool,
+    findings: pd.DataFrame | None = None,
 ) -> Graph:
-    """Store predictions as a run. Those that repeat a fact are left out, unless ``keep_facts``."""
+    """Store predictions as a run. Those that repeat a fact are left out, unless ``keep_facts``.
+
+    ``findings`` is the printed list of an audit, kept beside its predictions.
+    """
     for name in datasets:
         change.manifest.named(name, "dataset", *LOADED_KINDS)
     table = table.drop_duplicates(_STATEMENT).reset_index(drop=True)
@@ -69,6 +77,8 @@ def store_run(
         about_predictions["dso:reason"] = terms.texts(table["reason"].replace("", None))
     nodes = terms.join(f"<{run}/prediction/", terms.column(np.arange(1, len(table) + 1)), ">")
     details = {"model": model, "seed": seed, "predictions": len(table)}
+    if findings is not None:
+        details["findings"] = len(findings)
     with change.graph(
         name=name, kind="run", checksum=data_checksum, depends_on=tuple(datasets), details=details
     ) as graph:
@@ -78,6 +88,8 @@ def store_run(
             )
         )
         graph.keep_table("predictions", table)
+        if findings is not None:
+            graph.keep_table("findings", findings)
     return change.manifest.graphs[name]
 
 
@@ -164,6 +176,11 @@ def _reviewed(predictions: pd.DataFrame, reviewed: pd.DataFrame | Path | str, ru
         if unclear := sorted(set(marks) - _YES - _NO):
             raise UserError(f"The column `accept` holds {unclear[0]!r}; write yes or no.")
         rows = rows[marks.isin(_YES)]
+    one_each = predictions
+    if FINDING_START in predictions:  # an audit's row stands for a run of frames
+        printed["frame"] = FINDING_START
+        one_each = predictions.drop_duplicates(list(printed.values()))
+        rows = _adding(rows)
 
     keys, wanted = _keys(predictions[list(printed.values())]), _keys(rows[list(printed)])
     if not (found := wanted.isin(keys)).all():
@@ -172,18 +189,28 @@ def _reviewed(predictions: pd.DataFrame, reviewed: pd.DataFrame | Path | str, ru
             f"Row {line} ({', '.join(map(str, row[list(printed)]))}) is not a prediction of {run}."
         )
     matched = keys.isin(wanted)
-    if keys[matched].has_duplicates:
+    if keys[matched & predictions.index.isin(one_each.index)].has_duplicates:
         raise UserError(
             f"A reviewed row fits several predictions of {run}; keep ids as text, and the dataset column."
         )
     return predictions[matched]
 
 
+def _adding(findings: pd.DataFrame) -> pd.DataFrame:
+    if "kind" not in findings:
+        return findings
+    adds = findings["kind"].str.strip().str.casefold().isin(ADDING_KINDS)
+    if not adds.all():
+        log.warning("Skipping %s changed or odd findings, which only the source can correct.", (~adds).sum())
+    return findings[adds]
+
+
 def _keys(table: pd.DataFrame) -> pd.MultiIndex:
-    """Rows as a spreadsheet may return them: another letter case, "0007" as 7, or 3 as "3.0"."""
+    """Rows as a spreadsheet may return them: another letter case, "0007" as 7, 3 as "3.0", or =A as '=A."""
     return pd.MultiIndex.from_arrays(
         [
             column.astype("str")
+            .str.lstrip("'")
             .str.strip()
             .str.casefold()
             .str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)

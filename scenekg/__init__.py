@@ -6,15 +6,19 @@
 
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from scenedata.errors import UserError
 
 if TYPE_CHECKING:
+    from scenedata.export import ExportOptions
+    from scenekg import embed, kep, scenegraph
     from scenekg.api import SceneKG
 
-__all__ = ["UserError", "open"]
+__all__ = ["ExportOptions", "SceneKG", "UserError", "embed", "kep", "open", "scenegraph"]
+
+# Imported at first use, since they bring pyoxigraph, pandas or torch with them.
+_MODULE_OF_CLASS = {"SceneKG": "scenekg.api", "ExportOptions": "scenedata.export"}
 
 
 def open(path: Path | str | None = None, *, base: str | None = None) -> "SceneKG":
@@ -27,7 +31,13 @@ def open(path: Path | str | None = None, *, base: str | None = None) -> "SceneKG
     return SceneKG(path, base=base)
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name in ("kep", "embed", "scenegraph"):
+def __getattr__(name: str) -> object:
+    if name in _MODULE_OF_CLASS:
+        return getattr(import_module(_MODULE_OF_CLASS[name]), name)
+    if name in __all__:
         return import_module(f"scenekg.{name}")
     raise AttributeError(f"module 'scenekg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

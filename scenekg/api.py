@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pyoxigraph
 
@@ -11,15 +11,19 @@ from kg import sparql
 from kg.manifest import LOADED_KINDS
 from kg.store import Store
 from scenedata.errors import UserError
+from scenedata.names import PREFIXES
+from scenekg.options import EnrichOptions, FindOptions, Names
 
 if TYPE_CHECKING:
     import pandas as pd
+    import rdflib
+    from pykeen.triples import TriplesFactory
+    from torch_geometric.data import HeteroData
 
     from kg.change import Change
     from kg.enrich.dataset import Enrichment
     from scenedata.export import Export, ExportOptions
-
-Names = Sequence[str] | str | None
+    from scenekg.server import Settings
 
 
 class SceneKG:
@@ -92,8 +96,11 @@ class SceneKG:
         with self.write() as change:
             return load_dataset(change, tables, name, options, replace=replace).name
 
-    def enrich(self, name: str, **options: Any) -> "Enrichment":
-        """Add addresses and map features; see :func:`scenekg.enrich.enrich`."""
+    def enrich(self, name: str, **options: Unpack[EnrichOptions]) -> "Enrichment":
+        """Add addresses and map features, from ``osm=FILE`` or ``nominatim=URL, user_agent=TEXT``.
+
+        See :func:`scenekg.enrich.enrich`.
+        """
         from scenekg.enrich import enrich
 
         return enrich(self, name, **options)
@@ -109,8 +116,11 @@ class SceneKG:
 
         return named_query(self, query, params, allow_service=allow_service)
 
-    def find(self, **options: Any) -> "pd.DataFrame":
-        """Find frames by what they hold; see :func:`scenekg.search.find`."""
+    def find(self, **options: Unpack[FindOptions]) -> "pd.DataFrame":
+        """The frames that meet every condition, such as ``with_="Cyclist:within=10", night=True``.
+
+        See :func:`scenekg.search.find`.
+        """
         from scenekg.search import find
 
         return find(self, **options)
@@ -187,6 +197,50 @@ class SceneKG:
             export.save(Path(folder))
         return export
 
+    def to_rdflib(self, *, datasets: Names = None, runs: Names = None) -> "rdflib.Graph":
+        """A copy of what :meth:`dump` writes. rdflib takes about 1.5 GB for a million triples."""
+        import rdflib
+
+        from kg import dump, terms
+
+        graph = rdflib.Graph()
+        for prefix, namespace in PREFIXES.items():
+            graph.bind(prefix, namespace, replace=True)
+        blank_nodes: dict[str, rdflib.BNode] = {}
+        with self.store.snapshot() as snapshot:
+            chosen = dump.select_graphs(snapshot.manifest, _listed(datasets), _listed(runs))
+            for _, triples in dump.distinct_parts(snapshot, chosen):
+                graph.parse(data=bytes(terms.to_ntriples(triples)), format="nt", bnode_context=blank_nodes)
+        return graph
+
+    def to_pykeen(
+        self, *, datasets: Names = None, options: "ExportOptions | None" = None
+    ) -> "TriplesFactory":
+        """All the triples of :meth:`export` for PyKEEN, with IRIs as labels."""
+        from embeddings.exports import to_triples_factory
+        from embeddings.graph import split_export
+
+        export = self.export(datasets=datasets, options=options)
+        return to_triples_factory(split_export(export, seed=0), export.triples)
+
+    def to_pyg(
+        self, *, datasets: Names = None, options: "ExportOptions | None" = None, seed: int = 0
+    ) -> "HeteroData":
+        """The graph of :meth:`export` for PyTorch Geometric, with a node type for each kind of node.
+
+        Nodes have ``iri``. Edges have ``train_mask``, ``val_mask`` and ``test_mask``: 8:1:1 by ``seed``.
+        """
+        from embeddings.exports import to_hetero_data
+        from embeddings.graph import split_export
+
+        return to_hetero_data(split_export(self.export(datasets=datasets, options=options), seed))
+
+    def serve(self, settings: "Settings | None" = None) -> None:
+        """Serve the explorer, the SPARQL endpoint and the prediction service, until interrupted."""
+        from scenekg import server
+
+        server.serve(self, settings or server.Settings())
+
     def store_predictions(
         self,
         table: "pd.DataFrame",
@@ -196,12 +250,14 @@ class SceneKG:
         data_checksum: str,
         seed: int,
         keep_facts: bool = False,
+        findings: "pd.DataFrame | None" = None,
     ) -> str:
         """Store a run, and return its name.
 
         ``table`` has ``subject``, ``predicate`` and ``object`` (IRIs), ``probability`` and optionally
         ``reason``. For ``accept(rows=...)`` it also keeps the printed ``sequence``, ``frame`` and ``label``;
         or ``scene``, ``printed_subject``, ``printed_predicate`` and ``printed_object``.
+        Rows that repeat a fact are left out, unless ``keep_facts``. ``findings`` is an audit's list.
         """
         from kg.predictions import store_run
 
@@ -215,6 +271,7 @@ class SceneKG:
                 data_checksum=data_checksum,
                 seed=seed,
                 keep_facts=keep_facts,
+                findings=findings,
             )
         return run.name
 

@@ -1,7 +1,7 @@
 """From the record to an export, without the index."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 import numpy as np
@@ -18,7 +18,7 @@ from scenedata.errors import UserError
 from scenedata.export import DatasetInfo, Export, ExportInfo, ExportOptions
 from scenedata.names import INCLUDES_TYPE
 from scenedata.sampling import thin
-from scenedata.tables import SceneTables, row_of, rows_in
+from scenedata.tables import SCHEMAS, SceneTables, row_of, rows_in
 
 _PRESENCE_TYPES = {
     **dict.fromkeys(["dataset", "sequence", "frame", "iri", "class"], "str"),
@@ -27,9 +27,17 @@ _PRESENCE_TYPES = {
 
 
 def build_export(
-    state: State, names: Sequence[str], options: ExportOptions, *, triples: bool = True
+    state: State,
+    names: Sequence[str],
+    options: ExportOptions,
+    *,
+    triples: bool = True,
+    only: Collection[str] = SCHEMAS,
 ) -> Export:
-    """Export the named datasets, or all but detections. ``triples=False`` leaves the graph empty."""
+    """Export the named datasets, or all but detections. ``triples=False`` leaves the graph empty.
+
+    Typed tables that are not named in ``only`` come back empty.
+    """
     manifest = state.manifest
     datasets = [manifest.named(name, "dataset", *LOADED_KINDS) for name in dict.fromkeys(names)]
     datasets = datasets or [graph for graph in manifest.of_kind(*LOADED_KINDS) if not graph.depends_on]
@@ -38,7 +46,7 @@ def build_export(
     datasets.sort(key=lambda graph: graph.name)
     graphs = _graphs(manifest, {graph.name for graph in datasets}, options)
 
-    whole = {graph.name: record.read_tables(state, graph) for graph in datasets}
+    whole = {graph.name: record.read_tables(state, graph, only) for graph in datasets}
     tables = whole
     if options.every_s is not None:
         tables = {name: thin(each, options.every_s) for name, each in whole.items()}

@@ -7,6 +7,7 @@ from importlib import import_module
 
 import typer
 
+from kg.guard import as_command
 from scenedata.errors import UserError
 from scenedata.report import log
 from scenekg.cli.common import APP_SETTINGS
@@ -24,6 +25,7 @@ _MODULES = (
     "embed",
     "kep",
     "scenegraph",
+    "serve",
 )
 
 
@@ -44,7 +46,8 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        build_app()(args=arguments, prog_name="scenekg")
+        with as_command():
+            build_app()(args=arguments, prog_name="scenekg")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

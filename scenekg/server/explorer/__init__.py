@@ -1,0 +1,1 @@
+"""The explorer's views. Each is one address, which holds all of its state and so can be shared."""

@@ -1,0 +1,83 @@
+"""One scan of a room: its boxes, with the stated relations beside the predicted ones."""
+
+import math
+from typing import Any
+
+from kg.manifest import Manifest
+from scenedata.names import TYPE, local_name
+from scenekg.server.explorer.drawing import number
+from scenekg.server.explorer.sequence import optional
+from scenekg.server.site import Site, node
+
+Row = dict[str, str]
+
+_BOX = ("x", "y", "z", "length", "width", "height", "yaw")
+_RING_RADIUS_M = 2.5
+_MARKER_M = 0.3
+
+
+async def view(site: Site, manifest: Manifest, scan: Row, run: str) -> dict[str, Any]:
+    """What ``room.html`` shows. Predictions are those of ``run``, by default the latest for this scan."""
+    frame = node(scan["iri"])
+    objects, boxes, stated, predictions, terms = await site.select(
+        f"""SELECT ?iri (MIN(?name) AS ?label) (MIN(?id) AS ?instance) {{
+          {frame} dso:includes ?iri OPTIONAL {{ ?iri ssg:instanceId ?id }}
+          LATERAL {{ ?iri a ?class }} OPTIONAL {{ ?class rdfs:label ?name }}
+        }} GROUP BY ?iri ORDER BY ?label ?instance""",
+        f"SELECT * {{ ?box dso:inScene {frame} {optional('?box', 'ofEntity', *_BOX)} }}",
+        f"SELECT * {{ {frame} dso:includes ?subject LATERAL {{ ?subject ?predicate ?object }} }}",
+        f"""SELECT * {{ {frame} dso:includes ?subject LATERAL {{ ?iri rdf:subject ?subject }}
+          LATERAL {{ ?iri rdf:predicate ?predicate }} LATERAL {{ ?iri rdf:object ?object }}
+          LATERAL {{ ?iri dso:probability ?probability }}
+          LATERAL {{ ?iri prov:wasGeneratedBy ?by }} LATERAL {{ ?by rdfs:label ?run }}
+        }}""",
+        "SELECT * { ?iri rdfs:subPropertyOf ?group LATERAL { ?iri rdfs:label ?label } }",
+    )
+    age = {graph.name: place for place, graph in enumerate(manifest.of_kind("run"))}
+    runs = sorted({row["run"] for row in predictions}, key=lambda name: age.get(name, -1))
+    run = run if run in runs else "".join(runs[-1:])
+    places = {row["iri"]: place for place, row in enumerate(objects)}
+
+    def between_objects(rows: list[Row]) -> dict[tuple[str, str, str], Row]:
+        return {(r["subject"], r["predicate"], r["object"]): r for r in rows if r["object"] in places}
+
+    true = between_objects(stated)
+    predicted = between_objects(
+        [row for row in predictions if row["run"] == run and row["predicate"] != TYPE]
+    )
+    about = {row["iri"]: row for row in terms}
+    relations: list[dict[str, Any]] = []
+    for key in true | predicted:
+        subject, predicate, target = key
+        term = about.get(predicate, {"label": local_name(predicate), "group": ""})
+        relations.append(
+            {
+                "from": places[subject],
+                "to": places[target],
+                "label": term["label"],
+                "group": local_name(term["group"]).removesuffix("Relation"),
+                "status": "predicted" if key not in true else "both" if key in predicted else "stated",
+                "probability": number(predicted[key]["probability"]) if key in predicted else None,
+                "prediction": predicted[key]["iri"] if key in predicted else None,
+            }
+        )
+    relations.sort(key=lambda each: (-(each["probability"] or 0), each["from"], each["to"], each["label"]))
+    measured = {row["ofEntity"]: row for row in boxes if number(row["x"]) is not None}
+    return {
+        "objects": [
+            row | {"box": _box(measured.get(row["iri"]), place / len(objects))}
+            for place, row in enumerate(objects)
+        ],
+        "unplaced": len(places.keys() - measured.keys()),
+        "relations": relations,
+        "runs": runs,
+        "run": run,
+    }
+
+
+def _box(row: Row | None, share_of_ring: float) -> list[float | None]:
+    """The values of ``_BOX``. An object without a box is a marker on a ring."""
+    if row is not None:
+        return [number(row[name], 0) for name in _BOX]
+    angle = 2 * math.pi * share_of_ring
+    return [_RING_RADIUS_M * math.cos(angle), _RING_RADIUS_M * math.sin(angle), 0, *[_MARKER_M] * 3, angle]

@@ -1,0 +1,113 @@
+"""What the views need of whole datasets, read from the record's tables once for each state of the store."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+import pandas as pd
+from cachetools import LRUCache
+
+from kg import record, stats
+from kg.classes import catalogue
+from kg.export import build_export
+from kg.manifest import LOADED_KINDS, Graph
+from kg.store import State, Store
+from ontology import EntityClass
+from scenedata.errors import UserError
+from scenedata.export import ExportOptions
+
+T = TypeVar("T")
+MAP_CLASSES = 24
+
+_CHECK_INTERVAL_S = 2
+_cache: LRUCache[tuple[str, ...], object] = LRUCache(maxsize=64)
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One dataset at a glance."""
+
+    counts: pd.DataFrame
+    """As :func:`kg.stats.class_counts` gives them."""
+    shares: pd.DataFrame
+    """The co-occurrence of the commonest classes."""
+    classes: list[str]
+    """The IRIs of the rows and columns of ``shares``."""
+    sequences: pd.DataFrame
+    """``sequence``, ``description``, ``place`` and ``frames``."""
+
+
+def summary(store: Store, name: str) -> Summary:
+    """The summary of a dataset, with its map features."""
+    with store.snapshot() as state:
+        state.manifest.named(name, "dataset", *LOADED_KINDS)
+        own = [graph for graph in state.manifest.graphs.values() if graph.name.partition("/")[0] == name]
+        return _cached("summary", own, lambda: _summarise(state, name))
+
+
+def classes(store: Store) -> dict[str, EntityClass]:
+    """Every entity class, by IRI."""
+    with store.snapshot() as state:
+        return _cached("classes", state.manifest.of_kind(*LOADED_KINDS, "osm"), lambda: catalogue(state))
+
+
+def review_rows(store: Store, run: str) -> pd.DataFrame:
+    """An audit's findings or another run's predictions, likeliest first, with the columns that it printed."""
+    with store.snapshot() as state:
+        graph = state.manifest.named(run, "run", "run")
+        return _cached("review", [graph], lambda: _printed(state, graph))
+
+
+async def keep_ready(store: Store) -> None:
+    """Summarise the first dataset whenever it changes, so that the front page does not wait."""
+    prepared = None
+    while True:
+        with suppress(UserError):  # no store yet; the page will say so
+            manifest = store.manifest()
+            if manifest.index != prepared:
+                prepared = manifest.index
+                await asyncio.to_thread(classes, store)
+                for graph in manifest.of_kind(*LOADED_KINDS)[:1]:
+                    await asyncio.to_thread(summary, store, graph.name)
+        await asyncio.sleep(_CHECK_INTERVAL_S)
+
+
+def _cached(what: str, graphs: list[Graph], compute: Callable[[], T]) -> T:
+    """A graph's folder never changes, so the folders say whether an answer still holds."""
+    key = (what, *(graph.folder for graph in graphs))
+    with _lock:
+        if key not in _cache:
+            _cache[key] = compute()
+        return cast(T, _cache[key])
+
+
+def _summarise(state: State, name: str) -> Summary:
+    only = ["sequences", "frames", "entities"]
+    export = build_export(state, [name], ExportOptions(with_osm=True), triples=False, only=only)
+    tables = export.tables[name]
+    sequences = tables.sequences[["sequence", "description", "place"]].fillna("")
+    return Summary(
+        counts=stats.class_counts(export),
+        shares=stats.cooccurrence(export).iloc[:MAP_CLASSES, :MAP_CLASSES],
+        classes=export.presence["class"].value_counts().index[:MAP_CLASSES].tolist(),
+        sequences=sequences.assign(
+            frames=sequences["sequence"].map(tables.frames["sequence"].value_counts())
+        ),
+    )
+
+
+def _printed(state: State, run: Graph) -> pd.DataFrame:
+    rows = record.read_table(state, run, "findings" if "findings" in run.details else "predictions")
+    roles = ["subject", "predicate", "object"]
+    if "scene" in rows:
+        rows = rows.rename(columns={role: f"{role}_iri" for role in roles})
+        rows = rows.rename(columns={f"printed_{role}": role for role in roles})
+    elif "label" in rows and "frame" in rows:
+        rows = rows.drop(columns=roles, errors="ignore")
+    wanted = ["dataset", "sequence", "frame", "last_frame", "scene", "label", *roles, "subject_iri"]
+    kept = [name for name in [*wanted, "probability", "kind", "reason"] if name in rows]
+    return rows[kept].sort_values("probability", ascending=False, kind="stable", ignore_index=True)

@@ -1,0 +1,51 @@
+"""The models that a server was started with."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from scenedata.errors import UserError, unknown
+from scenedata.folders import folder_kind
+from scenekg.server.site import NotFound
+
+if TYPE_CHECKING:
+    from kep.model import Model as EntityModel
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Models:
+    """Loaded models by name, for each route. The first of a kind is its default."""
+
+    entities: dict[str, "EntityModel"]
+    scenegraph: dict[str, Any]
+
+    @classmethod
+    def load(cls, given: Sequence[Path | str]) -> Self:
+        """Load ``[NAME=]MODEL`` texts. A name defaults to the folder's."""
+        from kep import model as entity_models
+
+        models = cls({}, {})
+        for text in map(str, given):
+            name, equals, source = text.partition("=")
+            if not equals or Path(text).exists():
+                name, source = Path(text).resolve().name, text
+            if name in models.entities or name in models.scenegraph:
+                raise UserError(f"Two models are called {name!r}; name one, as in --model NAME={source}.")
+            if folder_kind(Path(source)) == entity_models.KIND:
+                models.entities[name] = entity_models.Model.load(Path(source))
+            else:
+                raise UserError("TODO")
+        return models
+
+
+def choose(models: Mapping[str, T], name: str | None, kind: str) -> tuple[str, T]:
+    """The named model of a kind, else the first."""
+    if not models:
+        raise NotFound(f"This server has no {kind} model. Start it with --model MODEL.")
+    name = next(iter(models)) if name is None else name
+    if name not in models:
+        raise NotFound(str(unknown(f"{kind} model", name, models)))
+    return name, models[name]

@@ -1,0 +1,84 @@
+"""Rendering pages, and the addresses that they link to."""
+
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from kg.manifest import DEFAULT_BASE, LOADED_KINDS, Manifest, read_manifest
+from scenedata.errors import UserError
+from scenedata.names import DSO, SSG, compact
+from scenekg.server.site import Site
+
+ROWS_PER_PAGE = 100
+
+
+class EmptyStore(UserError):
+    """A view of a store that holds no data yet."""
+
+
+def address(path: str, **parameters: Any) -> str:
+    """A link. A list repeats its parameter; None and ``""`` leave it out."""
+    given = {name.rstrip("_"): value for name, value in parameters.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
+
+
+def namespaces(base: str) -> dict[str, str]:
+    """The namespaces that have short addresses here, by the first segment of those."""
+    return {"data": base, "dso": DSO, "ssg": SSG}
+
+
+def resource_address(iri: str, base: str) -> str:
+    """The page of an IRI."""
+    for segment, namespace in namespaces(base).items():
+        rest = iri.removeprefix(namespace)
+        # A browser would drop a segment of dots, and escape other characters.
+        if rest != iri and re.fullmatch(r"[\w%~./-]+", rest, re.ASCII) and "/." not in f"/{unquote(rest)}":
+            return f"/{segment}/{rest}"
+    return address("/resource", iri=iri)
+
+
+def published(request: Request) -> Manifest:
+    """The store's manifest, for a view that has nothing to show without data."""
+    manifest = read_manifest(Site.of(request).graph.path)
+    if manifest is None or not manifest.of_kind(*LOADED_KINDS):
+        raise EmptyStore
+    return manifest
+
+
+def base_of(request: Request) -> str:
+    """What the store's data IRIs start with."""
+    manifest = read_manifest(Site.of(request).graph.path)
+    return DEFAULT_BASE if manifest is None else manifest.base
+
+
+def page_rows(number: int) -> slice:
+    """The rows of a long list that are on one of its pages, counted from 1."""
+    return slice((number - 1) * ROWS_PER_PAGE, number * ROWS_PER_PAGE)
+
+
+def page(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    """Render a template. All that it is given is escaped."""
+    base = base_of(request)
+    helpers = {
+        "request": request,
+        "page_of": lambda iri: resource_address(iri, base),
+        "short": lambda iri: unquote(compact(iri).removeprefix(base)),
+        "turned_to": lambda number: f"?{request.url.include_query_params(page=number).query}",
+    }
+    return HTMLResponse(_TEMPLATES.get_template(template).render(helpers | context), status)
+
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals |= {"address": address, "rows_per_page": ROWS_PER_PAGE}
+_TEMPLATES.filters["grouped"] = "{:,}".format

@@ -1,0 +1,96 @@
+"""The bodies of the prediction service's requests and answers."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MAX_LABELS = 1000
+MAX_EARLIER_FRAMES = 100
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Count = Annotated[float, Field(ge=0, le=1e6)]
+Top = Annotated[int, Field(ge=0, le=10**6, description="How many predictions; 0 for all.")]
+ModelName = Annotated[Name | None, Field(description="One of `GET /predict/models`; by default the first.")]
+
+
+class Body(BaseModel):
+    """A misspelt field is refused, not ignored."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def _example(body: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
+class Detection(Body):
+    """One object that a detector reported. Under a score of 0.5 it is weak evidence."""
+
+    label: Name
+    score: Annotated[float, Field(ge=0, le=1)]
+
+
+class Frame(Body):
+    """What was seen in one frame."""
+
+    labels: (
+        Annotated[list[Name], Field(max_length=MAX_LABELS)]
+        | Annotated[dict[Name, Count | None], Field(max_length=MAX_LABELS)]
+    ) = Field([], description="The classes seen, or their counts by label.")
+    detections: list[Detection] = Field([], max_length=MAX_LABELS)
+    time: datetime | None = Field(None, description="Local time.")
+    night: bool = False
+    weather: Name | None = None
+
+
+class EntitiesRequest(Frame):
+    """A frame to complete."""
+
+    model_config = _example({"labels": {"Car": 6, "Cone": 3, "Barrier": 2}, "top": 3, "explain": True})
+
+    earlier: list[Frame] = Field(
+        [], max_length=MAX_EARLIER_FRAMES, description="The frames just before it, oldest first."
+    )
+    top: Top = 3
+    explain: bool = False
+    model: ModelName = None
+    dataset: Name | None = Field(None, description="The training dataset that the frame is like.")
+    scene: Annotated[str, Field(max_length=2000)] | None = Field(
+        None, description="The frame's IRI, as the subject in JSON-LD."
+    )
+
+
+class Answer(BaseModel):
+    """What every answer has."""
+
+    model: str
+    notes: list[str] = Field(description="Labels that were ignored, or read as another class.")
+
+
+class MissingClass(BaseModel):
+    """A class that the frame probably holds, though it was not reported."""
+
+    label: str
+    iri: str
+    probability: float
+    reason: str | None
+
+
+class EntitiesAnswer(Answer):
+    """The likeliest first."""
+
+    predictions: list[MissingClass]
+
+
+class Problem(BaseModel):
+    """Why there is no answer."""
+
+    detail: str
+
+
+class ModelListing(BaseModel):
+    """The names of the models for each route."""
+
+    entities: dict[str, list[str]] = Field(description="By model, the labels that it knows.")
+    scenegraph: list[str]
