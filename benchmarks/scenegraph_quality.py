@@ -50,7 +50,7 @@ def measured(
 ) -> pd.DataFrame:
     """One model's recalls, trained unless it is there already."""
     prior, out = work / f"prior-{seed}", work / f"{name}-{seed}"
-    if "method" not in options:
+    if options["method"] == "knowledge":
         options = options | {"prior": prior}
         if not prior.exists():
             scenegraph.prior(export, out=prior, seed=seed, epochs=epochs)
@@ -84,7 +84,7 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     work = options.work / options.data
     export = export_of(options.data, work, options.rooms)
-    base = {"input": "labels" if options.data == "real" else "points"}
+    base = {"method": "knowledge", "input": "labels" if options.data == "real" else "points"}
 
     tables = []
     for name in options.rows:

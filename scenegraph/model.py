@@ -75,7 +75,7 @@ class Model:
     def graphs(self, scenes: Scenes, task: Task = "sgcls") -> list[Data]:
         """The graphs of ``scenes`` with the encoder's codes. Those for SGCls serve PredCls too."""
         classes = list(self.info.classes)
-        looks_at_nodes = task == "sgcls" or (scenes.class_indices(classes) < 0).any()
+        looks_at_nodes = task == "sgcls" or -1 in scenes.class_indices(classes)
         return graphs_of(
             scenes, classes, **self.network.encoder.codes(scenes, classes, nodes=looks_at_nodes)._asdict()
         )

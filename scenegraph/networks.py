@@ -82,9 +82,8 @@ class ContextNetwork(Network):
         self.object_prototypes = nn.Parameter(torch.randn(classes, settings.width))
 
     def forward(self, batch: Batch, given: Tensor) -> list[Pass]:
-        return [
-            self.one_pass(*self.encoder(batch.node_code, batch.edge_code, batch.edge_index), batch, given)
-        ]
+        nodes, edges = self.encoder(batch.node_code, batch.edge_code, batch.edge_index)
+        return [self.one_pass(nodes, edges, batch, given)]
 
     def one_pass(self, nodes: Tensor, edges: Tensor, batch: Batch, given: Tensor) -> Pass:
         """Run the graph network and the heads."""

@@ -1,6 +1,7 @@
 """Pictures: a scene's graph, t-SNE of the latent spaces, and the gain by predicate."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,8 @@ def draw_graph(scene: Scenes, objects: pd.DataFrame, relations: pd.DataFrame, pa
             "facecolor": "honeydew" if right else "moccasin",
             "edgecolor": "0.4",
         }
-        axes.text(*place[row.instance], text, ha="center", va="center", bbox=box, zorder=4, parse_math=False)
+        x, y = place[row.instance]
+        axes.text(x, y, text, ha="center", va="center", bbox=box, zorder=4, parse_math=False)
     for (subject, target), labels in edges.items():
         _draw_edge(axes, place[subject], place[target], labels)
     handles = [Line2D([], [], color=colour, label=name) for name, colour in _EDGE_COLOURS.items()]
@@ -76,7 +78,9 @@ def draw_prior(prior: Prior, scenes: Scenes, path: Path, seed: int) -> None:
     figure = Figure(figsize=(8, 6.5), layout="constrained")
     axes = figure.add_subplot(title="t-SNE of the prior's object states; stars are prototypes")
     _scatter(axes, xy[: len(rows)], classes[rows], names)
-    axes.scatter(*xy[len(rows) :].T, c=_colours(len(shown)), marker="*", s=220, edgecolors="black")
+    axes.scatter(
+        xy[len(rows) :, 0], xy[len(rows) :, 1], c=_colours(len(shown)), marker="*", s=220, edgecolors="black"
+    )
     _legend(figure, axes)
     _save(figure, path)
 
@@ -122,9 +126,17 @@ def draw_gain(gains: pd.DataFrame, path: Path, k: int) -> None:
 
 def _draw_edge(axes: Axes, start: np.ndarray, end: np.ndarray, labels: list[tuple[str, str]]) -> None:
     """One bent arrow, with a line of text for each of its predicates."""
-    style = {"arrowstyle": "-|>", "mutation_scale": 14, "shrinkA": 28, "shrinkB": 28, "alpha": 0.7}
+    style: dict[str, Any] = {
+        "arrowstyle": "-|>",
+        "mutation_scale": 14,
+        "shrinkA": 28,
+        "shrinkB": 28,
+        "alpha": 0.7,
+    }
     axes.add_patch(
-        FancyArrowPatch(start, end, connectionstyle=f"arc3,rad={_BEND}", color=labels[0][1], **style)
+        FancyArrowPatch(
+            tuple(start), tuple(end), connectionstyle=f"arc3,rad={_BEND}", color=labels[0][1], **style
+        )
     )
     dx, dy = end - start
     control = (start + end) / 2 + _BEND * np.array([dy, -dx])
@@ -160,7 +172,7 @@ def _colours(count: int) -> np.ndarray:
 def _scatter(axes: Axes, xy: np.ndarray, groups: np.ndarray, names: np.ndarray) -> None:
     shown = np.unique(groups)
     for group, colour in zip(shown, _colours(len(shown)), strict=True):
-        axes.scatter(*xy[groups == group].T, color=colour, s=9, label=names[group])
+        axes.scatter(xy[groups == group, 0], xy[groups == group, 1], color=colour, s=9, label=names[group])
     axes.set(xticks=[], yticks=[])
 
 

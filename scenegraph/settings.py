@@ -40,6 +40,8 @@ class Settings:
     merge: Widths = (128,)
     object_weight: float = 0.5
     """Lambda of equation 13."""
+    rarity_power: float = 0.5
+    """A predicate's alpha falls with this power of its frequency. At 0 only none is weighted apart."""
     summed_mass: bool = False
     """Whether a pair's predicates are one target, by their summed probability, or a target each."""
     prior: Schedule = Schedule(epochs=3, learning_rate=5e-3)
@@ -62,6 +64,7 @@ PRESETS = {
         pointnet=(64, 128, 512),
         merge=(1024, 1024),
         object_weight=0.1,
+        rarity_power=0.0,
         summed_mass=True,
         prior=_PAPER,
         pretraining=_PAPER,

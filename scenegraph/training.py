@@ -12,6 +12,7 @@ from torch_geometric.data import Batch
 from learning.device import seed_torch
 from learning.folds import grouped_folds
 from scenedata.errors import UserError
+from scenedata.indoor import PREDICATES
 from scenedata.report import log
 from scenegraph.encoders import PointEncoder, scene_boxes
 from scenegraph.graphs import graphs_of
@@ -51,6 +52,8 @@ def train_model(
     model, classes = Model(info, network), list(scenes.classes)
     class_of = torch.tensor(scenes.class_indices(classes))
     network.object_alpha = _inverse_frequency(class_of, len(classes))
+    predicate_of = torch.tensor(scenes.triplets[:, 1])
+    network.predicate_alpha[1:] = _inverse_frequency(predicate_of, len(PREDICATES), settings.rarity_power)
     if isinstance(network, CountNetwork):
         network.count(
             class_of[scenes.pairs], torch.tensor(scenes.truth), over_meetings=method == "label-pairs"
@@ -92,9 +95,9 @@ def share_of_rooms(scenes: Scenes, fraction: float, seed: int) -> Scenes:
     return scenes.in_rooms(rooms[: max(round(fraction * len(rooms)), 1)].tolist())
 
 
-def _inverse_frequency(class_of: Tensor, classes: int) -> Tensor:
-    """The objects' alpha of equation 10, normalised to a mean of 1 over the training objects."""
-    inverse = 1 / class_of.bincount(minlength=classes).clamp(min=1)
+def _inverse_frequency(class_of: Tensor, classes: int, power: float = 1.0) -> Tensor:
+    """Alpha of equation 10 for each class, normalised to a mean of 1 over the training examples."""
+    inverse = class_of.bincount(minlength=classes).clamp(min=1).float() ** -power
     return inverse / inverse[class_of].mean()
 
 

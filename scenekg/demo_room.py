@@ -25,7 +25,16 @@ def run(folder: Path, command: Callable[..., None]) -> None:
     write_rooms(data, _ROOMS)
     command("load", "3dssg", data, "--scans", data / "scans", "--name", "rooms")
     command(
-        "scenegraph", "train", "--dataset", "rooms", "--input", "points", "--epochs", _EPOCHS, "--out", model
+        "scenegraph",
+        "train",
+        "--dataset",
+        "rooms",
+        "--method",
+        "knowledge",
+        "--epochs",
+        _EPOCHS,
+        "--out",
+        model,
     )
     command("scenegraph", "predict", model, "--dataset", "rooms", "--split", "validation", quiet=True)
     command("query", _WHAT_RESTS_WHERE)

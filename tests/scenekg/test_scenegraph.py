@@ -26,7 +26,7 @@ def made(tmp_path_factory):
     graph = scenekg.open(folder / "store")
     graph.load("3dssg", folder / "rooms", name="rooms", scans=folder / "rooms" / "scans")
     graph.export(folder / "export", datasets="rooms")
-    scenegraph.train(datasets="rooms", store=graph, out=folder / "model", epochs=1)
+    scenegraph.train(datasets="rooms", store=graph, out=folder / "model", method="knowledge", epochs=1)
     return folder
 
 
