@@ -26,7 +26,7 @@ def with_images(
     other columns are kept. Only each dataset's ``images`` table and ``source`` are read. Rows whose frame
     has no image are left out and counted.
     """
-    moved = _roots_by_dataset(media_root, list(datasets))
+    moved = roots_by_dataset(media_root, list(datasets))
     nothing = pd.Series(dtype="str")
     parts = [pd.DataFrame({"row": np.empty(0, int), "camera": nothing, "filepath": nothing})]
     for name, tables in datasets.items():
@@ -48,7 +48,8 @@ def with_images(
     return repeated.assign(camera=pairs["camera"], filepath=pairs["filepath"])
 
 
-def _roots_by_dataset(media_root: MediaRoots, names: list[str]) -> dict[str, Path]:
+def roots_by_dataset(media_root: MediaRoots, names: list[str]) -> dict[str, Path]:
+    """The absolute folder that ``media_root`` gives each of the datasets ``names``, where it gives one."""
     if isinstance(media_root, Mapping):
         roots = dict(media_root)
     else:
