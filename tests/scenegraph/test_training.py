@@ -16,7 +16,7 @@ from tests.scenegraph.rooms import TINY
 
 SMALL = Settings(
     width=32, layers=1, points=(64, 16), pointnet=(32, 32), merge=(64,),
-    prior=Schedule(6, 4, 1e-2), pretraining=Schedule(10, 4, 6e-3), training=Schedule(8, 4, 6e-3),
+    prior=Schedule(6, 4, 1e-2), pretraining=Schedule(10, 4, 6e-3), training=Schedule(20, 4, 6e-3),
 )  # fmt: skip
 
 
