@@ -113,9 +113,12 @@ def read_own_rows(path: Path, catalogue: dict[str, EntityClass], base: str) -> p
         if known(name) is None:
             named[ontology.fold(name)] = prefix + terms.segment(name)
             log.warning("%s: %r is a new class.%s", path, name, suggestion(name, map(local_name, features)))
-    parents = rows["parent"].replace("", "MapFeature").map(known)
     classes = rows["class"].map(known)
+    stated = rows["parent"].mask(rows["parent"] == "")
+    first = stated.groupby(classes).transform("first").fillna("MapFeature")
+    parents = stated.fillna(first).map(known)
     refuse(path, rows["parent"], ~parents.isin(features) & is_new, "is not a known class of map feature.")
+    refuse(path, rows["parent"], (parents != first.map(known)) & is_new, "is a second parent for its class.")
     resolved = rows.assign(**{"class": classes, "parent": parents.where(is_new, "")}).astype("str")
     return resolved.drop_duplicates().sort_values(_USER_COLUMNS, ignore_index=True)
 

@@ -32,6 +32,13 @@ def test_a_users_table_adds_replaces_and_switches_off_and_is_kept(cli, tmp_path)
     assert graph.validate().empty
 
 
+@pytest.mark.parametrize("rows", ["", "highway,path,Trail,\nhighway,footway,Trail,Road\n"])
+def test_a_parent_needs_stating_only_once(tmp_path, rows):
+    (tmp_path / "tags.csv").write_text(f"key,value,class,parent\n{rows}")
+    own = read_own_rows(tmp_path / "tags.csv", ontology.entity_classes(), "urn:base/")
+    assert list(own["parent"]) == ["https://w3id.org/scenekg/dso#Road"] * rows.count("\n")
+
+
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
@@ -40,9 +47,10 @@ def test_a_users_table_adds_replaces_and_switches_off_and_is_kept(cli, tmp_path)
         ("amenity=cafe,yes,Cafe,", "holds an ="),
         ("barrier,bollard,Bollard,", "not a map feature"),
         ("amenity,cafe,Cafe,Vehicle", "parent 'Vehicle'"),
+        ("amenity,cafe,Shop,Park", "second parent"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, row, cause):
-    (tmp_path / "tags.csv").write_text(f"key,value,class,parent\nshop,*,Shop,\n{row}\n")
+    (tmp_path / "tags.csv").write_text(f"key,value,class,parent\nshop,*,Shop,Building\n{row}\n")
     with pytest.raises(UserError, match=f"line 3: .*{cause}"):
         read_own_rows(tmp_path / "tags.csv", ontology.entity_classes(), "urn:base/")
