@@ -11,8 +11,8 @@ from kg.search.patterns import (
     any_frame_of,
     classes_as,
     column,
+    either,
     exists,
-    group,
     scan,
     select,
     spelled,
@@ -148,35 +148,40 @@ class Contents:
             return select("DISTINCT ?frame", presences, f"FILTER(?nearest <= {_metres(wanted)})")
         if self.search.with_predicted is not None:
             unstated = "FILTER NOT EXISTS { ?frame dso:includesType ?class }"
-            predicted = group(self._predicted(classes), unstated, "BIND(1 AS ?count)")
-            presences = together(group(presences), "UNION", predicted)
+            predicted = together(self._predicted(classes), unstated, "BIND(1 AS ?count)")
+            presences = either(presences, predicted)
         return select("?frame", presences, then=f"GROUP BY ?frame HAVING (SUM(?count) >= {wanted.at_least})")
 
     def _boxes(self, classes: set[str], wanted: Wanted, *, only_of: set[str] | None = None) -> str:
         """Each ``?box`` and its ``?frame``. An event has its participant's box while it lasts."""
         events = classes & self.vocabulary.under(DSO + "Event")
-        owners = together(classes_as("?class", classes - events), "?entity a ?class")
-        if with_events := self._is_held(events):
-            participants = together(
-                classes_as("?class", events), "?event a ?class ; dso:hasParticipant ?entity"
+        with_events = self._is_held(events)
+        owners = {}  # by the variable that a frame includes
+        if classes - events or not with_events:
+            owners["?entity"] = together(classes_as("?class", classes - events), "?entity a ?class .")
+        while_it_lasts = []
+        if with_events:
+            taking_part = "?event a ?class ; dso:hasParticipant ?entity ."
+            owners["?event"] = together(classes_as("?class", events), taking_part)
+            included = [
+                together(owner, f"OPTIONAL {{ ?in dso:includes {it} }}") for it, owner in owners.items()
+            ]
+            while_it_lasts.append(
+                select("DISTINCT ?entity (COALESCE(?in, ?entity) AS ?frame)", either(*included))
             )
-            owners = together(group(owners), "UNION", group(participants))
-        near = (
-            ""
-            if wanted.within_m is None
-            else f"?box dso:distance ?distance FILTER(?distance <= {_metres(wanted)})"
-        )
-        return select(
-            "DISTINCT ?box ?frame" if with_events else "?box ?frame",
-            select("DISTINCT ?entity ?event" if with_events else "DISTINCT ?entity", owners),
-            select("?entity", classes_as("?own", only_of), "?entity a ?own")
-            if with_events and only_of
-            else "",
+            if only_of:
+                while_it_lasts.append(select("?entity", classes_as("?own", only_of), "?entity a ?own"))
+        near = []
+        if wanted.within_m is not None:
+            near = [scan(f"?box dso:distance ?distance FILTER(?distance <= {_metres(wanted)})")]
+        boxes = select(
+            "?box ?entity ?frame",
+            select("DISTINCT ?entity", either(*owners.values())),
             scan("?box dso:ofEntity ?entity"),
-            scan(near) if near else "",
+            *near,
             scan("?box dso:inScene ?frame"),
-            "FILTER(!BOUND(?event) || EXISTS { ?frame dso:includes ?event })" if with_events else "",
         )
+        return together(boxes, *while_it_lasts)
 
     def _missed(self, wanted: Wanted) -> Condition:
         detector = self.scope.detector

@@ -60,11 +60,16 @@ def scan(*patterns: str) -> str:
     return select("*", *patterns)
 
 
+def either(*alternatives: str) -> str:
+    """The solutions of each of some patterns."""
+    return "\nUNION\n".join(map(group, alternatives))
+
+
 def any_frame_of(alternatives: list[str]) -> str:
     """The frames that one of ``alternatives`` gives, each once."""
     if len(alternatives) < 2:
         return select("DISTINCT ?frame", *alternatives or [values("?frame", [])])
-    return select("DISTINCT ?frame", "\nUNION\n".join(map(group, alternatives)))
+    return select("DISTINCT ?frame", either(*alternatives))
 
 
 def with_prefixes(query: str) -> str:
