@@ -12,10 +12,10 @@ from scenedata.errors import UserError
 
 if TYPE_CHECKING:
     from scenedata.export import ExportOptions
-    from scenekg import embed, kep, scenegraph
+    from scenekg import embed, kep, rooms, scenegraph, server
     from scenekg.api import SceneKG
 
-__all__ = ["ExportOptions", "SceneKG", "UserError", "embed", "kep", "open", "scenegraph"]
+__all__ = ["ExportOptions", "SceneKG", "UserError", "embed", "kep", "open", "rooms", "scenegraph", "server"]
 
 # Imported at first use, since they bring pyoxigraph, pandas or torch with them.
 _MODULE_OF_CLASS = {"SceneKG": "scenekg.api", "ExportOptions": "scenedata.export"}

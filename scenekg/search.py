@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from kg import results, sparql
+from kg.guard import guarded
 from kg.search.hits import Listing
 from kg.search.parameters import bound
 from kg.search.patterns import with_prefixes
@@ -121,7 +122,7 @@ def found(
     """Run a search: its hits, and the table to print, which has ``lat`` and ``lon`` if ``positions``."""
 
     def read(snapshot: Snapshot) -> tuple[Listing, Columns]:
-        listing = Listing.of(Plan(snapshot, search).run(), search)
+        listing = Listing.of(guarded(lambda: Plan(snapshot, search).run()), search)
         table = listing.columns(positions=positions)
         if pictures.as_rows or pictures.sheet:
             images = _images(snapshot, table, pictures)
@@ -151,9 +152,12 @@ def read_query(
 ) -> T:
     """As :func:`named_query`, returning what ``reader`` makes of Oxigraph's result."""
     text = _checked(query, allow_service)
-    return graph.store.read(
-        lambda snapshot: reader(sparql.run(snapshot.index, bound(snapshot.index, text, params or {})))
-    )
+
+    def read(snapshot: Snapshot) -> T:
+        whole = bound(snapshot.index, text, params or {})
+        return guarded(lambda: reader(sparql.run(snapshot.index, whole)), len(whole))
+
+    return graph.store.read(read)
 
 
 def query_text(

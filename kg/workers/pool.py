@@ -86,6 +86,7 @@ class Pool:
         self._started: list[_Worker] = []
         self._turns = asyncio.Semaphore(limits.workers)
         self._admitted = 0
+        self._is_stopping = False
 
     async def __aenter__(self) -> Self:
         self._idle.append(await self._start())
@@ -95,6 +96,10 @@ class Pool:
         for worker in self._started:
             worker.kill()
             await worker.process.communicate()
+
+    def stop(self) -> None:
+        """Refuse the queries that are running or waiting, so that a shutdown need not wait for them."""
+        self._is_stopping = True
 
     async def serialise(self, job: Serialise, is_abandoned: IsAbandoned = None) -> Document:
         """A query's whole result. Like the other methods, it raises :class:`Refusal` if there is none."""
@@ -168,6 +173,8 @@ class Pool:
                 worker.kill()  # the exchange then meets the end of the pipe
 
     async def _enforce(self, worker: _Worker, deadline_s: float, is_abandoned: IsAbandoned) -> None:
+        if self._is_stopping:
+            raise Refusal("busy", "The server is stopping.")
         if time.monotonic() > deadline_s:
             raise Refusal("too slow", f"The query was stopped at the limit of {self.limits.timeout_s:g} s.")
         if worker.memory_mb() > self.limits.memory_mb:

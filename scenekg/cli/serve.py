@@ -21,7 +21,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     models: Annotated[
-        Texts, _repeated("--model", "[NAME=]MODEL", "A KEP or scene graph model to answer /predict with.")
+        Texts, _repeated("--model", "[NAME=]MODEL", "For /predict: a model's folder, or geometry.")
     ] = None,
     token: Annotated[
         str | None,

@@ -2,8 +2,10 @@
 
 import gc
 import socket
+from typing import cast
 
 import uvicorn
+from fastapi import FastAPI
 
 from scenedata.errors import UserError
 from scenedata.report import log
@@ -14,7 +16,13 @@ from scenekg.server.settings import Settings
 __all__ = ["Settings", "build_app", "serve"]
 
 _MAX_HEADER_BYTES = 256_000
-_SHUTDOWN_S = 1
+_SHUTDOWN_S = 5
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        cast(FastAPI, self.config.app).state.site.pool.stop()
+        await super().shutdown(sockets)
 
 
 def serve(graph: SceneKG, settings: Settings) -> None:
@@ -35,8 +43,8 @@ def serve(graph: SceneKG, settings: Settings) -> None:
             server_header=False,
             timeout_graceful_shutdown=_SHUTDOWN_S,
         )
-        gc.freeze()  # a full collection of the imported modules would stall a request for 50 ms
-        uvicorn.Server(config).run([listener])
+        gc.freeze()  # a full collection of the imported modules would stall a request
+        _Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Self, TypeVar
 
+from kep import model as entity_models
 from scenedata.errors import UserError, unknown
 from scenedata.folders import folder_kind
+from scenegraph.info import Predictor
+from scenegraph.loading import load_model
 from scenekg.server.site import NotFound
-
-if TYPE_CHECKING:
-    from kep.model import Model as EntityModel
 
 T = TypeVar("T")
 
@@ -19,14 +19,12 @@ T = TypeVar("T")
 class Models:
     """Loaded models by name, for each route. The first of a kind is its default."""
 
-    entities: dict[str, "EntityModel"]
-    scenegraph: dict[str, Any]
+    entities: dict[str, entity_models.Model]
+    scenegraph: dict[str, Predictor]
 
     @classmethod
     def load(cls, given: Sequence[Path | str]) -> Self:
         """Load ``[NAME=]MODEL`` texts. A name defaults to the folder's."""
-        from kep import model as entity_models
-
         models = cls({}, {})
         for text in map(str, given):
             name, equals, source = text.partition("=")
@@ -37,7 +35,7 @@ class Models:
             if folder_kind(Path(source)) == entity_models.KIND:
                 models.entities[name] = entity_models.Model.load(Path(source))
             else:
-                raise UserError("TODO")
+                models.scenegraph[name] = load_model(source)
         return models
 
 

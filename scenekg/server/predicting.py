@@ -1,7 +1,9 @@
 """``/predict``: predictions from the models named at the start, as JSON or JSON-LD. Nothing is stored."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
+import pandas as pd
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
@@ -10,16 +12,22 @@ from kep.model import Model
 from kep.stream import Prediction, Predictor
 from kg.workers.jobs import collected_messages
 from scenedata.errors import UserError
-from scenedata.names import INCLUDES_TYPE, PREFIXES
+from scenedata.indoor import PREDICATE_LABELS, PREDICATES
+from scenedata.names import INCLUDES_TYPE, PREFIXES, TYPE
+from scenegraph.info import Predictor as RoomModel
 from scenekg.server import schemas
 from scenekg.server.models import Models, choose
 from scenekg.server.negotiation import JSON, JSON_LD, VARY, preferred
 from scenekg.server.site import node
 
+if TYPE_CHECKING:
+    from scenekg.rooms import SceneGraphs
+
 router = APIRouter(prefix="/predict", tags=["Predictions"])
 
 Node = dict[str, Any]
 
+_PREDICATE_IRIS = dict(zip(PREDICATE_LABELS, PREDICATES, strict=True))
 # Up to here, handing a request to a thread costs more than answering it.
 _FRAMES_IN_LOOP = 10
 _RESPONSES: dict[int | str, dict[str, Any]] = {
@@ -58,13 +66,64 @@ async def entities(request: Request, body: schemas.EntitiesRequest) -> Response:
     if preferred(request, (JSON, JSON_LD)) != JSON_LD:
         answer = {"model": name, "predictions": [each._asdict() for each in found], "notes": notes}
         return JSONResponse(answer, headers=VARY)
-    frame = _subject(body.scene)
+    frame = "_:scene" if body.scene is None else node(body.scene).value
     predictions = [
         _prediction(frame, INCLUDES_TYPE, each.iri, each.probability) | {"dso:reason": each.reason}
         for each in found
     ]
-    run = {"dso:dataChecksum": model.info.data_checksum, "dso:seed": model.info.seed}
-    return _linked(predictions, name, run)
+    return _linked(predictions, name, model.info.data_checksum, model.info.seed)
+
+
+@router.post(
+    "/scenegraph",
+    summary="The relations among a room's objects",
+    response_model=schemas.SceneGraphAnswer,
+    responses=_RESPONSES,
+)
+async def scenegraph(request: Request, body: schemas.SceneGraphRequest) -> Response:
+    """What stands on, hangs on or is close to what. `Accept: application/ld+json` gives `dso:Prediction`s."""
+    name, model = choose(request.app.state.models.scenegraph, body.model, "scene graph")
+    found, notes = await run_in_threadpool(_scene_graph, model, body)
+    objects = found.objects.rename(columns={"instance": "id", "class": "iri"}).replace("", None)
+    objects = objects.astype(object).where(objects.notna(), None)
+    relations = found.relations[list(schemas.Relation.model_fields)]
+    if preferred(request, (JSON, JSON_LD)) != JSON_LD:
+        answer = {
+            "model": name,
+            "objects": objects[list(schemas.RoomObject.model_fields)].to_dict("records"),
+            "relations": relations.to_dict("records"),
+            "notes": notes,
+        }
+        return JSONResponse(answer, headers=VARY)
+    ids = {
+        own: f"_:object{place}" if body.base is None else node(body.base + quote(own, safe="")).value
+        for place, own in enumerate(objects["id"])
+    }
+    nodes = []
+    for each in objects.itertuples():
+        given = {"@type": each.iri} if each.iri and not each.named else {}
+        nodes.append({"@id": ids[each.id], "ssg:instanceId": each.id} | given)
+        if each.named:
+            nodes.append(_prediction(ids[each.id], TYPE, each.iri, each.probability))
+    for subject, predicate, target, probability in relations.itertuples(index=False):
+        nodes.append(_prediction(ids[subject], _PREDICATE_IRIS[predicate], ids[target], probability))
+    return _linked(nodes, name, model.info.checksum, model.info.seed)
+
+
+def _scene_graph(model: RoomModel, body: schemas.SceneGraphRequest) -> tuple["SceneGraphs", list[str]]:
+    from scenekg import rooms
+
+    boxes = pd.DataFrame([box.model_dump() | {"id": str(box.id)} for box in body.objects])
+    with collected_messages() as notes:
+        found = rooms.predict_scan(
+            model,
+            boxes,
+            options=rooms.ScanOptions(up=body.up, unit=body.unit),
+            task=body.task,
+            top=body.top,
+            min_probability=body.min_probability,
+        )
+    return found, notes
 
 
 def _missing(model: Model, body: schemas.EntitiesRequest) -> tuple[list[Prediction], list[str]]:
@@ -83,22 +142,19 @@ def _missing(model: Model, body: schemas.EntitiesRequest) -> tuple[list[Predicti
     return found, notes
 
 
-def _subject(iri: str | None) -> str:
-    return "_:scene" if iri is None else node(iri).value
-
-
 def _prediction(subject: str, predicate: str, target: str, probability: float) -> Node:
     return {
         "@type": "dso:Prediction",
         "rdf:subject": {"@id": subject},
         "rdf:predicate": {"@id": predicate},
         "rdf:object": {"@id": target},
-        "dso:probability": {"@value": repr(probability), "@type": "xsd:double"},
+        "dso:probability": {"@value": str(probability), "@type": "xsd:double"},
         "prov:wasGeneratedBy": {"@id": "_:run"},
     }
 
 
-def _linked(nodes: list[Node], model: str, about_run: Node) -> Response:
+def _linked(nodes: list[Node], model: str, data_checksum: str, seed: int) -> Response:
     """The same triples as a stored run has. The context is inline, so that reading it needs no network."""
-    run = {"@id": "_:run", "@type": "dso:PredictionRun", "dso:model": model} | about_run
+    run: Node = {"@id": "_:run", "@type": "dso:PredictionRun", "dso:model": model}
+    run |= {"dso:dataChecksum": data_checksum, "dso:seed": seed}
     return JSONResponse({"@context": PREFIXES, "@graph": [*nodes, run]}, headers=VARY, media_type=JSON_LD)

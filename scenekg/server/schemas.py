@@ -1,15 +1,21 @@
 """The bodies of the prediction service's requests and answers."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from scenedata.scans.options import Unit, Up
+
 MAX_LABELS = 1000
 MAX_EARLIER_FRAMES = 100
+MAX_OBJECTS = 1000
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[float, Field(ge=0, le=1e6)]
+Place = Annotated[float, Field(ge=-1e9, le=1e9)]
+Size = Annotated[float, Field(ge=0, le=1e6)]
+Iri = Annotated[str, Field(max_length=2000)]
 Top = Annotated[int, Field(ge=0, le=10**6, description="How many predictions; 0 for all.")]
 ModelName = Annotated[Name | None, Field(description="One of `GET /predict/models`; by default the first.")]
 
@@ -56,9 +62,52 @@ class EntitiesRequest(Frame):
     explain: bool = False
     model: ModelName = None
     dataset: Name | None = Field(None, description="The training dataset that the frame is like.")
-    scene: Annotated[str, Field(max_length=2000)] | None = Field(
-        None, description="The frame's IRI, as the subject in JSON-LD."
+    scene: Iri | None = Field(None, description="The frame's IRI, as the subject in JSON-LD.")
+
+
+class Box(Body):
+    """One object: its centre, its size, and its turn about the upward axis in radians."""
+
+    id: Name | int
+    label: Name | None = Field(None, description="Without one, a trained model predicts the class.")
+    x: Place
+    y: Place
+    z: Place
+    length: Size
+    width: Size
+    height: Size
+    yaw: Place = 0
+
+
+class SceneGraphRequest(Body):
+    """A room as boxes. Without `top` and `min_probability`, relations from 0.5 up are given."""
+
+    model_config = _example(
+        {
+            "objects": [
+                {"id": 1, "label": "table", "x": 0, "y": 0, "z": 0.4, "length": 2, "width": 1, "height": 0.8},
+                {
+                    "id": 2,
+                    "label": "lamp",
+                    "x": 0,
+                    "y": 0,
+                    "z": 1,
+                    "length": 0.2,
+                    "width": 0.2,
+                    "height": 0.4,
+                },
+            ]
+        }
     )
+
+    objects: list[Box] = Field(min_length=1, max_length=MAX_OBJECTS)
+    up: Up = "z"
+    unit: Unit = "m"
+    task: Literal["predcls", "sgcls"] | None = Field(None, description="`sgcls` ignores the given labels.")
+    top: Top | None = None
+    min_probability: Annotated[float, Field(ge=0, le=1)] | None = None
+    model: ModelName = None
+    base: Iri | None = Field(None, description="In JSON-LD, an object's IRI is this and its id.")
 
 
 class Answer(BaseModel):
@@ -81,6 +130,31 @@ class EntitiesAnswer(Answer):
     """The likeliest first."""
 
     predictions: list[MissingClass]
+
+
+class RoomObject(BaseModel):
+    """An object, with its given or predicted class."""
+
+    id: str
+    label: str | None
+    iri: str | None = Field(description="Of its class.")
+    probability: float
+
+
+class Relation(BaseModel):
+    """A relation between two objects, by their ids."""
+
+    subject: str
+    predicate: str
+    object: str
+    probability: float
+
+
+class SceneGraphAnswer(Answer):
+    """The likeliest relations first."""
+
+    objects: list[RoomObject]
+    relations: list[Relation]
 
 
 class Problem(BaseModel):

@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse
 from kg.manifest import LOADED_KINDS, Manifest, read_manifest
 from scenedata.errors import UserError
 from scenekg.api import SceneKG
-from scenekg.images import _roots_by_dataset as roots_by_dataset
+from scenekg.images import roots_by_dataset
 from scenekg.server.settings import Settings
 from scenekg.server.site import NotFound, Site, node
 
