@@ -32,14 +32,17 @@ class _Element:
         return self.count * (np.dtype(self.fields).itemsize + self.least_list_bytes)
 
 
+def vertex_fields(path: Path) -> list[str]:
+    """The names of the vertex properties."""
+    with path.open("rb") as file:
+        return list(dict(_vertices(_header(path, file.read(MAX_HEADER_BYTES))[1]).fields))
+
+
 def read_vertices(path: Path, fields: list[str]) -> dict[str, np.ndarray]:
     """Return the named vertex properties, each of shape (n,). A cut-off file is a ``UserError``."""
     content = path.read_bytes()
-    header_end = re.search(rb"\nend_header[ \r]*\n", content[:MAX_HEADER_BYTES])
-    if not content.startswith(b"ply") or header_end is None:
-        raise UserError(f"{path} is not a PLY file, or is cut off in its header.")
-    encoding, elements = _header(path, content[: header_end.start()].decode("latin-1"))
-    vertices = next((element for element in elements if element.name == "vertex"), _Element("vertex", 0))
+    encoding, elements, header_bytes = _header(path, content)
+    vertices = _vertices(elements)
     before = elements[: elements.index(vertices)] if vertices in elements else []
     for name in fields:
         if name not in dict(vertices.fields):
@@ -47,7 +50,7 @@ def read_vertices(path: Path, fields: list[str]) -> dict[str, np.ndarray]:
             raise UserError(f"{path} has no vertex property {name!r}; it has: {has}.")
     if any(element.least_list_bytes for element in (*before, vertices)):
         raise UserError(f"{path} has a list property before the end of its vertices, which is not supported.")
-    body = np.frombuffer(content, np.uint8, offset=header_end.end())
+    body = np.frombuffer(content, np.uint8, offset=header_bytes)
     if encoding == "ascii":
         line_starts = np.concatenate([[0], np.flatnonzero(body == ord("\n")) + 1, [len(body)]])
         # Only a file that goes on after its vertices may lack the last newline: an id could be cut short.
@@ -83,7 +86,16 @@ def write_vertices(path: Path, vertices: np.ndarray, *, binary: bool = False, co
             csv.write_csv(table, file, csv.WriteOptions(include_header=False, delimiter=" "))
 
 
-def _header(path: Path, header: str) -> tuple[str, list[_Element]]:
+def _vertices(elements: list[_Element]) -> _Element:
+    return next((element for element in elements if element.name == "vertex"), _Element("vertex", 0))
+
+
+def _header(path: Path, content: bytes) -> tuple[str, list[_Element], int]:
+    """The encoding, the elements, and where their data starts."""
+    end = re.search(rb"\nend_header[ \r]*\n", content[:MAX_HEADER_BYTES])
+    if not content.startswith(b"ply") or end is None:
+        raise UserError(f"{path} is not a PLY file, or is cut off in its header.")
+    header = content[: end.start()].decode("latin-1")
     encoding, elements = "", list[_Element]()
     for number, line in enumerate(header.split("\n")[1:], start=2):
         match line.split():
@@ -105,7 +117,7 @@ def _header(path: Path, header: str) -> tuple[str, list[_Element]]:
                 raise UserError(f"{path}, line {number}: {line.strip()[:80]!r} is not a PLY header line.")
     if not encoding:
         raise UserError(f"{path} has no format line in its header.")
-    return encoding, elements
+    return encoding, elements, end.end()
 
 
 def _check_whole(path: Path, unit: str, found: int, declared: int) -> None:

@@ -1,42 +1,23 @@
-"""A trained scene graph model: its folder and its predictions."""
+"""The paper's model or one of its baselines, trained: its folder and its predictions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import torch
 from torch_geometric.data import Data
 
-from learning.curves import Curves
-from scenedata.errors import UserError
 from scenedata.report import log
 from scenegraph import weights
 from scenegraph.encoders import ENCODERS
 from scenegraph.graphs import graphs_of, ordered_batches
+from scenegraph.info import MODEL_KIND, ModelInfo
 from scenegraph.message_passing import TripletLayer
 from scenegraph.networks import ContextNetwork, CountNetwork, KnowledgeNetwork, Network, Pass
 from scenegraph.recall import Predicted
 from scenegraph.scenes import Scenes
-from scenegraph.settings import Input, Method, Settings, Task, check_choice
-
-
-@dataclass(frozen=True)
-class ModelInfo:
-    """What a model is, and what it was trained on."""
-
-    method: Method
-    input: Input
-    settings: Settings
-    classes: dict[str, str]
-    """Labels by class IRI."""
-    rooms: list[str]
-    """Every room that the model or its prior saw, those that chose the epoch included."""
-    scenes: int
-    checksum: str
-    seed: int
-    epoch: int = 0
-    curves: Curves = field(default_factory=Curves)
+from scenegraph.settings import Task
 
 
 def build_network(info: ModelInfo) -> Network:
@@ -61,16 +42,13 @@ class Model:
     network: Network
 
     def save(self, path: Path) -> None:
-        """Write the model's folder, with a picture of its training curves."""
-        with weights.saving(path, weights.MODEL_KIND, self.info, self.network) as folder:
-            if self.info.curves.loss:
-                title = f"{self.info.method} from {self.info.input}"
-                self.info.curves.plot(folder / "curves.png", title, self.info.epoch)
+        """Write the model's folder."""
+        weights.save_model(path, self.info, self.network)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a model's folder."""
-        return cls(*weights.load(path, weights.MODEL_KIND, ModelInfo, build_network))
+        return cls(*weights.load(path, MODEL_KIND, ModelInfo, build_network))
 
     def graphs(self, scenes: Scenes, task: Task = "sgcls") -> list[Data]:
         """The graphs of ``scenes`` with the encoder's codes. Those for SGCls serve PredCls too."""
@@ -82,9 +60,7 @@ class Model:
 
     def predict(self, scenes: Scenes, task: Task = "predcls") -> Predicted:
         """Predict every pair of ``scenes``, whose objects must all have the model's input."""
-        check_choice("task", task, Task)
-        if task == "sgcls" and self.info.input == "labels":
-            raise UserError("This model sees only labels, so it cannot predict them. Use --task predcls.")
+        self.info.check_task(task)
         if len(
             strangers := scenes.objects["label"][scenes.class_indices(list(self.info.classes)) < 0].unique()
         ):

@@ -10,8 +10,11 @@ from torch_geometric.data import Batch
 
 from learning.device import seed_torch
 from scenedata.errors import UserError
+from scenedata.report import log
 from scenegraph import weights
+from scenegraph.counts import PairCounts
 from scenegraph.graphs import graphs_of, ordered_batches
+from scenegraph.info import PRIOR_KIND
 from scenegraph.layers import EDGE_CLASSES, focal_loss, mlp, one_hot
 from scenegraph.message_passing import GraphNetwork
 from scenegraph.scenes import Scenes
@@ -32,6 +35,7 @@ class AutoEncoder(nn.Module):
         self.predicate_head = mlp(width, *settings.predicate_head, EDGE_CLASSES)
         self.object_prototypes = nn.Parameter(nn.init.xavier_normal_(torch.empty(classes, width)))
         self.predicate_prototypes = nn.Parameter(nn.init.xavier_normal_(torch.empty(EDGE_CLASSES, width)))
+        self.counts = PairCounts(classes)
         self.summed_mass = settings.summed_mass
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -68,24 +72,40 @@ class PriorInfo:
 
 @dataclass(frozen=True)
 class Prior:
-    """A trained auto-encoder. Models take only its prototypes."""
+    """A trained auto-encoder, whose prototypes models take, and the counts behind ``suggest``."""
 
     info: PriorInfo
     network: AutoEncoder
 
     def save(self, path: Path) -> None:
         """Write the prior's folder."""
-        with weights.saving(path, weights.PRIOR_KIND, self.info, self.network):
+        with weights.saving(path, PRIOR_KIND, self.info, self.network):
             pass
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read a prior's folder."""
         return cls(
-            *weights.load(
-                path, weights.PRIOR_KIND, PriorInfo, lambda i: AutoEncoder(i.settings, len(i.classes))
-            )
+            *weights.load(path, PRIOR_KIND, PriorInfo, lambda i: AutoEncoder(i.settings, len(i.classes)))
         )
+
+    @torch.no_grad()
+    def copy_prototypes(self, target: Tensor, classes: list[str]) -> None:
+        """Write the prototypes of ``classes`` into the rows of ``target`` (classes, width)."""
+        if self.info.settings.width != target.shape[1]:
+            raise UserError(
+                f"The prior has width {self.info.settings.width} (--preset {self.info.settings.preset}) "
+                f"and the model {target.shape[1]}; give both the same preset."
+            )
+        learned = dict(zip(self.info.classes, standardised(self.network.object_prototypes), strict=True))
+        if absent := [name for name in classes if name not in learned]:
+            log.warning(
+                "Classes that the prior lacks, which get random prototypes: %d (first: %s).",
+                len(absent),
+                absent[0],
+            )
+        for row, name in zip(target, classes, strict=True):
+            row.copy_(learned.get(name, row))
 
     @torch.no_grad()
     def object_latents(self, scenes: Scenes) -> Tensor:
@@ -99,6 +119,12 @@ class Prior:
             dim=1
         )
         return float((nearest.numpy() == scenes.class_indices(list(self.info.classes))).mean())
+
+
+def standardised(prototypes: Tensor) -> Tensor:
+    """Shift and scale to the size of a network's other states: the distance loss shrinks prototypes."""
+    centred = prototypes - prototypes.mean(dim=0)
+    return centred / centred.std().clamp(min=1e-6)
 
 
 def learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
@@ -116,6 +142,7 @@ def learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
         trainer.seed,
     )
     network = AutoEncoder(settings, len(scenes.classes))
+    network.counts.add(scenes, list(scenes.classes))
     identity = {"data": info.checksum, "preset": settings.preset, "classes": len(scenes.classes)}
     trainer.fit(
         "prior", network, network.loss, graphs_of(scenes, list(scenes.classes)), settings.prior, identity

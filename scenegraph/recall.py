@@ -5,8 +5,9 @@ its two instances. ``vlsat`` counts related *pairs*, each recalled by any one of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from scenegraph.scenes import Scenes
 from scenegraph.settings import Rule, check_choice
 
 KS = (20, 50, 100)
+EVERY_PREDICATE = np.ones(len(PREDICATES), bool)
 
 
 @dataclass(frozen=True)
@@ -27,22 +29,74 @@ class Predicted:
     objects: np.ndarray | None = None
     """(n, len(classes)) in SGCls; None in PredCls, where the true classes are given."""
     classes: tuple[str, ...] = ()
+    ranking: np.ndarray | None = None
+    """(m, 26): what a model would be ranked by, where that is not its probabilities."""
+
+    @property
+    def scores(self) -> np.ndarray:
+        """(m, 26): what recall ranks by."""
+        return self.predicates if self.ranking is None else self.ranking
+
+    @classmethod
+    def concat(cls, parts: Sequence["Predicted"]) -> Self:
+        """Join the predictions for several ``Scenes``, which name the same classes."""
+        objects = [part.objects for part in parts if part.objects is not None]
+        return cls(
+            np.concatenate([part.predicates for part in parts]),
+            np.concatenate(objects) if objects else None,
+            parts[0].classes,
+            np.concatenate([part.scores for part in parts]),
+        )
+
+    def take(self, pairs: np.ndarray, objects: np.ndarray) -> Self:
+        """Some rows, in another order. The pair -1 has no predicate."""
+        found = (pairs >= 0)[:, None]
+        return replace(
+            self,
+            predicates=self.predicates[pairs] * found,
+            objects=None if self.objects is None else self.objects[objects],
+            ranking=self.scores[pairs] * found,
+        )
 
 
 @dataclass(frozen=True)
 class Recall:
     """Recalls between 0 and 1; the last axis of each array is K."""
 
+    rule: Rule
     by_scene: np.ndarray
     """(scenes, K); NaN for a scene without triplets."""
-    by_predicate: np.ndarray
-    """(26, K); NaN for a predicate without triplets."""
-    mean_recall: np.ndarray
+    hits: np.ndarray
+    """(scenes, predicates, K): the triplets that were recalled."""
+    totals: np.ndarray
+    """(scenes, predicates, 1)."""
+
+    def weighted(self, weights: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """R@K, mR@K and each predicate's recall, if each scene counted ``weights`` (scenes,) times."""
+        weights = np.broadcast_to(weights, len(self.by_scene))
+        hits, totals = self.hits, self.totals
+        if self.rule == "vlsat":  # by sub-scene first, then over the predicates that occur
+            hits, totals = hits / np.maximum(totals, 1), totals > 0
+        with np.errstate(invalid="ignore"):
+            by_predicate = np.tensordot(weights, hits, 1) / np.tensordot(weights, totals, 1)
+            counted = np.isfinite(by_predicate).sum(axis=0) if self.rule == "vlsat" else len(by_predicate)
+            recall = weights @ np.nan_to_num(self.by_scene) / (weights @ np.isfinite(self.by_scene))
+            return recall, np.nansum(by_predicate, axis=0) / counted, by_predicate
 
     @property
     def recall(self) -> np.ndarray:
         """R@K: the mean over the sub-scenes that have a triplet."""
-        return np.nanmean(self.by_scene, axis=0)
+        return self.weighted()[0]
+
+    @property
+    def mean_recall(self) -> np.ndarray:
+        """mR@K."""
+        return self.weighted()[1]
+
+    @property
+    def by_predicate(self) -> np.ndarray:
+        """(predicates, K); NaN for a predicate without triplets."""
+        return self.weighted()[2]
 
 
 def score(
@@ -52,13 +106,16 @@ def score(
     *,
     constrained: bool = True,
     ks: Sequence[int] = KS,
+    among: np.ndarray = EVERY_PREDICATE,
 ) -> Recall:
     """Score ``predicted``. Under the graph constraint each ordered pair offers only its best candidate.
 
-    Equal scores keep the order of the pairs, which is that of their instance ids.
+    Equal scores keep the order of the pairs, which is that of their instance ids. Predicates outside
+    ``among`` (26,) are neither truth nor candidates.
     """
     check_choice("rule", rule, Rule)
-    if not len(scenes.triplets):
+    truth = scenes.truth[:, among]
+    if not truth.any():
         raise UserError("These sub-scenes have no triplets to score against.")
     if predicted.objects is None:
         true_class = scenes.class_indices(list(scenes.classes))
@@ -67,16 +124,16 @@ def score(
         true_class = scenes.class_indices(list(predicted.classes))
         other_labels = rule == "vlsat" and not constrained
         class_order, class_score = _best(predicted.objects, max(ks) if other_labels else 1)
-    predicate_order, predicate_score = _best(predicted.predicates, 1 if constrained else len(PREDICATES))
+    predicate_order, predicate_score = _best(predicted.scores[:, among], 1 if constrained else among.sum())
     subject_rank, predicate_rank, object_rank = _ranks(
         class_order.shape[1], predicate_order.shape[1], max(ks)
     )
 
-    hits = np.zeros((len(scenes), len(PREDICATES), len(ks)))
-    totals = np.zeros((len(scenes), len(PREDICATES), 1))
+    hits = np.zeros((len(scenes), among.sum(), len(ks)))
+    totals = np.zeros((len(scenes), among.sum(), 1))
     by_scene = np.full((len(scenes), len(ks)), np.nan)
     for scene, rows in enumerate(map(slice, scenes.pair_starts[:-1], scenes.pair_starts[1:])):
-        pair, predicate = np.nonzero(scenes.truth[rows])
+        pair, predicate = np.nonzero(truth[rows])
         if not len(pair):
             continue
         subject, target = scenes.pairs[rows].T
@@ -88,9 +145,7 @@ def score(
         match = true_class[subject[pair], None] == class_order[subject[top_pair], subject_rank[rank]]
         match &= true_class[target[pair], None] == class_order[target[top_pair], object_rank[rank]]
         match &= (
-            scenes.truth[rows][top_pair, top_predicate]
-            if rule == "vlsat"
-            else predicate[:, None] == top_predicate
+            truth[rows][top_pair, top_predicate] if rule == "vlsat" else predicate[:, None] == top_predicate
         )
         if rule != "paper":
             match &= pair[:, None] == top_pair
@@ -99,13 +154,7 @@ def score(
         by_scene[scene] = found[counted].mean(axis=0)
         np.add.at(hits[scene], predicate, found)
         np.add.at(totals[scene], predicate, 1)
-
-    with np.errstate(invalid="ignore"):
-        if rule == "vlsat":  # by sub-scene first, then over the predicates that occur
-            by_predicate = np.nansum(hits / totals, axis=0) / (totals > 0).sum(axis=0)
-            return Recall(by_scene, by_predicate, np.nanmean(by_predicate, axis=0))
-        by_predicate = hits.sum(axis=0) / totals.sum(axis=0)
-    return Recall(by_scene, by_predicate, np.nan_to_num(by_predicate).mean(axis=0))
+    return Recall(rule, by_scene, hits, totals)
 
 
 def _best(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

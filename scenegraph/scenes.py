@@ -24,9 +24,9 @@ class Scenes:
     """Some sub-scenes. Build them with :meth:`of` or :meth:`from_export`."""
 
     objects: pd.DataFrame
-    """A row an object, scene by scene: ``dataset``, ``room``, ``scene``, ``split``, ``iri``, ``instance``,
-    ``label``, ``class``, the box's columns, ``xyz`` (packed points) and ``cloud``, a number that the
-    sub-scenes of a scan share for one object's points; -1 without points."""
+    """A row an object, scene by scene: ``dataset``, ``room``, ``scan``, ``scene``, ``split``, ``iri``,
+    ``instance``, ``label``, ``class``, the box's columns, ``xyz`` (packed points) and ``cloud``, a number
+    that the sub-scenes of a scan share for one object's points; -1 without points."""
     triplets: np.ndarray
     """(t, 3): the subject's row, an index into ``PREDICATES``, the object's row."""
     classes: dict[str, str]
@@ -39,7 +39,7 @@ class Scenes:
         Triplets that are not one of the 26 predicates between two objects of a sub-scene are left out.
         The result does not depend on the order of either table.
         """
-        absent = {"xyz": None, "cloud": -1} | dict.fromkeys(BOX_COLUMNS, np.nan)
+        absent = {"scan": objects["scene"], "xyz": None, "cloud": -1} | dict.fromkeys(BOX_COLUMNS, np.nan)
         objects = objects.assign(**{name: value for name, value in absent.items() if name not in objects})
         order = objects.assign(digits=objects["instance"].str.len())
         objects = objects.loc[order.sort_values(["dataset", "scene", "digits", "instance", "iri"]).index]
@@ -190,7 +190,9 @@ def _objects(dataset: str, tables: SceneTables) -> pd.DataFrame:
         .merge(tables.points[["sequence", "scan", "track", "xyz"]], how="left")
     )
     names = {"sequence": "room", "frame": "scene", "track": "instance"}
-    return objects.drop(columns="entity").rename(columns=names).assign(dataset=dataset)
+    return (
+        objects.drop(columns="entity").rename(columns=names).fillna({"split": "none"}).assign(dataset=dataset)
+    )
 
 
 def _triplets(tables: SceneTables) -> pd.DataFrame:

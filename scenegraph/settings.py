@@ -1,14 +1,16 @@
 """Sizes and schedules: the quick default, and the paper's."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from scenedata.errors import UserError, unknown
 
 Input = Literal["labels", "boxes", "points"]
-Method = Literal["knowledge", "no-prior", "sgpn", "co-occurrence", "label-pairs"]
+Method = Literal["joint", "knowledge", "no-prior", "sgpn", "co-occurrence", "label-pairs"]
 Task = Literal["predcls", "sgcls"]
 Rule = Literal["paper", "strict", "vlsat"]
+Part = Literal["prior", "graph", "ontology"]
 Widths = tuple[int, ...]
 
 
@@ -46,7 +48,16 @@ class Settings:
     """Whether a pair's predicates are one target, by their summed probability, or a target each."""
     prior: Schedule = Schedule(epochs=3, learning_rate=5e-3)
     pretraining: Schedule = Schedule(epochs=4, batch_size=8)
+    """Of the point encoders; or for the method ``joint``, on the sub-scenes that have only labels."""
     training: Schedule = Schedule(epochs=6)
+    members: int = 3
+    """The networks that the method ``joint`` averages."""
+    without: tuple[Part, ...] = ()
+    """What the method ``joint`` does without, to measure what that adds."""
+
+    def uses_prior(self, method: str) -> bool:
+        """Whether ``method`` takes a prior's prototypes."""
+        return method == "knowledge" or (method == "joint" and "prior" not in self.without)
 
 
 _PAPER = Schedule(epochs=40, batch_size=1, learning_rate=1e-4, weight_decay=1e-4, decay_epochs=10)
@@ -73,6 +84,11 @@ PRESETS = {
 }
 _USUAL_SCENES = 3000
 _MOST_REPEATS = 5
+_JOINT_PRETRAINING = Schedule(epochs=1)
+_JOINT_TRAINING = Schedule(epochs=20, learning_rate=5e-3)
+_JOINT_SCENES_SEEN = 11_000
+_LEAST_JOINT_EPOCHS = 3
+_JOINT_OBJECT_WEIGHT = 0.8
 
 
 def choose_settings(
@@ -99,6 +115,27 @@ def choose_settings(
         prior=adjusted(settings.prior),
         pretraining=adjusted(settings.pretraining),
         training=adjusted(settings.training),
+    )
+
+
+def joint_settings(
+    scenes: int, epochs: int | None, batch_size: int | None, without: tuple[Part, ...] = ()
+) -> Settings:
+    """The default model's settings, for ``scenes`` sub-scenes with its input. Many need fewer epochs."""
+    for part in without:
+        check_choice("part", part, Part)
+    settings = choose_settings("default", scenes, epochs, batch_size)
+    enough = max(math.ceil(_JOINT_SCENES_SEEN / scenes), _LEAST_JOINT_EPOCHS)
+    size = settings.training.batch_size
+    return replace(
+        settings,
+        prior=Schedule(1, size, settings.prior.learning_rate),
+        pretraining=replace(_JOINT_PRETRAINING, batch_size=size),
+        training=replace(
+            _JOINT_TRAINING, epochs=epochs or min(enough, _JOINT_TRAINING.epochs), batch_size=size
+        ),
+        object_weight=_JOINT_OBJECT_WEIGHT,
+        without=without,
     )
 
 

@@ -16,10 +16,11 @@ from scenedata.indoor import PREDICATES
 from scenedata.report import log
 from scenegraph.encoders import PointEncoder, scene_boxes
 from scenegraph.graphs import graphs_of
-from scenegraph.model import Model, ModelInfo, build_network
+from scenegraph.info import ModelInfo
+from scenegraph.model import Model, build_network
 from scenegraph.networks import CountNetwork, KnowledgeNetwork, Network
 from scenegraph.pointnet import turned_at_random
-from scenegraph.prior import Prior
+from scenegraph.prior import Prior, standardised
 from scenegraph.recall import score
 from scenegraph.scenes import Scenes
 from scenegraph.settings import Input, Method, Settings, Task
@@ -105,27 +106,8 @@ def _inverse_frequency(class_of: Tensor, classes: int, power: float = 1.0) -> Te
 def _take_prototypes(network: KnowledgeNetwork, classes: list[str], prior: Prior | None) -> None:
     if prior is None:
         raise UserError("The method knowledge needs a prior.")
-    if prior.info.settings.width != network.settings.width:
-        raise UserError(
-            f"The prior has width {prior.info.settings.width} (--preset {prior.info.settings.preset}) "
-            f"and the model {network.settings.width}; give both the same preset."
-        )
-    learned = dict(zip(prior.info.classes, _standardised(prior.network.object_prototypes), strict=True))
-    if absent := [name for name in classes if name not in learned]:
-        log.warning(
-            "Classes that the prior lacks, which get random prototypes: %d (first: %s).",
-            len(absent),
-            absent[0],
-        )
-    for row, name in zip(network.object_prototypes, classes, strict=True):
-        row.copy_(learned.get(name, row))
-    network.predicate_prototypes.copy_(_standardised(prior.network.predicate_prototypes))
-
-
-def _standardised(prototypes: Tensor) -> Tensor:
-    """Shift and scale to the size of the network's other states: the distance loss shrinks prototypes."""
-    centred = prototypes - prototypes.mean(dim=0)
-    return centred / centred.std().clamp(min=1e-6)
+    prior.copy_prototypes(network.object_prototypes, classes)
+    network.predicate_prototypes.copy_(standardised(prior.network.predicate_prototypes))
 
 
 def _hold_out(scenes: Scenes, seed: int) -> tuple[Scenes, Scenes | None]:

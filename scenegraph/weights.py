@@ -12,9 +12,8 @@ from torch import nn
 
 from scenedata.errors import UserError
 from scenedata.folders import read_info, write_folder
+from scenegraph.info import MODEL_KIND, ModelInfo
 
-PRIOR_KIND = "scene graph prior"
-MODEL_KIND = "scene graph model"
 _FILE = "weights.safetensors"
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -27,6 +26,13 @@ def saving(path: Path, kind: str, info: object, network: nn.Module) -> Iterator[
             {name: value.cpu().contiguous() for name, value in network.state_dict().items()}, folder / _FILE
         )
         yield folder
+
+
+def save_model(path: Path, info: ModelInfo, network: nn.Module) -> None:
+    """Write a model's folder, with a picture of its training curves."""
+    with saving(path, MODEL_KIND, info, network) as folder:
+        if info.curves.loss:
+            info.curves.plot(folder / "curves.png", f"{info.method} from {info.input}", info.epoch)
 
 
 def load(path: Path, kind: str, info_type: type, build: Callable[[Any], Network]) -> tuple[Any, Network]:

@@ -1,12 +1,12 @@
 """Indoor scene graphs from Python: the twins of the ``scenekg scenegraph`` commands.
 
 ``data`` is an export or its folder; or name ``datasets`` in ``store``. A folder needs no pyoxigraph.
+A room of your own goes to :func:`scenekg.rooms.predict_scan`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,32 @@ from scenedata.errors import UserError, unknown
 from scenedata.export import Export
 from scenedata.folders import check_writable, folder_kind
 from scenedata.report import log
+from scenedata.scans.labels import classes_of
 from scenegraph import answers, evaluation
+from scenegraph.answers import SceneGraphs
+from scenegraph.crossvalidation import retrain_by_fold
+from scenegraph.info import MODEL_KIND, PRIOR_KIND, Predictor
+from scenegraph.joint.model import JointModel
+from scenegraph.joint.training import JointTraining
+from scenegraph.loading import load_model
 from scenegraph.model import Model
 from scenegraph.prior import Prior, learn_prior
+from scenegraph.rooms import readable
 from scenegraph.scenes import Scenes
-from scenegraph.settings import Input, Method, Rule, Task, check_choice, choose_settings
+from scenegraph.settings import (
+    Input,
+    Method,
+    Part,
+    Rule,
+    Settings,
+    Task,
+    check_choice,
+    choose_settings,
+    joint_settings,
+)
+from scenegraph.suggestions import suggestions
 from scenegraph.trainer import Trainer
 from scenegraph.training import share_of_rooms, train_model
-from scenegraph.weights import MODEL_KIND, PRIOR_KIND
 from scenekg.data import open_store, resolve
 
 if TYPE_CHECKING:
@@ -32,19 +50,6 @@ if TYPE_CHECKING:
 Data: TypeAlias = Export | Path | str | None
 Names: TypeAlias = Sequence[str] | str | None
 Store: TypeAlias = "SceneKG | Path | str | None"
-PRINTED = ["scene", "subject", "predicate", "object", "subject_class", "object_class", "probability"]
-
-
-@dataclass(frozen=True)
-class SceneGraphs:
-    """What :func:`predict` found."""
-
-    relations: pd.DataFrame
-    """The ``PRINTED`` columns, after ``dataset`` if there are several."""
-    objects: pd.DataFrame
-    """Each object's ``instance``, ``iri``, ``class``, ``label``, ``probability`` and ``annotated`` label."""
-    run: str | None
-    """The name of the stored run; None for an export."""
 
 
 def prior(
@@ -70,7 +75,7 @@ def prior(
         raise UserError("--query runs on the store; give --dataset, not an export folder.")
     export = resolve(data, datasets, store) if data is not None or not datasets else None
     scenes = Scenes.from_export(export).in_split("train") if export else _selected(datasets, store, query)
-    learned = _learn_prior(scenes, preset, epochs, batch_size, trainer)
+    learned = _learn_prior(scenes, choose_settings(preset, max(len(scenes), 1), epochs, batch_size), trainer)
     if out is not None:
         learned.save(Path(out))
     trainer.finish()
@@ -84,8 +89,9 @@ def train(
     store: Store = None,
     out: Path | str | None = None,
     prior: Prior | Path | str | None = None,
-    method: Method = "knowledge",
+    method: Method | None = None,
     input: Input | None = None,
+    without: Sequence[Part] = (),
     split: Literal["train", "all"] = "train",
     fraction: float = 1.0,
     preset: str = "default",
@@ -94,30 +100,48 @@ def train(
     seed: int = 0,
     device: str = "auto",
     resume: bool = False,
-) -> Model:
+) -> Model | JointModel:
     """Train a model, on ``fraction`` of the rooms of ``split``. Without ``prior``, one is learned first.
 
-    ``input`` defaults to the richest that at least half of the training objects have.
+    ``method`` defaults to ``joint``, or with the paper's preset to the paper's ``knowledge``. ``input``
+    defaults to the richest that half of the training objects have; for ``joint``, that any have.
     """
+    method = method or ("knowledge" if preset == "paper" else "joint")
     check_choice("method", method, Method)
+    check_choice("preset", preset, Literal["default", "paper"])
     check_choice("input", input or "labels", Input)
     check_choice("training split", split, Literal["train", "all"])
-    if prior is not None and method != "knowledge":
-        raise UserError(f"The method {method} uses no prior; leave out --prior.")
+    if method == "joint" and preset == "paper":
+        raise UserError("The method joint is not the paper's; leave out --preset or --method.")
+    if without and method != "joint":
+        raise UserError("--without applies only to the method joint.")
+    uses_prior = Settings(without=tuple(without)).uses_prior(method)
+    if prior is not None and not uses_prior:
+        raise UserError(f"The method {method} uses no prior{' here' * bool(without)}; leave out --prior.")
     trainer = _trainer(out, MODEL_KIND, seed, device, resume)
     learned = Prior.load(Path(prior)) if isinstance(prior, Path | str) else prior
     everything = _scenes(data, datasets, store)
     scenes = everything.in_split(split)
-    if input is None:
-        richest_first: tuple[Input, ...] = ("points", "boxes", "labels")
-        input = next(name for name in richest_first if scenes.has(name).mean() >= 0.5)
-        log.info("The input is %s: the richest that most training objects have.", input)
-    scenes = share_of_rooms(scenes.usable_with(input), fraction, seed)
-    settings = choose_settings(preset, len(scenes), epochs, batch_size)
-    if learned is None and method == "knowledge":
+    input = input or _richest_input(scenes, everything, method)
+    if method == "joint":
+        scenes = share_of_rooms(scenes, fraction, seed)
+        with_input = len(np.unique(scenes.scene_of[scenes.has(input)]))
+        settings = joint_settings(max(with_input, 1), epochs, batch_size, tuple(dict.fromkeys(without)))
+        if not with_input:
+            scenes.usable_with(input)  # says what is missing
+        uses_prior &= bool(len(everything.where(everything.objects["split"] == "train").triplets))
+    else:
+        scenes = share_of_rooms(scenes.usable_with(input), fraction, seed)
+        settings = choose_settings(preset, len(scenes), epochs, batch_size)
+    if learned is None and uses_prior:
         source = _selected(datasets, store) if data is None else everything.in_split("train")
-        learned = _learn_prior(source, preset, epochs, batch_size, trainer)
-    model = train_model(scenes, method, input, settings, trainer, learned)
+        own = settings if method == "joint" else choose_settings(preset, len(source), epochs, batch_size)
+        learned = _learn_prior(source, own, trainer)
+    model = (
+        JointTraining(input, settings, trainer).train(scenes, learned)
+        if method == "joint"
+        else train_model(scenes, method, input, settings, trainer, learned)
+    )
     if out is not None:
         model.save(Path(out))
     trainer.finish()
@@ -125,7 +149,7 @@ def train(
 
 
 def predict(
-    model: Model | Path | str,
+    model: Predictor | Path | str,
     data: Data = None,
     *,
     datasets: Names = None,
@@ -133,30 +157,33 @@ def predict(
     split: str = "all",
     scene: str | None = None,
     task: Task = "predcls",
-    top: int = 20,
+    top: int | None = None,
+    min_probability: float | None = None,
+    one_per_pair: bool = False,
     draw: Path | str | None = None,
     device: str = "auto",
 ) -> SceneGraphs:
-    """Predict each sub-scene's ``top`` relations (0: all), and in SGCls its classes.
+    """Predict each sub-scene's ``top`` relations (0: all; 20 by default), and in SGCls its classes.
 
     With ``datasets`` they are also stored as a run. ``draw`` is a picture file for the first sub-scene.
     """
-    if top < 0:
-        raise UserError("--top must be 0 or more.")
+    if top is None:
+        top = 20 if min_probability is None else 0
+    selection = answers.Selection(top, min_probability or 0, one_per_pair)
     if draw is not None:
         from scenegraph import plots
 
         plots.check_picture(Path(draw))
-    model = _model(model, device)
+    model = load_model(model, device)
     scenes = _scenes(data, datasets, store).in_split(split)
     if scene is not None:
         if scene not in (names := set(scenes.objects["scene"])):
             raise unknown("sub-scene", scene, names)
         scenes = scenes.where(scenes.objects["scene"] == scene)
-    scenes = scenes.usable_with(model.info.input)
+    scenes = readable(scenes, model.info)
     predicted = model.predict(scenes, task)
     objects = answers.object_rows(scenes, predicted, model.info.classes | scenes.classes)
-    relations = answers.relation_rows(scenes, predicted, objects, top)
+    relations = answers.relation_rows(scenes, predicted, objects, selection)
     if draw is not None:
         first = scenes.scene_of == 0
         shown = relations[relations["subject_iri"].isin(objects["iri"][first])]
@@ -172,31 +199,86 @@ def predict(
             seed=model.info.seed,
             keep_facts=True,
         )
-    return SceneGraphs(relations[["dataset"] * (len(used) > 1) + PRINTED], objects, run)
+    return SceneGraphs.of(relations, objects, run)
 
 
 def evaluate(
-    model: Model | Path | str,
+    model: Predictor | Path | str,
     data: Data = None,
     *,
     datasets: Names = None,
     store: Store = None,
     split: str = "validation",
     task: Task | Sequence[Task] = "predcls",
-    rule: Rule | Sequence[Rule] = "paper",
+    rule: Rule | Sequence[Rule] | None = None,
     per_predicate: bool = False,
+    folds: int | None = None,
+    whole_scans: bool = False,
+    jitter_m: float = 0.0,
+    without_support: bool = False,
+    seed: int = 0,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """R@K and mR@K in percent, with and without the graph constraint. Seen rooms are refused."""
-    model = _model(model, device)
-    scenes = evaluation.unseen_scenes([model], _scenes(data, datasets, store), split)
+    """R@K and mR@K in percent, with and without the graph constraint. Seen rooms are refused.
+
+    With ``folds``, the model's settings are trained again for each fold of the split's rooms, on all other
+    sub-scenes. The predictions are pooled and scored once, by default under all three rules.
+    """
+    model = load_model(model, device)
+    rule = rule or (get_args(Rule) if folds else "paper")
     tasks, rules = (np.atleast_1d(choice).tolist() for choice in (task, rule))
-    return evaluation.recall_table(model, scenes, tasks, rules, per_predicate=per_predicate)
+    for each in tasks:
+        model.info.check_task(each)
+    for each in rules:
+        check_choice("rule", each, Rule)
+    if not 0 <= jitter_m <= 1:
+        raise UserError("--jitter is in metres, from 0 to 1.")
+    everything = _scenes(data, datasets, store)
+    if folds is None:
+        scenes = evaluation.unseen_scenes([model], everything, split)
+    else:
+        scenes = readable(everything.in_split(split), model.info)
+        model = retrain_by_fold(
+            model.info, everything, scenes.rooms, folds, Trainer(resolve_device(device), seed)
+        )
+        log.info(
+            "Cross-validated by room: this is not the papers' protocol, so their figures do not compare."
+        )
+    conditions = evaluation.Conditions(whole_scans, jitter_m, without_support, seed)
+    table = evaluation.recall_table(
+        model, scenes, tasks, rules, per_predicate=per_predicate, conditions=conditions, intervals=bool(folds)
+    )
+    return table.assign(split=table["split"] + f", {folds} folds") if folds else table
+
+
+def suggest(
+    prior: Prior | JointModel | Path | str,
+    labels: Sequence[str] | str,
+    *,
+    predicate: str | None = None,
+    top: int = 20,
+) -> pd.DataFrame:
+    """Likely relations among ``labels``, from a prior's counts alone; for one label, with any class."""
+    known = _prior_or_model(prior)
+    if not isinstance(known, Prior | JointModel):
+        raise UserError("Suggestions come from a prior, or from a model of the method joint.")
+    names = [
+        name
+        for label in (labels.split(",") if isinstance(labels, str) else labels)
+        if (name := label.strip())
+    ]
+    classes = classes_of(names, {}, known.info.classes)
+    for name in names:
+        if classes.get(name) not in known.info.classes:
+            raise unknown("class", name, known.info.classes.values())
+    return suggestions(
+        known.network.counts, known.info.classes, [(name, classes[name]) for name in names], predicate, top
+    )
 
 
 def gain(
-    model: Model | Path | str,
-    baseline: Model | Path | str,
+    model: Predictor | Path | str,
+    baseline: Predictor | Path | str,
     data: Data = None,
     *,
     datasets: Names = None,
@@ -213,7 +295,7 @@ def gain(
 
     if plot is not None:
         plots.check_picture(Path(plot))
-    models = [_model(each, device) for each in (model, baseline)]
+    models = [load_model(each, device) for each in (model, baseline)]
     scenes = evaluation.unseen_scenes(models, _scenes(data, datasets, store), split)
     gains = evaluation.gain_table(models[0], models[1], scenes, task, rule, k)
     if plot is not None:
@@ -235,14 +317,30 @@ def tsne(
     from scenegraph import plots
 
     plots.check_picture(Path(out))
-    if isinstance(trained, Path | str) and folder_kind(Path(trained)) == PRIOR_KIND:
-        trained = Prior.load(Path(trained))
+    drawn = _prior_or_model(trained)
     scenes = _scenes(data, datasets, store).in_split(split)
-    if isinstance(trained, Prior):
-        plots.draw_prior(trained, scenes, Path(out), seed)
+    if isinstance(drawn, Prior):
+        plots.draw_prior(drawn, scenes, Path(out), seed)
+    elif isinstance(drawn, Model):
+        plots.draw_model(drawn, scenes.usable_with(drawn.info.input), Path(out), seed)
     else:
-        model = _model(trained, "cpu")
-        plots.draw_model(model, scenes.usable_with(model.info.input), Path(out), seed)
+        raise UserError("t-SNE draws a prior, or the stages of the paper's model: train --method knowledge.")
+
+
+def _richest_input(scenes: Scenes, everything: Scenes, method: Method) -> Input:
+    least_share = 1e-9 if method == "joint" else 0.5
+    richest_first: tuple[Input, ...] = ("points", "boxes", "labels")
+    input = next(name for name in richest_first if scenes.has(name).mean() >= least_share)
+    log.info("The input is %s: the richest that enough training objects have.", input)
+    if method == "joint" and input == "labels" and everything.has("boxes").any():
+        log.warning("Only the validation rooms have boxes. For a model that reads scans, give --split all.")
+    return input
+
+
+def _prior_or_model(trained: Prior | Predictor | Path | str) -> Prior | Predictor:
+    if isinstance(trained, Path | str) and folder_kind(Path(trained)) == PRIOR_KIND:
+        return Prior.load(Path(trained))
+    return trained if isinstance(trained, Prior) else load_model(trained, "cpu")
 
 
 def _scenes(data: Data, datasets: Names, store: Store) -> Scenes:
@@ -257,10 +355,7 @@ def _selected(datasets: Names, store: Store, query: str | None = None) -> Scenes
     )
 
 
-def _learn_prior(
-    scenes: Scenes, preset: str, epochs: int | None, batch_size: int | None, trainer: Trainer
-) -> Prior:
-    settings = choose_settings(preset, max(len(scenes), 1), epochs, batch_size)
+def _learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
     learned = learn_prior(scenes, settings, trainer)
     log.info(
         "The prior saw %s triplets in %s sub-scenes; %.1f%% of the objects lie nearest their own prototype.",
@@ -275,9 +370,3 @@ def _trainer(out: Path | str | None, kind: str, seed: int, device: str, resume: 
     if out is not None:
         check_writable(Path(out), kind)
     return Trainer(resolve_device(device), seed, None if out is None else Path(out), resume)
-
-
-def _model(model: Model | Path | str, device: str) -> Model:
-    loaded = model if isinstance(model, Model) else Model.load(Path(model))
-    loaded.network.to(resolve_device(device))
-    return loaded

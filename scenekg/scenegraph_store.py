@@ -9,10 +9,9 @@ import queries
 from kg import record, terms
 from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
+from scenegraph.answers import ROLES
 from scenegraph.scenes import Scenes
 from scenekg.api import SceneKG
-
-_ROLES = ["subject", "predicate", "object"]
 
 
 def training_scenes(graph: SceneKG, datasets: Sequence[str], query: str | None = None) -> Scenes:
@@ -31,10 +30,10 @@ def training_scenes(graph: SceneKG, datasets: Sequence[str], query: str | None =
             f"{', '.join(datasets)}: no indoor sub-scene outside the validation split to learn from."
         )
     triplets = graph.query(queries.text("indoor/triplets") if query is None else query)
-    if absent := [role for role in _ROLES if role not in triplets]:
+    if absent := [role for role in ROLES if role not in triplets]:
         raise UserError(f"The query must select ?subject, ?predicate and ?object; it lacks ?{absent[0]}.")
     accepted = _only_accepted(graph)
-    triplets = triplets[_ROLES].astype("str")
+    triplets = triplets[ROLES].astype("str")
     triplets = triplets[~pd.MultiIndex.from_frame(triplets).isin(accepted)]
     objects = objects[
         ~pd.MultiIndex.from_frame(objects.assign(type=TYPE)[["iri", "type", "class"]]).isin(accepted)

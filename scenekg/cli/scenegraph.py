@@ -1,12 +1,15 @@
 """``scenekg scenegraph``: relations between the objects of indoor scans."""
 
+import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import typer
 
+from scenedata.errors import UserError
 from scenedata.report import log
-from scenegraph.settings import Input, Method, Rule, Task
+from scenedata.scans.options import ScanOptions, Unit, Up, YawUnit
+from scenegraph.settings import Input, Method, Part, Rule, Task
 from scenekg.cli.common import (
     APP_SETTINGS,
     DatasetsOption,
@@ -21,7 +24,7 @@ from scenekg.cli.common import (
 app = typer.Typer(name="scenegraph", help="Predict the scene graphs of indoor scans.", **APP_SETTINGS)
 
 ModelArgument = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A folder written by `scenegraph train`.")
+    str, typer.Argument(metavar="MODEL", help="A folder written by `scenegraph train`, or the name geometry.")
 ]
 PresetOption = Annotated[
     Literal["default", "paper"], typer.Option(help="Small and quick, or the paper's sizes and schedule.")
@@ -89,9 +92,15 @@ def train(
         Path | None, typer.Option(help="From `scenegraph prior`. Default: learn one first.")
     ] = None,
     input: Annotated[
-        Input | None, typer.Option(help="What the model sees. Default: the richest that most objects have.")
+        Input | None, typer.Option(help="What the model sees. Default: the richest that the data has.")
     ] = None,
-    method: Annotated[Method, typer.Option(help="The paper's model, or a baseline.")] = "knowledge",
+    method: Annotated[
+        Method | None, typer.Option(help="Default: joint; or with --preset paper, the paper's knowledge.")
+    ] = None,
+    without: Annotated[
+        list[str] | None,
+        typer.Option(metavar="prior|graph|ontology", help="Leave a part out of joint. Repeatable."),
+    ] = None,
     split: Annotated[Literal["train", "all"], typer.Option(help="all adds the validation rooms.")] = "train",
     fraction: Annotated[
         float, typer.Option(help="The share of the rooms to train on; the prior sees all.")
@@ -114,6 +123,7 @@ def train(
         out=out,
         prior=prior,
         method=method,
+        without=cast(list[Part], without or []),
         input=input,
         split=split,
         fraction=fraction,
@@ -134,33 +144,136 @@ def predict(
     datasets: DatasetsOption = None,
     split: SplitOption = "all",
     scene: Annotated[str | None, typer.Option(metavar="NAME", help="Only this sub-scene.")] = None,
-    task: TaskOption = "predcls",
-    top: Annotated[int, typer.Option(min=0, help="Relations for each sub-scene; 0 is every candidate.")] = 20,
+    scan: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Your room: PLY, NPZ, or a table id,label,x,y,z,length,width,height,yaw."
+        ),
+    ] = None,
+    label_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The scan's labels: semseg JSON, or a table id,label.")
+    ] = None,
+    label_map: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|LABEL=CLASS,...", help="Your labels' classes; a file has label,class."),
+    ] = None,
+    instance_field: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The PLY property or NPZ array with each point's object."),
+    ] = None,
+    segments: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="ScanNet's segs.json, if not beside the PLY.")
+    ] = None,
+    aggregation: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="ScanNet's aggregation.json, likewise.")
+    ] = None,
+    up: Annotated[Up, typer.Option(case_sensitive=False, help="The scan's axis that points up.")] = "z",
+    unit: Annotated[Unit, typer.Option(help="The scan's unit of length.")] = "m",
+    yaw_unit: Annotated[
+        YawUnit | None, typer.Option(help="Default: rad, or deg if a yaw is over a full turn.")
+    ] = None,
+    ignore_id: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Leave out this object, such as background. Repeatable."),
+    ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="OURS=THEIRS,...", help="The table's own headers.")
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="The table's text encoding.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
+    name: Annotated[str | None, typer.Option(help="Also store the scan as this dataset, with a run.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Let --name overwrite another source.")] = False,
+    task: Annotated[
+        Task | None,
+        typer.Option(help="sgcls also predicts the classes. Default: predcls, where there are labels."),
+    ] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help="Relations a scene; 0 is every candidate. Default: 20; for a scan, the confident ones.",
+        ),
+    ] = None,
+    min_probability: Annotated[
+        float | None, typer.Option(help="Leave out less likely relations. Default for a scan: 0.5.")
+    ] = None,
+    one_per_pair: Annotated[
+        bool, typer.Option("--one-per-pair", help="Only each pair's most telling predicate.")
+    ] = False,
     draw: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the graph of --scene, or of the first.")
+        Path | None, typer.Option(metavar="FILE", help="Draw the scan; or --scene, or the first sub-scene.")
     ] = None,
     device: DeviceOption = "auto",
-    table_format: FormatOption = "table",
+    output: Annotated[
+        Literal["table", "csv", "json", "node-link", "3dssg"],
+        typer.Option("--format", help="How to print the result."),
+    ] = "table",
     store: StoreOption = None,
 ) -> None:
-    """Predict relations. With --dataset, also store them as a run."""
-    from scenekg import scenegraph
-
-    found = scenegraph.predict(
-        model,
-        data,
-        datasets=datasets,
-        store=store,
-        split=split,
-        scene=scene,
-        task=task,
-        top=top,
-        draw=draw,
-        device=device,
+    """Predict the relations in a dataset, which are also stored as a run, or in your own --scan."""
+    options = ScanOptions(
+        up=up,
+        unit=unit,
+        ignore_ids=tuple(key.strip() for text in ignore_id or () for key in text.split(",")),
+        label_file=label_file,
+        instance_field=instance_field,
+        segments=segments,
+        aggregation=aggregation,
+        yaw_unit=yaw_unit,
+        columns=_pairs(columns),
+        encoding=encoding,
+        sheet=sheet,
     )
+    shared: dict[str, Any] = {"top": top, "min_probability": min_probability, "one_per_pair": one_per_pair}
+    shared |= {"draw": draw, "device": device, "store": store}
+    if scan is not None:
+        if data or datasets or scene or split != "all":
+            raise UserError("--scan takes the place of an export folder, --dataset, --split and --scene.")
+        from scenekg.rooms import predict_scan
+
+        found = predict_scan(
+            model, scan, options=options, label_map=label_map, task=task, name=name, replace=replace, **shared
+        )
+    elif options != ScanOptions() or label_map or name or replace or not (data or datasets):
+        raise UserError(
+            "Give --scan FILE, with the options for a scan; or else --dataset NAME or an export folder."
+        )
+    else:
+        from scenekg import scenegraph
+
+        found = scenegraph.predict(
+            model, data, datasets=datasets, split=split, scene=scene, task=task or "predcls", **shared
+        )
     if found.run:
         log.info("Stored the predictions as %s.", found.run)
-    print_table(found.relations, table_format)
+    if output == "node-link" or output == "3dssg":
+        print(json.dumps(found.node_link() if output == "node-link" else found.ssg3d(), ensure_ascii=False))
+    else:
+        print_table(found.relations, output)
+
+
+def _pairs(columns: str | None) -> dict[str, str] | None:
+    if columns is None:
+        return None
+    from kg.search.request import pairs
+
+    return dict(pairs(columns.split(","), "--columns"))
+
+
+@app.command()
+def suggest(
+    prior: Annotated[Path, typer.Argument(metavar="PRIOR", help="A prior's folder, or a default model's.")],
+    labels: Annotated[
+        str, typer.Option(metavar="A,B", help="Classes. One alone is paired with every other.")
+    ],
+    predicate: Annotated[str | None, typer.Option(help="Only this one, such as 'lying on'.")] = None,
+    top: Annotated[int, typer.Option(min=0, help="How many relations; 0 is all.")] = 20,
+    table_format: FormatOption = "table",
+) -> None:
+    """Likely relations among classes, from the prior alone: what does a pillow lie on?"""
+    from scenekg import scenegraph
+
+    print_table(scenegraph.suggest(prior, labels, predicate=predicate, top=top), table_format)
 
 
 @app.command()
@@ -173,9 +286,23 @@ def evaluate(
         list[str] | None, typer.Option(metavar="predcls|sgcls", help="Repeatable. Default: predcls.")
     ] = None,
     rule: Annotated[
-        list[str] | None, typer.Option(metavar="paper|strict|vlsat", help="Repeatable. Default: paper.")
+        list[str] | None,
+        typer.Option(metavar="paper|strict|vlsat", help="Repeatable. Default: paper; with --folds, all."),
     ] = None,
     per_predicate: Annotated[bool, typer.Option("--per-predicate", help="A row for each predicate.")] = False,
+    folds: Annotated[
+        int | None, typer.Option(min=2, help="Retrain the model's settings for so many folds of the rooms.")
+    ] = None,
+    whole_scans: Annotated[
+        bool, typer.Option("--whole-scans", help="Give the model all objects of a scan at once.")
+    ] = False,
+    jitter: Annotated[
+        float, typer.Option(metavar="METRES", help="Add noise of this deviation to the boxes.")
+    ] = 0.0,
+    without_support: Annotated[
+        bool, typer.Option("--without-support", help="Score only the other predicates.")
+    ] = False,
+    seed: SeedOption = 0,
     device: DeviceOption = "auto",
     table_format: FormatOption = "table",
     store: StoreOption = None,
@@ -183,7 +310,7 @@ def evaluate(
     """Print R@K and mR@K, in percent, on rooms that the model has not seen."""
     from scenekg import scenegraph
 
-    choices: dict[str, Any] = {"task": task or "predcls", "rule": rule or "paper"}
+    choices: dict[str, Any] = {"task": task or "predcls", "rule": rule}
     table = scenegraph.evaluate(
         model,
         data,
@@ -191,6 +318,11 @@ def evaluate(
         store=store,
         split=split,
         per_predicate=per_predicate,
+        folds=folds,
+        whole_scans=whole_scans,
+        jitter_m=jitter,
+        without_support=without_support,
+        seed=seed,
         device=device,
         **choices,
     )
@@ -200,7 +332,7 @@ def evaluate(
 @app.command()
 def gain(
     model: ModelArgument,
-    baseline: Annotated[Path, typer.Argument(metavar="BASELINE", help="The model to compare it with.")],
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="The model to compare it with.")],
     data: ExportArgument = None,
     datasets: DatasetsOption = None,
     split: SplitOption = "validation",

@@ -12,6 +12,7 @@ import scenekg
 from benchmarks import scenegraph_quality, scenegraph_speed
 from scenedata.indoor import PREDICATE_LABELS, PREDICATES
 from scenedata.synthetic.rooms import write_rooms
+from scenegraph.answers import PRINTED
 from scenekg import scenegraph
 from scenekg.scenegraph_store import training_scenes
 
@@ -100,7 +101,7 @@ def test_predictions_are_stored_drawn_and_can_be_reviewed(made, graph, cli, tmp_
     facts = count(graph, "?p ssg:predicateIndex ?i . ?a ?p ?b")
     options = ("--scene", HELD_OUT, "--task", "sgcls", "--top", 7, "--draw", "graph.png", "--format", "csv")
     rows = table(cli("scenegraph", "predict", made / "model", *DATA, *options))
-    assert list(rows) == scenegraph.PRINTED
+    assert list(rows) == PRINTED
     assert len(rows) == 7
     assert rows["probability"].is_monotonic_decreasing
     assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")
