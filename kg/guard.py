@@ -11,7 +11,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -39,8 +39,11 @@ def as_command() -> Iterator[None]:
         _may_end_process.reset(token)
 
 
-def guarded(work: Callable[[], T], query_characters: int = 0) -> T:
-    """Call ``work``, which runs a query of this length. What it returns must not be Oxigraph's result."""
+def guarded(work: Callable[[], T], query_characters: int = 0, *, in_write: bool = False) -> T:
+    """Call ``work``, which runs a query of this length. What it returns must not be Oxigraph's result.
+
+    ``in_write`` keeps Ctrl-C a KeyboardInterrupt, so that the write can clear up after itself.
+    """
     answers: list[T] = []
     errors: list[BaseException] = []
 
@@ -55,14 +58,15 @@ def guarded(work: Callable[[], T], query_characters: int = 0) -> T:
 
     stack_bytes = _LEAST_STACK_BYTES + _STACK_BYTES_PER_CHARACTER * query_characters
     thread = threading.Thread(target=run, daemon=True)
-    with _ending_at_interrupt() as watching:
+    is_command = _may_end_process.get() and threading.current_thread() is threading.main_thread()
+    with _ending_at_interrupt() if is_command and not in_write else nullcontext():
         with _stack_size_lock:
             usual = threading.stack_size(min(stack_bytes, _MOST_STACK_BYTES))
             try:
                 thread.start()
             finally:
                 threading.stack_size(usual)
-        if watching:
+        if is_command:
             _watch_memory(thread)
         thread.join()
     if errors:
@@ -71,14 +75,11 @@ def guarded(work: Callable[[], T], query_characters: int = 0) -> T:
 
 
 @contextmanager
-def _ending_at_interrupt() -> Iterator[bool]:
+def _ending_at_interrupt() -> Iterator[None]:
     """Python's own handler would wait for the GIL, which Oxigraph's parser holds."""
-    if not _may_end_process.get() or threading.current_thread() is not threading.main_thread():
-        yield False
-        return
     usual = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        yield True
+        yield
     finally:
         signal.signal(signal.SIGINT, usual)
 

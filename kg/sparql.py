@@ -73,14 +73,14 @@ def run(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
 
 
 def constructed(index: pyoxigraph.Store, query: str) -> bytes:
-    """The N-Triples of a CONSTRUCT query, run under :func:`kg.guard.guarded`."""
+    """The N-Triples of a CONSTRUCT rule, run under :func:`kg.guard.guarded`."""
 
     def construct() -> bytes:
         result = run(index, query)
         assert isinstance(result, pyoxigraph.QueryTriples)
         return result.serialize(format=pyoxigraph.RdfFormat.N_TRIPLES) or b""
 
-    return guarded(construct, len(query))
+    return guarded(construct, len(query), in_write=True)
 
 
 def _check_size(query: str) -> None:

@@ -17,7 +17,7 @@ RUNAWAY = "SELECT (COUNT(*) AS ?n) { ?a ?b ?c . ?d ?e ?f . ?g ?h ?i }"
 
 @contextmanager
 def serving(graph, **settings):
-    """Run a server in a thread of this process, and yield a client for it."""
+    """Run a server in a thread, on loopback whatever its `host`, and yield a client for it."""
     app = build_app(graph, Settings(**settings))
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:

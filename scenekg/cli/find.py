@@ -16,25 +16,26 @@ app = typer.Typer(**APP_SETTINGS)
 _CLASS = "CLASS[:within=M,min=N]"
 
 
-def _repeated(name: str, metavar: str, help_text: str) -> Any:
+def repeated(name: str, metavar: str, help_text: str) -> Any:
+    """An option that may be given several times."""
     return typer.Option(name, metavar=metavar, help=f"{help_text} Repeatable.")
 
 
 @app.command()
 def find(
     with_: Annotated[
-        list[str] | None, _repeated("--with", _CLASS, "At least N of the class, within M metres.")
+        list[str] | None, repeated("--with", _CLASS, "At least N of the class, within M metres.")
     ] = None,
-    without: Annotated[list[str] | None, _repeated("--without", _CLASS, "The opposite of --with.")] = None,
+    without: Annotated[list[str] | None, repeated("--without", _CLASS, "The opposite of --with.")] = None,
     near: Annotated[
         list[str] | None,
-        _repeated("--near", "FEATURE[:within=M]", "A map feature, such as Crossing or School."),
+        repeated("--near", "FEATURE[:within=M]", "A map feature, such as Crossing or School."),
     ] = None,
     missed: Annotated[
-        list[str] | None, _repeated("--missed", _CLASS, "An annotated box that the detector did not find.")
+        list[str] | None, repeated("--missed", _CLASS, "An annotated box that the detector did not find.")
     ] = None,
     where: Annotated[
-        list[str] | None, _repeated("--where", "KEY=VALUE", "A table's own column, weather, place, city...")
+        list[str] | None, repeated("--where", "KEY=VALUE", "A table's own column, weather, place, city...")
     ] = None,
     night: Annotated[
         bool | None,
@@ -52,7 +53,7 @@ def find(
     ] = None,
     datasets: DatasetsOption = None,
     sequences: Annotated[
-        list[str] | None, _repeated("--sequence", "NAME", "Look only in this sequence.")
+        list[str] | None, repeated("--sequence", "NAME", "Look only in this sequence.")
     ] = None,
     clips: Annotated[
         bool, typer.Option("--clips", help="One row for each run of consecutive frames.")
@@ -70,9 +71,9 @@ def find(
     sheet: Annotated[
         Path | None, typer.Option("--sheet", metavar="FILE.png", help="Draw the first images on one sheet.")
     ] = None,
-    cameras: Annotated[list[str] | None, _repeated("--camera", "NAME", "Only this camera's images.")] = None,
+    cameras: Annotated[list[str] | None, repeated("--camera", "NAME", "Only this camera's images.")] = None,
     media_root: Annotated[
-        list[str] | None, _repeated("--media-root", "[NAME=]FOLDER", "Where a dataset's images are now.")
+        list[str] | None, repeated("--media-root", "[NAME=]FOLDER", "Where a dataset's images are now.")
     ] = None,
     show_query: Annotated[bool, typer.Option("--show-query", help="Print the SPARQL and stop.")] = False,
     result_format: Annotated[

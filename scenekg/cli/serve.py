@@ -1,19 +1,16 @@
 """``scenekg serve``."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import scenekg
 from scenekg.cli.common import APP_SETTINGS, StoreOption
+from scenekg.cli.find import repeated
 
 app = typer.Typer(**APP_SETTINGS)
 
 Texts = list[str] | None
-
-
-def _repeated(name: str, metavar: str, help_text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=f"{help_text} Repeatable.")
 
 
 @app.command()
@@ -21,20 +18,20 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     models: Annotated[
-        Texts, _repeated("--model", "[NAME=]MODEL", "For /predict: a model's folder, or geometry.")
+        Texts, repeated("--model", "[NAME=]MODEL", "For /predict: a model's folder, or geometry.")
     ] = None,
     token: Annotated[
         str | None,
         typer.Option(envvar="SCENEKG_TOKEN", help="What clients must send, as a bearer token or a password."),
     ] = None,
     allowed_hosts: Annotated[
-        Texts, _repeated("--allow-host", "NAME", "Another name by which clients reach this server.")
+        Texts, repeated("--allow-host", "NAME", "Another name by which clients reach this server.")
     ] = None,
     allowed_origins: Annotated[
-        Texts, _repeated("--allow-origin", "ORIGIN", "A site whose pages may call this server.")
+        Texts, repeated("--allow-origin", "ORIGIN", "A site whose pages may call this server.")
     ] = None,
     media_roots: Annotated[
-        Texts, _repeated("--media-root", "[NAME=]FOLDER", "Where a dataset's images are now.")
+        Texts, repeated("--media-root", "[NAME=]FOLDER", "Where a dataset's images are now.")
     ] = None,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Queries that may run at once.")] = 4,
     queue: Annotated[int, typer.Option(min=0, help="Queries that may wait for a worker.")] = 64,

@@ -84,7 +84,7 @@ async def query_by_get(request: Request) -> Response:
         "requestBody": {
             "required": True,
             "content": {
-                _QUERY: {"schema": _TEXT},
+                _QUERY: {"schema": {"type": "string"}},
                 FORM: {"schema": {"type": "object", "required": ["query"], "properties": {"query": _TEXT}}},
             },
         }

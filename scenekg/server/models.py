@@ -30,9 +30,10 @@ class Models:
             name, equals, source = text.partition("=")
             if not equals or Path(text).exists():
                 name, source = Path(text).resolve().name, text
-            if name in models.entities or name in models.scenegraph:
+            for_entities = folder_kind(Path(source)) == entity_models.KIND
+            if name in (models.entities if for_entities else models.scenegraph):
                 raise UserError(f"Two models are called {name!r}; name one, as in --model NAME={source}.")
-            if folder_kind(Path(source)) == entity_models.KIND:
+            if for_entities:
                 models.entities[name] = entity_models.Model.load(Path(source))
             else:
                 models.scenegraph[name] = load_model(source)

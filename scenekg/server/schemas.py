@@ -100,7 +100,7 @@ class SceneGraphRequest(Body):
         }
     )
 
-    objects: list[Box] = Field(min_length=1, max_length=MAX_OBJECTS)
+    objects: list[Box] = Field(min_length=2, max_length=MAX_OBJECTS)
     up: Up = "z"
     unit: Unit = "m"
     task: Literal["predcls", "sgcls"] | None = Field(None, description="`sgcls` ignores the given labels.")

@@ -47,16 +47,18 @@ def test_long_lists_are_not_chains(graph):
     assert graph.query(f"SELECT (COUNT(*) AS ?n) {{ VALUES ?x {{ {numbers} }} }}")["n"][0] == 20_000
 
 
-def test_ctrl_c_stops_a_query_at_once(graph):
-    with subprocess.Popen(
-        [*SCENEKG, "query", RUNAWAY, "--store", graph.path], stderr=subprocess.PIPE
-    ) as query:
+@pytest.mark.parametrize(("command", "status"), [(["query"], -signal.SIGINT), (["rule", "add"], 130)])
+def test_ctrl_c_stops_a_query_or_a_rule_at_once(graph, tmp_path, command, status):
+    before, path = files(graph.path), write(tmp_path / "slow.rq", f"CONSTRUCT {{}} WHERE {{ {RUNAWAY} }}")
+    with subprocess.Popen([*SCENEKG, *command, path, "--store", graph.path], stderr=subprocess.PIPE) as slow:
         try:
-            eventually(lambda: psutil.Process(query.pid).cpu_times().user > 1)
-            query.send_signal(signal.SIGINT)
-            assert query.wait(5) == -signal.SIGINT and not query.stderr.read()
+            process = psutil.Process(slow.pid)
+            eventually(lambda: any(t.id != slow.pid and t.user_time > 0.4 for t in process.threads()), 90)
+            slow.send_signal(signal.SIGINT)
+            assert slow.wait(15) == status and b"Traceback" not in slow.stderr.read()
         finally:
-            query.kill()
+            slow.kill()
+    assert files(graph.path) == before
 
 
 def test_a_greedy_query_ends_with_a_message(graph):

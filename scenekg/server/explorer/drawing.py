@@ -11,7 +11,7 @@ from ontology import EntityClass
 from scenedata.names import DSO
 
 _METRES_PER_DEGREE = 111_320
-_RANGES_M = (15, 30, 60, 90, 150, 300)
+_RANGES_M = (15, 30, 45, 60, 90, 150, 300)
 _TRACK_POINTS = 400
 _TRACK_HALF_SIDE = 85
 _FAMILIES = {

@@ -190,6 +190,14 @@ def test_ticked_audit_rows_are_accepted_for_all_their_frames(tab, client, town, 
     assert copy.find(without=FORMULA).empty
 
 
+def test_the_printed_audit_is_accepted_but_for_corrections(town, cli, tmp_path):
+    copy = scenekg.open(shutil.copytree(town.path, tmp_path / "scenekg-store"))
+    gap = scenekg.kep.audit("town", store=copy, keep=False).query("kind == 'gap'")
+    pd.concat([gap, gap.assign(kind="odd", label="car")]).to_csv(tmp_path / "audit.csv", index=False)
+    err = cli("accept", "run-3", "--rows", "audit.csv").err
+    assert "Skipping 1" in err and "Accepted 2" in err
+
+
 def test_the_api_docs_work_offline(tab, client):
     visit(tab, client, "/docs")
     expect(tab.get_by_text("What is probably missing from a frame")).to_be_visible()

@@ -104,13 +104,17 @@ def test_other_hosts_and_origins_are_refused(client, headers, status):
 
 def test_a_token_and_named_hosts_and_origins(town):
     site = "https://app.example"
-    with serving(town, token="sésame", allowed_hosts=["kg.example"], allowed_origins=[site]) as client:
+    with serving(
+        town, host="0.0.0.0", token="sésame", allowed_hosts=["kg.example"], allowed_origins=[site]
+    ) as client:
         for path in ("/", "/sparql", "/openapi.json", "/static/icon.svg", "/dso/Car"):
             assert client.get(path).status_code == 401
             assert client.get(path, auth=("me", "wrong")).status_code == 401
         assert client.get("/sparql", auth=("anyone", "sésame")).status_code == 200
         headers = {"Authorization": "Bearer sésame".encode(), "Host": "kg.example:80", "Origin": site}
         assert client.get("/sparql", headers=headers).headers["access-control-allow-origin"] == site
+        for host, status in [("192.0.2.7:8000", 200), ("rebound.example", 400)]:
+            assert client.get("/sparql", headers=headers | {"Host": host}).status_code == status
         preflight = {"Origin": site, "Access-Control-Request-Method": "POST"}
         assert client.options("/sparql", headers=preflight).status_code == 200
 
