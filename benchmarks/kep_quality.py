@@ -34,6 +34,16 @@ SOURCES = {
     "lidar": ("detections", "nuscenes/results_nusc.json", {"of": "nuscenes"}),
 }
 ANNOTATED = ("pandaset", "bdd100k", "kitti", "nuscenes")
+PLANS = [
+    ("kitti", {"gaps": 40}),
+    ("kitti", {"gaps": 30, "changes": 30}),
+    ("nuscenes", {"gaps": 20, "changes": 20}),
+    ("pandaset", {"gaps": 40}),
+    ("pandaset", {"drops": 20}),
+    ("pandaset", {"drops": 40}),
+    ("pandaset", {"drops": 83}),
+    ("pandaset", {"gaps": 40, "drops": 40}),
+]
 
 
 def loaded(store: SceneKG, *names: str) -> list[str]:
@@ -132,40 +142,30 @@ def annotations(store: SceneKG, name: str) -> pd.DataFrame:
     return rows[["sequence", "frame", "label", "id", "count", "time"]].dropna(axis=1, how="all")
 
 
-def faults(store: SceneKG) -> None:
-    plans = [
-        ("kitti", {"gaps": 40}),
-        ("kitti", {"gaps": 30, "changes": 30}),
-        ("nuscenes", {"gaps": 20, "changes": 20}),
-        ("pandaset", {"gaps": 40}),
-        ("pandaset", {"drops": 20}),
-        ("pandaset", {"drops": 40}),
-        ("pandaset", {"drops": 83}),
-        ("pandaset", {"gaps": 40, "drops": 40}),
-    ]
-    rows = []
+def faults(store: SceneKG, plans: list[tuple[str, dict[str, int]]] = PLANS) -> None:
+    rows, scratch = [], scenekg.open(store.path.with_name("planted"))
     for name, plan in plans:
         clean = annotations(store, name)
+        # In a plain table a "person" is a pedestrian; KITTI's is sitting.
+        label_map = {"Person": "SittingPerson"} if name == "kitti" else None
         for seed in range(3):
             table, planted = kep_faults.plant(clean, seed, **plan)
             table.to_parquet(path := store.path.with_name("planted.parquet"))
-            scratch = scenekg.open(store.path.with_name("planted"))
-            found = kep.audit(scratch.load("table", path, boxes=False), store=scratch, limit=2 * len(planted))
+            scratch.load("table", path, boxes=False, label_map=label_map)
+            found = kep.audit("planted", store=scratch, limit=2 * len(planted), keep=False)
             found = found.assign(first=found["frame"].astype(int), last=found["last_frame"].astype(int))
-            recalls = {"audit": found, "gap finder": kep_faults.find_gaps(table)}
+            finders = {"audit": found, "gap finder": kep_faults.find_gaps(table)}
             recalls = pd.DataFrame(
-                {finder: kep_faults.recall(planted, each) for finder, each in recalls.items()}
+                {finder: kep_faults.recall(planted, each) for finder, each in finders.items()}
             )
             rows.append(recalls.reset_index().assign(dataset=name, planted=str(plan)))
     means = pd.concat(rows).groupby(["dataset", "planted", "kind"], sort=False, as_index=False).mean()
-    show(
-        "Share of planted faults in the first rows, twice as many as there are faults; mean of 3 seeds", means
-    )
+    show("Share of n planted faults in the first 2n rows; mean of 3 seeds", means)
 
 
 def findings(store: SceneKG) -> None:
     for name in loaded(store, "kitti", "nuscenes", "pandaset"):
-        show(f"Audit of the untouched {name}", kep.audit(name, store=store, limit=6))
+        show(f"Audit of the untouched {name}", kep.audit(name, store=store, limit=6, keep=False))
 
 
 SECTIONS = {

@@ -6,6 +6,7 @@ scikit-learn's logistic regressions, one a class on presence alone, are timed be
 import argparse
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,6 +16,10 @@ from sklearn.linear_model import LogisticRegression
 
 import scenekg
 from benchmarks.measure import SCENEKG, measure, real_data
+from kep.inputs import read_table
+from kep.predicting import Request, predict_frames
+from scenedata.readers import reader
+from scenedata.tables import SceneTables
 from scenekg import kep
 
 
@@ -49,15 +54,23 @@ def streamed_ms(model: kep.Model, table: pd.DataFrame, frames: int = 2000) -> np
     return 1000 * np.array([seconds(lambda counts=counts: predictor.step(counts)) for counts in seen])
 
 
+def predict_when_read(model: kep.Model, tables: SceneTables) -> pd.DataFrame:
+    given = read_table(model, tables)
+    return predict_frames(model, given.domain, given.frames, given.labels, Request())
+
+
 def time_predictions(
     title: str, model: kep.Model, table: pd.DataFrame, folder: Path, copies: list[int]
 ) -> None:
     frames = len(table[["sequence", "frame"]].drop_duplicates())
     for times in copies:
         repeated(table, times).to_csv(path := folder / "frames.csv", index=False)
-        took_s = seconds(lambda path=path: kep.predict(model, table=path))
-        rate = frames * times / took_s
-        print(f"{title}: a CSV of {frames * times:,} frames, reading included  {rate:,.0f} frames/s")
+        tables = reader("table")(path)
+        rates = [
+            frames * times / seconds(work)
+            for work in (partial(kep.predict, model, table=path), partial(predict_when_read, model, tables))
+        ]
+        print(f"{title}: {frames * times:,} frames  {rates[0]:,.0f}/s from CSV, {rates[1]:,.0f}/s once read")
     median_ms, slow_ms = np.percentile(streamed_ms(model, table), [50, 99])
     print(f"{title}: one streamed frame  median {median_ms:.3f} ms, 99th percentile {slow_ms:.3f} ms")
 

@@ -91,6 +91,13 @@ def with_truth(frames: Frames, vocabulary: Vocabulary, export: Export, truth: st
         frames = frames.take(annotated)
         place = frames.table.groupby(["dataset", "sequence"], sort=False).cumcount().to_numpy()
         frames = replace(frames, position=np.minimum(frames.position, place))
+    same_sequences = export.tables[truth].frames["sequence"].isin(frames.table["sequence"].unique())
+    if unlisted := (row_of(export.tables[truth].frames[same_sequences], frames.table, FRAME_KEY) < 0).sum():
+        log.warning(
+            "Leaving out %d annotated frames that the detector's sequences do not list. "
+            "If it saw nothing in them, give each a row without a label.",
+            unlisted,
+        )
     facts = export.presence[(export.presence["dataset"] == truth) & ~export.presence["accepted"]]
     exact = {iri: column for column, iri in enumerate(vocabulary.iris)}
     nearest = {

@@ -41,6 +41,8 @@ _DOUBTFUL, _CLEARLY_BETTER = 2.0, 3.3
 # of the class's latest scores and its recent log count.
 _LONE_MISS = {"log_weak": 1.0}
 _MISS = {"log_fresh": 0.5, "log_size": 0.5}
+_FAR_OFF = (1.0, 2.0)
+"""In log odds: a default that is off by less is left alone, and one that is off by more is fully shifted."""
 _MORE_FOR_LONE = ("context", "weak")
 _MORE_FOR_MISS = ("context", "weak", "decay", "presence", "share", "just_seen", "calm")
 
@@ -217,7 +219,7 @@ def _miss_layer(
 ) -> Layer:
     """The default, unless a refit, or a fit with more signals, is clearly better on held-out sequences."""
     fold, used = validation.fold[validation.rows], weight > 0
-    standing = Layer(default, [0.0] * validation.own.frames.classes)
+    standing = _levelled(validation, signals, used, default)
 
     def fitted(names: Sequence[str], rows: np.ndarray) -> Layer:
         return _fit_layer(
@@ -232,6 +234,17 @@ def _miss_layer(
         if validation.certainty(held_out, to_beat, used) > _CLEARLY_BETTER:
             chosen, to_beat = names, held_out
     return fitted(chosen, used) if chosen else standing
+
+
+def _levelled(validation: Validation, signals: Signals, used: np.ndarray, default: dict[str, float]) -> Layer:
+    """The default, shifted if it expects far more or far fewer misses than this detector has."""
+    truth, asked = validation.outcomes
+    asked = asked & used[:, None]
+    logits = Layer(default, [0.0] * truth.shape[1]).logits(signals)[asked]
+    shifts = np.linspace(-10, 10, 41)
+    expected = [expit(logits + shift).sum() + expit(shift) for shift in shifts]
+    shift = np.interp(truth[asked].sum() + 0.5, expected, shifts)
+    return Layer(default, [float(shift * np.interp(abs(shift), _FAR_OFF, (0, 1)))] * truth.shape[1])
 
 
 def _fit_decay(validation: Validation) -> Head:

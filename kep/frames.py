@@ -151,6 +151,9 @@ def matrix(
 ) -> sparse.csr_array:
     """Gather cells, leaving out row or column -1. Repeats are summed; ``best`` keeps the largest."""
     kept = (rows >= 0) & (columns >= 0)
-    cells = pd.Series(np.asarray(values, np.float32)[kept]).groupby(rows[kept] * shape[1] + columns[kept])
-    merged = cells.max() if best else cells.sum()
-    return sparse.csr_array((merged.to_numpy(), np.divmod(merged.index.to_numpy(), shape[1])), shape=shape)
+    cells = rows[kept] * shape[1] + columns[kept]
+    order = np.argsort(cells, kind="stable")
+    starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
+    merged = (np.maximum if best else np.add).reduceat(np.asarray(values, np.float32)[kept][order], starts)
+    row, column = np.divmod(cells[order[starts]], shape[1])
+    return sparse.csr_array((merged, column, np.searchsorted(row, np.arange(shape[0] + 1))), shape=shape)

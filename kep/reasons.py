@@ -55,7 +55,7 @@ class Reasons:
                     said.append(self._recent(column, int(signals.since[row, column])))
                 elif kind == 1:
                     said.append(
-                        f"a weak detection scored {signals.weak[row, column]:.2f}{self._weak(column)}"
+                        f"a weak detection scored {signals.weak[row, column]:.4g}{self._weak(column)}"
                     )
                 elif kind == 2:
                     said.append(self._hour(column, int(block.minute[row] // _CLOCK_WINDOW_MIN)))

@@ -53,7 +53,7 @@ def plot_reliability(curves: Mapping[str, pd.DataFrame], path: Path, title: str 
     """Draw named :func:`reliability` tables against the diagonal. The file's ending gives its format."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(5.5, 5.5), layout="constrained")
+    figure = Figure(figsize=(5.5, 6.2), layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=1, label="perfect")
     for name, bins in curves.items():
@@ -61,6 +61,6 @@ def plot_reliability(curves: Mapping[str, pd.DataFrame], path: Path, title: str 
     axes.set(xlim=(0, 1.02), ylim=(0, 1.02), xlabel="Predicted probability", ylabel="Share that was true")
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
-    axes.legend(loc="upper left")
+    figure.legend(loc="outside lower center", ncols=2, fontsize="small")
     with write_file(path) as scratch:
         figure.savefig(scratch, dpi=130)

@@ -212,15 +212,25 @@ def audit(
     data: Data = None,
     store: "Path | str | SceneKG | None" = None,
     limit: int | None = None,
+    keep: bool = True,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """List a dataset's likeliest annotation faults: ``sequence``, ``frame``, ``label``, ``probability``,
-    ``reason``, ``kind`` and ``last_frame``. It is read from ``data`` if that is given. Nothing is stored.
+    """List a dataset's likeliest annotation faults, with their ``probability``, ``reason`` and ``kind``.
+
+    The dataset is read from ``data`` if that is given. Otherwise, with ``keep``, the list is stored as a
+    run, whose name is in ``attrs["run"]``.
     """
     export = _export(data, None if data else dataset, store, None, ExportOptions(with_osm=True))
     if dataset not in export.tables:
         raise unknown("dataset", dataset, export.tables)
-    return audit_corpus(read_corpus(export, datasets=[dataset]), export.tables[dataset], seed, limit)
+    corpus = read_corpus(export, datasets=[dataset])
+    found = audit_corpus(corpus, export.tables[dataset], seed, limit)
+    if keep and data is None and len(found):
+        from scenekg.audit_run import store_audit
+
+        classes = dict(zip(corpus.vocabulary.labels, corpus.vocabulary.iris, strict=True))
+        found.attrs["run"] = store_audit(open_store(store), export, found, classes, seed)
+    return found
 
 
 def _export(

@@ -236,6 +236,7 @@ def audit(
         Path | None, typer.Option(help="Read NAME from this export folder, with no store.")
     ] = None,
     limit: Annotated[int, typer.Option(min=0, help="How many rows; 0 for all.")] = 1000,
+    keep: Annotated[bool, typer.Option(help="Whether to store the list as a run.")] = True,
     seed: SeedOption = 0,
     table_format: FormatOption = "table",
     store: StoreOption = None,
@@ -243,7 +244,14 @@ def audit(
     """List likely annotation faults: gaps, tracks that change class, missing and odd classes."""
     from scenekg import kep
 
-    print_table(kep.audit(dataset, data=export, store=store, limit=limit, seed=seed), table_format)
+    found = kep.audit(dataset, data=export, store=store, limit=limit, keep=keep, seed=seed)
+    print_table(found, table_format)
+    if run := found.attrs.get("run"):
+        log.info(
+            "Stored as %s. To add the classes of rows that you confirm: scenekg accept %s --rows FILE",
+            run,
+            run,
+        )
 
 
 def _given(**options: Any) -> dict[str, Any]:

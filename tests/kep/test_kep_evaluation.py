@@ -126,6 +126,14 @@ def test_a_fit_replaces_the_default_where_misses_are_plenty(tmp_path):
     assert scores.loc[("history", "best"), "calibration_error"] < 0.1
 
 
+def test_two_sequences_set_the_level_for_a_detector_that_misses_most(tmp_path):
+    truth = streets(2)
+    detector = truth[(truth["label"] == "Car") | (truth["frame"] == 0)]
+    export = export_of(tmp_path, detector=detector, truth=truth)
+    found = kep.predict(kep.train(export, truth="truth"), labels="Car", top=0)
+    assert found["probability"].min() > 0.3
+
+
 def test_coarse_classes_and_scoring_ranges(tmp_path):
     annotated = [("a", "Child", 10), ("b", "Adult", 45), ("c", "Van", 10), ("d", "Car", 45), ("e", "Car", 5)]
     truth = pd.DataFrame(annotated, columns=["sequence", "label", "x"]).assign(frame=0, y=0)

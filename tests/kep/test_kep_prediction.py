@@ -158,6 +158,7 @@ def test_a_limit_gives_each_run_once_at_its_peak(model, monkeypatch):
     assert found["probability"][0] == pytest.approx(everything["probability"].max())
     assert (found["last_frame"].astype(int) - found["first_frame"].astype(int) + 1).sum() == len(everything)
     pd.testing.assert_frame_equal(kep.predict(model, table=table, limit=2), found.head(2))
+    assert kep.predict(model, table=table, limit=2, min_probability=1, explain=True).empty
 
 
 def test_labels_are_matched_through_the_ontology_and_spoken_back(model, caplog):

@@ -93,7 +93,11 @@ def test_evaluate_and_audit_print_tables(cli, store):
     outcome = cli("kep", "evaluate", "--dataset", "streets", "--folds", "2", "--plot", "calibration.svg")
     assert outcome.out.split()[:4] == ["setting", "method", "hidden", "hits@1"]
     assert "lone: best against the best baseline" in outcome.err
-    assert len(printed(cli("audit", "streets", "--limit", "2", "--format", "csv"))) == 2
+    outcome = cli("audit", "streets", "--limit", "2", "--format", "csv")
+    assert len(printed(outcome)) == 2
+    assert "Stored as run-1" in outcome.err
+    assert cli("audit", "streets", "--limit", "2", "--format", "csv", "--no-keep").out == outcome.out
+    assert "run-2" not in list(store.stats()["name"])
 
 
 def test_the_papers_protocol_and_its_models(cli, store):
