@@ -104,28 +104,36 @@ def _rates(bench: Bench, graph: Triples, settings: Settings, batches: dict[str, 
 
 
 def convergence(bench: Bench) -> Rows:
-    """Seconds to the faster peer's final validation MRR, with the paper's settings (ConvKB: 4 sequences)"""
+    """Seconds to the faster peer's final validation MRR, at the paper's sizes (ConvKB: 4 sequences)"""
     for model, epochs in (("transe", 10), ("hole", 6), ("convkb", 6)):
         graph = first_sequences(bench.graph, 4) if model == "convkb" else bench.graph
-        settings, validation = settings_for(model, "paper"), Validation(graph, torch.device(bench.device))
+        paper, validation = settings_for(model, "paper"), Validation(graph, torch.device(bench.device))
         name, run_peer = list(bench.peers(model).items())[-1]
-        peer = run_peer(graph, settings, bench.scaled(epochs), bench.device)
+        peer = run_peer(graph, paper, bench.scaled(epochs), bench.device)
         goal, peer_s = validation.score(peer.embedding), peer.steady_epoch_s * len(peer.epoch_s)
-        trainer, times, score = Trainer(graph, settings, device=bench.device), [], 0.0
-        while score < goal and len(times) < 10 * len(peer.epoch_s):
-            times.append(timed_epoch(trainer))
-            score = validation.score(trainer.embedding)
-        yield {
-            "model": model,
-            "peer": name,
-            "peer epochs": len(peer.epoch_s),
-            "peer MRR": goal,
-            "peer s": round(peer_s, 1),
-            "our epochs": len(times),
-            "our MRR": score,
-            "our s": round(sum(times), 1),
-            "x": round(peer_s / sum(times), 1) if score >= goal else "not reached",
+        sizes = {
+            "dim": paper.dim,
+            "negatives": paper.negatives,
+            "batch_size": paper.batch_size_for(len(graph.train)),
         }
+        for preset, settings in (("paper", paper), ("default", settings_for(model, **sizes))):
+            trainer, score = Trainer(graph, settings, device=bench.device), 0.0
+            times: list[float] = []
+            while score < goal and len(times) < 4 * len(peer.epoch_s):
+                times.append(timed_epoch(trainer))
+                score = max(score, validation.score(trainer.embedding))
+            yield {
+                "model": model,
+                "peer": name,
+                "peer epochs": len(peer.epoch_s),
+                "peer MRR": goal,
+                "peer s": round(peer_s, 1),
+                "our preset": preset,
+                "our epochs": len(times),
+                "our MRR": score,
+                "our s": round(sum(times), 1),
+                "x": round(peer_s / sum(times), 1) if score >= goal else "not reached",
+            }
 
 
 def ranking(bench: Bench) -> Rows:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import torch
 from pykeen.models import ERModel, LiteralModel, Model, model_resolver
@@ -18,7 +18,7 @@ from embeddings.settings import OWN_MODELS, Settings
 from learning.checkpoints import Stateful
 from scenedata.errors import UserError, suggestion
 
-_NEED_INVERSES = {"compgcn", "nodepiece"}
+_NEED_INVERSES = {"compgcn", "conve", "nodepiece"}
 _BLOCK_FLOATS = 2**24
 
 
@@ -61,6 +61,10 @@ class PykeenEmbedding(Embedding):
         self.model = model
         # Some models hold a matrix for each pair that they score.
         self.block_pairs = max(_BLOCK_FLOATS // dim**2, 256)
+
+    def train(self, mode: bool = True) -> Self:
+        self.model.post_parameter_update()  # graph networks cache their vectors, which may now be stale
+        return super().train(mode)
 
     def score_triples(self, triples: Tensor) -> Tensor:
         return torch.cat([self.model.predict_hrt(block)[:, 0] for block in triples.split(self.block_pairs)])

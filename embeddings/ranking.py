@@ -66,8 +66,10 @@ class KnownLinks:
 
 def rank_both_ends(model: Embedding, triples: np.ndarray, known: np.ndarray, nodes: int) -> np.ndarray:
     """The filtered ranks among all nodes of the tails of (n, 3) ``triples``, and then of their heads."""
-    tensors = [torch.as_tensor(ids, device=model.device).long() for ids in (triples, np.arange(nodes), known)]
-    return torch.cat([RankingTask(*tensors, direction=way).ranks(model) for way in (1, -1)]).cpu().numpy()
+    tests, rivals, facts = (
+        torch.as_tensor(ids, device=model.device).long() for ids in (triples, np.arange(nodes), known)
+    )
+    return torch.cat([RankingTask(tests, rivals, facts, way).ranks(model) for way in (1, -1)]).cpu().numpy()
 
 
 def query_blocks(queries: int, candidates: Tensor) -> Iterator[slice]:

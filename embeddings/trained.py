@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from safetensors import SafetensorError
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_file, save_file
 
 from embeddings.graph import PARTS, Graph
 from embeddings.model import Embedding
@@ -72,8 +72,13 @@ class TrainedModel:
             "classes": self.classes,
             "labels": self.labels,
         }
+        # Copies, since safetensors refuses the views that some PyKEEN models hold.
+        weights = {
+            name: value.to("cpu", copy=True).contiguous()
+            for name, value in self.embedding.state_dict().items()
+        }
         with write_folder(path, KIND, msgspec.to_builtins(self.info)) as folder:
-            save_model(self.embedding, str(folder / "weights.safetensors"))
+            save_file(weights, folder / "weights.safetensors")
             for name, table in tables.items():
                 table.to_parquet(folder / f"{name}.parquet", index=False, compression="zstd")
             self.info.curves.plot(folder / CURVES_PICTURE, self.info.settings.model, self.info.kept_epoch)
@@ -99,7 +104,7 @@ class TrainedModel:
                 **{part: ids[triples["part"] == part] for part in PARTS},
             )
             embedding = build_embedding(graph, info.settings)
-            load_model(embedding, path / "weights.safetensors")
+            embedding.load_state_dict(load_file(path / "weights.safetensors"))
         except (pa.ArrowException, msgspec.ValidationError, SafetensorError, RuntimeError) as error:
             raise UserError(f"The model {path} is damaged: {error}") from None
         return cls(info, embedding.to(target).eval(), graph, classes, labels)

@@ -158,4 +158,4 @@ def fit(
         checked = "" if score is None else f", {curves.score_name} {score:.4f}"
         log.log(log_level, "Epoch %d: loss %.4f%s", epoch, loss, checked)
     stopping.restore_best(model)
-    return Fitted(model, curves, stopping.best_epoch or epoch)
+    return Fitted(model.eval(), curves, stopping.best_epoch or epoch)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
@@ -38,10 +39,12 @@ def draw_room(objects: pd.DataFrame, relations: pd.DataFrame, title: str, path: 
     lines = _tree(supports, boxes)
     columns = min(-(-len(lines) // _LINES_A_COLUMN), _MOST_COLUMNS)
 
-    figure = Figure(figsize=(8.5 + 4.2 * columns, 8.5), layout="constrained")
+    figure = Figure(
+        figsize=(8.5 + 4.2 * columns, 8.5), layout=ConstrainedLayoutEngine(w_pad=0.18, h_pad=0.12)
+    )
     plan, tree = figure.subplots(1, 2, width_ratios=[8.5, 4.2 * columns])
     heading = f"{title}: {len(objects):,} objects, {len(relations):,} relations"
-    figure.suptitle(heading, x=0.01, ha="left", size=15, weight="bold", color=_INK, parse_math=False)
+    figure.suptitle(heading, x=0.015, ha="left", size=15, weight="bold", color=_INK, parse_math=False)
     _draw_plan(plan, boxes, colours, supports, links[links["predicate"] == "close by"])
     _write_names(plan, boxes, names if len(names) <= _MOST_NAMED else list(map(_short, row)), colours)
     _draw_tree(tree, lines, columns, names, colours, supports.set_index("subject"))
@@ -63,6 +66,10 @@ def _draw_plan(
 ) -> None:
     footprint_m2, xy_m = boxes.size_m[:, :2].prod(axis=1), boxes.centre_m[:, :2]
     grey, order = (colours == to_rgba(_GREY)).all(axis=1), np.argsort(-footprint_m2)
+    is_ceiling = (
+        grey & (boxes.size_m[:, 2] < boxes.size_m[:, 1]) & (boxes.bottom_m > np.median(boxes.centre_m[:, 2]))
+    )
+    order = order[~is_ceiling[order]]
     faces = np.c_[
         colours[:, :3], np.where(grey, np.where(boxes.size_m[:, 2] > boxes.size_m[:, 1], 0.4, 0.05), 0.22)
     ]

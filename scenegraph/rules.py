@@ -29,6 +29,7 @@ BIGGER_VOLUME = 2.0 / _SLACK
 SAME_SIZE = 1.15 * _SLACK
 _SOFT = ("Pillow", "Cushion", "Blanket", "Clothes", "Towel", "Jacket", "Carpet")
 _BUILT_IN = ("Door", "Doorframe", "Window", "Windowsill")
+_HUNG = ("Curtain", "Blinds")
 _UNSURE = 0.2
 """Scales a relation that is true of the boxes, but between objects that have little to do with each other."""
 
@@ -94,12 +95,13 @@ def _support(room: _Layout) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     on_thing = room.thing[target] & (covered >= 0.5 / _SLACK) & (within | on_top)
     rests = touches & room.thing[subject] & (on_thing | (room.floor[target] & (covered >= 0.25)))
     hangs = touches & room.thing[subject] & (room.wall | room.ceiling)[target]
-    built_in = hangs & room.wall[target] & room.is_one_of(*_BUILT_IN)[subject]
+    of_wall = hangs & room.wall[target] & room.is_one_of(*_BUILT_IN, *_HUNG)[subject]
+    built_in = of_wall & room.is_one_of(*_BUILT_IN)[subject]
     # A door's wall; else the smallest thing beneath; else the wall or ceiling that it is most within.
     looseness = pair.gap_m + 1 - pair.in_object.covered.mean(axis=1)
     costs = [looseness, 2 + np.tanh(footprint_m2[target] / 10) + pair.gap_m / 10, 4 + looseness]
-    carried = _least(np.select([built_in, rests, hangs], costs, np.inf), subject, pair.offset_m)
-    rests &= carried & ~built_in
+    carried = _least(np.select([of_wall, rests, hangs], costs, np.inf), subject, pair.offset_m)
+    rests &= carried & ~of_wall
     lies = (pair.subject.size_m[:, 2] < pair.subject.size_m[:, 1] / 3) | room.is_one_of(*_SOFT)[subject]
     shell = (room.wall[subject] & room.floor[target]) | (room.ceiling[subject] & room.wall[target])
     enclosed = room.thing[target] & (covered >= 0.9) & (pair.subject.top_m < pair.object.top_m + 1e-6)

@@ -1,5 +1,6 @@
 """The evaluation of section 5 of the driving paper, always beside the baselines that show its leak."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from kep.paper.baselines import BASELINES, baseline_scores
 from kep.paper.task import ClassTask
 from scenedata.errors import UserError
 from scenedata.export import Export
-from scenedata.report import log, progress
+from scenedata.report import log
 
 METRICS = ("mrr", "hits@1", "hits@3", "hits@10", "accuracy", "micro_f1", "macro_f1")
+_QUIET_TRIPLES = 100_000  # up to here a run takes seconds, and needs no line for each epoch
 _LEAK = (
     "The paper's split leaks: a held-out class usually stays in the neighbouring frames and in the frame's "
     "own objects. Judge a model against neighbour-copy and two-hop-join, or use `scenekg kep evaluate "
@@ -57,9 +59,9 @@ def evaluate(
         graph = split_export(export, seed + run)
         task = ClassTask.of(graph)
         for settings in models:
-            with progress(f"Training {settings.model}, run {run + 1} of {runs}", 1) as advance:
-                fitted = fit(graph, settings, seed=seed + run, device=device)
-                advance(1)
+            log.info("Training %s, run %d of %d...", settings.model, run + 1, runs)
+            level = logging.INFO if len(graph.train) > _QUIET_TRIPLES else logging.DEBUG
+            fitted = fit(graph, settings, seed=seed + run, device=device, log_level=level)
             scores = class_scores(fitted.embedding, task)
             rows.append(_model_row(settings.model, fitted) | task.metrics(scores))
         rows += _baseline_rows(task, baseline_scores(task, graph, export))

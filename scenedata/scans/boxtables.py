@@ -66,6 +66,10 @@ def read_labels(path: Path, options: ScanOptions) -> dict[str, str]:
 def _with_ids(source: object, table: pd.DataFrame) -> pd.DataFrame:
     ids = table["id"].str.strip()
     refuse(source, ids, ids == "", "is empty.")
+    is_total = ids.str.fullmatch(r"(grand )?(totals?|sum):?", case=False)
+    refuse(
+        source, ids, is_total, "looks like a row of totals; delete the row, or give the object another id."
+    )
     ids = numbered_ids(source, ids)
     refuse(source, ids, ids.duplicated(), "is there twice; each object needs one row and its own id.")
     return table.assign(id=ids)

@@ -1,7 +1,6 @@
 """From the names that people give to things in a room to the 160 classes."""
 
 import csv
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -45,5 +44,5 @@ def classes_of(
 
 
 def _spellings(label: str) -> list[str]:
-    bare = re.sub(r"[.#]?(?<!\d)\d+$", "", fold(label))
+    bare = fold(label).rstrip(".#0123456789")
     return [fold(label), bare, bare.removesuffix("s"), bare.removesuffix("es")]

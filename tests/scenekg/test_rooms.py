@@ -163,6 +163,7 @@ def test_a_named_room_is_stored_with_its_run(room, cli, tmp_path, expected):
         (lambda t: t.replace({"id": {2: 1}}), {}, "row 1: id '1' is there twice"),
         (lambda t: t.replace({"height": {0.6: -0.6}}), {}, "row 3: height '-0.6' is negative"),
         (lambda t: t.replace({"x": {4.5: np.nan}}), {}, "row 13: x needs a number"),
+        (lambda t: t.replace({"id": {15: "Total"}}), {}, "row of totals"),
         (lambda t: t.drop(columns="z"), {}, "no column 'z'"),
         (lambda t: t[:1], {}, "a relation needs two"),
         (lambda t: t[:0], {}, "0 objects"),
