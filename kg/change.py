@@ -4,45 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-import pandas as pd
-import pyarrow as pa
 from msgspec.structs import replace
 
 from kg import record
 from kg.index import IndexBuilder
 from kg.manifest import Generation, Graph, Manifest, sync, write_manifest
+from kg.new_graph import NewGraph
 from kg.store import HELD_GRAPHS, State, is_corruption, is_whole
 from scenedata.errors import UserError
 
 # Deleting a triple from Oxigraph costs about this many times what loading one does.
 _DELETE_COST = 4
-_PART_TRIPLES = 700_000
-
-
-class NewGraph:
-    """A graph being written. Its parts are indexed while later ones are made."""
-
-    def __init__(self, change: "Change") -> None:
-        self._change = change
-        self.folder = change.path / "graphs" / uuid4().hex
-        (self.folder / "tables").mkdir(parents=True)
-        self.parts: list[Path] = []
-        self.triples = 0
-
-    def append(self, triples: pa.Table, layer: record.Layer = "core") -> None:
-        """Add triples, in canonical form (see :mod:`kg.terms`)."""
-        for start in range(0, len(triples), _PART_TRIPLES):
-            path = self.folder / f"{layer}-{len(self.parts):06}.parquet"
-            record.write_part(path, triples[start : start + _PART_TRIPLES])
-            self.parts.append(path)
-            self._change.index_part(path)
-        self.triples += len(triples)
-
-    def keep_table(self, name: str, table: pd.DataFrame) -> None:
-        """Keep a table beside the triples, for :func:`kg.record.read_table`."""
-        table.to_parquet(self.folder / "tables" / f"{name}.parquet", index=False, compression="zstd")
 
 
 class Change:
@@ -56,6 +29,7 @@ class Change:
         self._must_rebuild = False
         self._builder: IndexBuilder | None = None
         self._indexed: list[Graph] = []
+        self._extended: list[Graph] = []
 
     @property
     def state(self) -> State:
@@ -70,21 +44,40 @@ class Change:
         self.manifest = replace(self.manifest, graphs=kept)
         return derived
 
-    def new_graph(self) -> NewGraph:
+    def new_graph(self, *, indexed: bool = True, extending: Graph | None = None) -> NewGraph:
         """Start a graph, which :meth:`add` then names. One that is never added must stay without triples."""
-        return NewGraph(self)
+        content = NewGraph(self.path, self._index_part if indexed else None)
+        if extending:
+            content.start_from(self.state, extending)
+        return content
 
     def add(self, graph: Graph, content: NewGraph) -> Graph:
         """Put a finished graph into the manifest."""
-        assert graph.name not in self.manifest.graphs
-        details = graph.details | {"parts": len(content.parts)}
-        graph = replace(graph, folder=content.folder.name, triples=content.triples, details=details)
+        assert self.manifest.graphs.get(graph.name) == content.extends
+        graph = replace(
+            graph,
+            folder=content.folder.name,
+            triples=content.triples,
+            details=graph.details | {"parts": len(content.parts)},
+            indexed=content.on_part is not None,
+        )
         for path in (*content.folder.rglob("*"), content.folder, content.folder.parent):
             sync(path)
-        self.manifest = replace(self.manifest, graphs=self.manifest.graphs | {graph.name: graph})
-        if content.parts:
+        self._put(graph)
+        if content.extends:
+            self._extended.append(content.extends)
+        if content.parts and graph.indexed:
             self._indexed.append(graph)
         return graph
+
+    def set_indexed(self, graphs: list[Graph], indexed: bool) -> None:
+        """Bring graphs that the record holds into the index, or take them out of it."""
+        for graph in (replace(each, indexed=indexed) for each in graphs if each.indexed != indexed):
+            if indexed:
+                for part in self.state.parts(graph):
+                    self._index_part(part)
+                self._indexed.append(graph)
+            self._put(graph)
 
     @contextmanager
     def graph(self, **description: Any) -> Iterator[NewGraph]:
@@ -106,10 +99,6 @@ class Change:
         """Build the index from the record alone."""
         self.close()
         self._must_rebuild = True
-
-    def index_part(self, path: Path) -> None:
-        """Queue a new part for the index."""
-        self._started().add(path)
 
     def publish(self) -> None:
         """Finish the index and replace the manifest."""
@@ -133,12 +122,22 @@ class Change:
             self._builder.close()
         self._builder = None
 
+    def _put(self, graph: Graph) -> None:
+        self.manifest = replace(self.manifest, graphs=self.manifest.graphs | {graph.name: graph})
+
+    def _index_part(self, path: Path) -> None:
+        self._started().add(path)
+
+    def _gone(self, graphs: list[Graph]) -> list[Graph]:
+        """Those of ``graphs`` whose triples the index must lose."""
+        staying = [*_in_index(self.manifest), *self._extended]
+        return [graph for graph in graphs if graph not in staying]
+
     def _finish_index(self) -> Generation:
         builder = self._started()
         builder.drain()
-        kept = list(self.manifest.graphs.values())
-        for triples in record.scan(self.state, [graph for graph in self._indexed if graph not in kept]):
-            builder.delete(record.not_held(triples, self.state, kept))
+        for triples in record.scan(self.state, self._gone(self._indexed)):
+            builder.delete(record.not_held(triples, self.state, _in_index(self.manifest)))
         return builder.finish()
 
     def _started(self) -> IndexBuilder:
@@ -147,8 +146,8 @@ class Change:
         return self._builder
 
     def _clone(self) -> IndexBuilder | None:
-        old, kept = list(self._published.graphs.values()), list(self.manifest.graphs.values())
-        removed_triples = sum(graph.triples for graph in old if graph not in kept)
+        old, kept = _in_index(self._published), _in_index(self.manifest)
+        removed_triples = sum(graph.triples for graph in self._gone(old))
         generation = self._published.index
         if (
             self._must_rebuild
@@ -165,8 +164,12 @@ class Change:
 
     def _fresh(self) -> IndexBuilder:
         builder = self._builder = IndexBuilder(self.path, clone_of=None)
-        self._indexed = list(self.manifest.graphs.values())
+        self._indexed = _in_index(self.manifest)
         for graph in self._indexed:
-            for path in record.parts(self.state, graph):
+            for path in self.state.parts(graph):
                 builder.add(path)
         return builder
+
+
+def _in_index(manifest: Manifest) -> list[Graph]:
+    return [graph for graph in manifest.graphs.values() if graph.indexed]

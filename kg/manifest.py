@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Any, Literal
+from uuid import uuid4
 
 import msgspec
 
@@ -32,6 +33,8 @@ class Graph(msgspec.Struct, frozen=True, kw_only=True):
     details: dict[str, Any] = {}
     folder: str = ""
     triples: int = 0
+    indexed: bool = True
+    """False for a dataset loaded with ``--no-index``, and for its rule output and map data."""
 
 
 class Generation(msgspec.Struct, frozen=True):
@@ -46,6 +49,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """The state of a store."""
 
     format_version: int = FORMAT_VERSION
+    id: str = msgspec.field(default_factory=lambda: uuid4().hex)
+    """Tells this store's graphs from another's on a shared endpoint."""
     base: str = DEFAULT_BASE
     graphs: dict[str, Graph] = {}
     rules: dict[str, str] = {}
@@ -64,6 +69,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         if graph is None or graph.kind not in kinds:
             raise unknown(what, name, [graph.name for graph in self.of_kind(*kinds)])
         return graph
+
+    def family(self, name: str) -> list[Graph]:
+        """A dataset's facts, rule output and map data."""
+        return [graph for graph in self.graphs.values() if graph.name.partition("/")[0] == name]
 
     def derived_from(self, name: str) -> list[Graph]:
         """Every graph that depends on ``name``, directly or not."""

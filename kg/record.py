@@ -2,6 +2,7 @@
 
 A part's name is ``<layer>-<number>.parquet``. The ``core`` layer holds scenes, entities and their links;
 ``detail`` holds boxes, presences, images and properties; ``schema`` holds a dataset's own node and classes.
+Tables kept beside the parts are ``tables/<name>.<number>.parquet``, each the next rows of its table.
 """
 
 from bisect import bisect_left
@@ -18,8 +19,7 @@ import pyarrow.parquet as pq
 
 from kg import terms
 from kg.manifest import Graph
-from kg.store import State
-from scenedata.errors import UserError
+from kg.store import State, damaged_record
 from scenedata.tables import SCHEMAS, SceneTables, Source
 
 Layer = Literal["core", "detail", "schema"]
@@ -36,14 +36,6 @@ def write_part(path: Path, triples: pa.Table) -> None:
             if end > start and (end - start >= _SMALLEST_ROW_GROUP or end == len(triples)):
                 writer.write_table(triples[start:end])
                 start = end
-
-
-def parts(state: State, graph: Graph, layers: Collection[Layer] | None = None) -> list[Path]:
-    """A graph's parts, in the order written."""
-    found = sorted(state.folder(graph).glob("*.parquet"), key=lambda path: path.stem.split("-")[-1])
-    if len(found) != graph.details["parts"]:
-        raise _damaged(state.folder(graph), f"a part of {graph.name!r} is missing")
-    return [path for path in found if layers is None or path.stem.split("-")[0] in layers]
 
 
 def read_part(path: Path, **wanted: Collection[Any] | None) -> pa.Table:
@@ -66,7 +58,7 @@ def scan(
     """The triples of ``graphs``, a part at a time, filtered as by :func:`read_part`."""
     wanted = {name: None if values is None else sorted(values) for name, values in wanted.items()}
     for graph in graphs:
-        for path in parts(state, graph, layers):
+        for path in state.parts(graph, layers):
             yield read_part(path, **wanted)
 
 
@@ -79,15 +71,20 @@ def not_held(triples: pa.Table, state: State, graphs: Iterable[Graph]) -> pa.Tab
 def read_tables(state: State, graph: Graph, only: Iterable[str] = SCHEMAS) -> SceneTables:
     """A dataset's typed tables, with the ``iri`` and ``class`` columns that its load added."""
     source = msgspec.convert(graph.details.get("reader", {}), Source)
-    with _reading(state.folder(graph)):
-        return SceneTables.read(state.folder(graph) / "tables", source, only)
+    held = [name for name in only if _table_files(state, graph, name)]
+    return SceneTables.of(source, **{name: read_table(state, graph, name) for name in held})
 
 
 def read_table(state: State, graph: Graph, name: str) -> pd.DataFrame:
-    """Another table kept beside a graph, such as a dataset's ``presence`` or a run's ``predictions``."""
-    path = state.folder(graph) / "tables" / f"{name}.parquet"
-    with _reading(path):
-        return pd.read_parquet(path)
+    """A table kept beside a graph, such as a dataset's ``presence`` or a run's ``predictions``."""
+    with _reading(state.folder(graph) / "tables"):
+        if not (files := _table_files(state, graph, name)):
+            raise FileNotFoundError(f"the table {name} is missing")
+        return pd.concat(map(pd.read_parquet, files), ignore_index=True)
+
+
+def _table_files(state: State, graph: Graph, name: str) -> list[Path]:
+    return sorted(state.folder(graph).glob(f"tables/{name}.*.parquet"))
 
 
 def _may_hold(row_group: pq.RowGroupMetaData, filters: dict[str, list[Any]]) -> bool:
@@ -105,11 +102,4 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowInvalid, OSError) as error:
-        raise _damaged(path, str(error)) from None
-
-
-def _damaged(path: Path, cause: str) -> UserError:
-    return UserError(
-        f"The store's record is damaged at {path} ({cause}). "
-        "Restore it from a copy, or remove its dataset and load it again."
-    )
+        raise damaged_record(path, str(error)) from None

@@ -17,6 +17,7 @@ def overview(manifest: Manifest) -> pd.DataFrame:
             "name": graph.name,
             "kind": graph.kind,
             "triples": graph.triples,
+            "indexed": graph.indexed,
             **{count: graph.details.get(count) for count in _COUNTS},
             "source": graph.source or graph.details.get("model"),
         }

@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +35,13 @@ class State:
     def folder(self, graph: Graph) -> Path:
         """Where a graph's files are."""
         return self.path / "graphs" / graph.folder
+
+    def parts(self, graph: Graph, layers: Collection[str] | None = None) -> list[Path]:
+        """A graph's parts in these layers (see :mod:`kg.record`), in the order written."""
+        found = sorted(self.folder(graph).glob("*.parquet"), key=lambda path: path.stem.split("-")[-1])
+        if len(found) != graph.details["parts"]:
+            raise damaged_record(self.folder(graph), f"a part of {graph.name!r} is missing")
+        return [path for path in found if layers is None or path.stem.split("-")[0] in layers]
 
 
 class Snapshot(State):
@@ -167,6 +174,14 @@ class Store:
             if folder.name not in needed:
                 shutil.rmtree(folder, ignore_errors=True)
         (self.path / f"{FILE_NAME}.new").unlink(missing_ok=True)
+
+
+def damaged_record(path: Path, cause: str) -> UserError:
+    """The error for a file of the record that cannot be read."""
+    return UserError(
+        f"The store's record is damaged at {path} ({cause}). "
+        "Restore it from a copy, or remove its dataset and load it again."
+    )
 
 
 def database_folder(store: Path, generation: str) -> Path:

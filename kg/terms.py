@@ -139,6 +139,15 @@ def concat(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.concat_tables([SCHEMA.empty_table(), *tables])
 
 
+def renumbered(triples: pa.Table, first_sequence: int) -> pa.Table:
+    """Triples whose sequences were numbered from 0, numbered from ``first_sequence``."""
+    if not first_sequence:
+        return triples
+    rows = triples["sequence"]
+    moved = pc.if_else(pc.less(rows, 0), rows, pc.add(rows, pa.scalar(first_sequence, rows.type)))
+    return triples.set_column(SCHEMA.get_field_index("sequence"), "sequence", moved)
+
+
 def lines(triples: pa.Table, graph: str = "") -> pa.ChunkedArray:
     """Each triple as a line of N-Triples, or of N-Quads in the graph with this term."""
     ending = f"{graph} .\n" if graph else ".\n"

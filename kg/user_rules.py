@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -23,6 +22,7 @@ from scenedata.report import progress
 # What a rule sees of loaded RDF: the terms that extend the ontology.
 _SCHEMA_PREDICATES = ("rdfs:subClassOf", "rdfs:subPropertyOf", "owl:equivalentClass", "owl:inverseOf")
 _CORE_INPUTS = ("dso:includes", "dso:includesType", "rdf:type")
+_INPUT_KINDS = ("dataset", "rules", "osm")
 _TRIPLES_PER_GROUP = 1_000_000
 
 
@@ -70,24 +70,35 @@ def refresh(change: Change) -> None:
     """Bring every dataset's rule output up to date with the rules, its data and the ontology."""
     compiled = [compile_rule(name, text) for name, text in change.manifest.rules.items()]
     for dataset in change.manifest.of_kind("dataset"):
-        names = {kind: f"{dataset.name}/{kind}" for kind in ("rules", "osm", "user-rules", "osm-rules")}
-        graphs = change.manifest.graphs
-        inputs = [graphs[name] for name in (dataset.name, names["rules"], names["osm"]) if name in graphs]
-        checksums = [graph.checksum for graph in (*inputs, *change.manifest.of_kind("ontology", "rdf"))]
-        checksum = hashlib.sha256(msgspec.json.encode([change.manifest.rules, checksums])).hexdigest()
-        if names["user-rules"] in graphs and graphs[names["user-rules"]].checksum == checksum:
+        inputs = [each for each in change.manifest.family(dataset.name) if each.kind in _INPUT_KINDS]
+        # Appended sequences leave the basis as it is, and so the output for the earlier ones.
+        others = [
+            *(each for each in inputs if each.kind == "osm"),
+            *change.manifest.of_kind("ontology", "rdf"),
+        ]
+        basis = _digest(change.manifest.rules, [each.checksum for each in others])
+        name = f"{dataset.name}/user-rules"
+        old = change.manifest.graphs.get(name)
+        if old is None or old.details["basis"] != basis:
+            change.remove(name)
+        elif old.details["sequences"] == dataset.details["sequences"]:
             continue
-        change.remove(names["user-rules"])
         if compiled:
-            _write_output(change, compiled, inputs, checksum)
+            _write_output(change, compiled, inputs, basis)
 
 
-def _write_output(change: Change, compiled: list[Rule], inputs: list[Graph], checksum: str) -> None:
+def _write_output(change: Change, compiled: list[Rule], inputs: list[Graph], basis: str) -> None:
     """What follows only from map data gets a graph of its own, so that an export can leave it out."""
     dataset, state = inputs[0], change.state
-    plain, mapped = change.new_graph(), change.new_graph()
-    with progress(f"Running your rules on {dataset.name}", dataset.details["sequences"]) as advance:
-        for sequences in _groups(dataset):
+    name, mapped_name = f"{dataset.name}/user-rules", f"{dataset.name}/osm-rules"
+    plain, mapped = (
+        change.new_graph(indexed=dataset.indexed, extending=state.manifest.graphs.get(each))
+        for each in (name, mapped_name)
+    )
+    new = range(plain.extends.details["sequences"] if plain.extends else 0, dataset.details["sequences"])
+    step = max(1, new.stop * _TRIPLES_PER_GROUP // dataset.triples)
+    with progress(f"Running your rules on {dataset.name}", len(new)) as advance:
+        for sequences in (new[start : start + step] for start in range(0, len(new), step)):
             output = _derive(state, compiled, inputs, sequences)
             if inputs[-1].kind == "osm":
                 only_mapped = terms.without(output, _derive(state, compiled, inputs[:-1], sequences))
@@ -95,13 +106,23 @@ def _write_output(change: Change, compiled: list[Rule], inputs: list[Graph], che
                 output = terms.without(output, only_mapped)
             plain.append(output)
             advance(len(sequences))
-    name = f"{dataset.name}/user-rules"
-    change.add(Graph(name=name, kind="user-rules", checksum=checksum, depends_on=(dataset.name,)), plain)
+    checksum, details = _digest(basis, dataset.checksum), {"basis": basis, "sequences": new.stop}
+    change.add(
+        Graph(name=name, kind="user-rules", checksum=checksum, depends_on=(dataset.name,), details=details),
+        plain,
+    )
     if mapped.triples:
-        origin = {"depends_on": (name, inputs[-1].name), "licence": inputs[-1].licence}
+        depends_on, licence = (name, inputs[-1].name), inputs[-1].licence
         change.add(
-            Graph(name=f"{dataset.name}/osm-rules", kind="osm-rules", checksum=checksum, **origin), mapped
+            Graph(
+                name=mapped_name, kind="osm-rules", checksum=checksum, depends_on=depends_on, licence=licence
+            ),
+            mapped,
         )
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()
 
 
 def _background(state: State, inputs: list[Graph], predicates: frozenset[str] | None) -> pa.Table:
@@ -114,12 +135,6 @@ def _background(state: State, inputs: list[Graph], predicates: frozenset[str] | 
             ),
         ]
     )
-
-
-def _groups(dataset: Graph) -> Iterator[range]:
-    count = dataset.details["sequences"]
-    step = max(1, count * _TRIPLES_PER_GROUP // dataset.triples)
-    return (range(start, min(start + step, count)) for start in range(0, count, step))
 
 
 def _derive(state: State, chain: list[Rule], inputs: list[Graph], sequences: range) -> pa.Table:

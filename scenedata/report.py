@@ -2,18 +2,67 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 log = logging.getLogger("scenekg")
 """``info`` says what is happening; ``warning`` says what was absent, skipped or removed."""
+
+Message = tuple[int, str, tuple[object, ...]]
+"""A level, a template and its arguments."""
+
+_gathered: ContextVar[list[Message] | None] = ContextVar("gathered", default=None)
+
+
+class Count(int):
+    """A number in a message, which :func:`report_once` adds up."""
+
+    def __str__(self) -> str:
+        return f"{int(self):,}"
+
+
+@contextmanager
+def gathering() -> Iterator[list[Message]]:
+    """Keep this thread's messages in a list, and show neither them nor progress."""
+    messages: list[Message] = []
+    token = _gathered.set(messages)
+    try:
+        yield messages
+    finally:
+        _gathered.reset(token)
+
+
+def report_once(messages: Iterable[Message]) -> None:
+    """Log the first message of each template, with the counts of all."""
+    merged: dict[tuple[int, str], tuple[object, ...]] = {}
+    for level, template, arguments in messages:
+        if (level, template) in merged:
+            pairs = zip(merged[level, template], arguments, strict=True)
+            arguments = tuple(
+                Count(a + b) if isinstance(a, Count) and isinstance(b, Count) else a for a, b in pairs
+            )
+        merged[level, template] = arguments
+    for (level, template), arguments in merged.items():
+        log.log(level, template, *arguments)
+
+
+def _gather(record: logging.LogRecord) -> bool:
+    if (messages := _gathered.get()) is not None:
+        messages.append((record.levelno, record.msg, tuple(record.args or ())))
+    return messages is None
+
+
+log.addFilter(_gather)
 
 
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show a bar on a terminal, or one line elsewhere. Yields ``advance(steps)``."""
-    if not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
-        log.info("%s...", description)
+    shown = _gathered.get() is None
+    if not (shown and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
+        if shown:
+            log.info("%s...", description)
         yield lambda steps: None
         return
     from rich.console import Console

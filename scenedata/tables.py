@@ -1,6 +1,6 @@
 """The typed tables that every reader yields and every learner reads."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -127,6 +127,13 @@ class SceneTables:
         """Read what :meth:`write` wrote; tables not named in ``only`` come back empty."""
         paths = {name: folder / f"{name}.parquet" for name in only}
         return cls.of(source, **{name: pd.read_parquet(p) for name, p in paths.items() if p.exists()})
+
+    def with_sequences(self, names: Collection[str]) -> Self:
+        """Keep the sequences of these names."""
+        kept = {
+            name: rows[rows["sequence"].isin(names)].reset_index(drop=True) for name, rows in self.items()
+        }
+        return replace(self, **kept)  # type: ignore[arg-type]
 
     def with_frames(self, keep: np.ndarray) -> Self:
         """Keep the frames where ``keep`` is true, and what belongs to them."""

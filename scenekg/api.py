@@ -65,15 +65,21 @@ class SceneKG:
         every_s: float | None = None,
         boxes: bool = True,
         replace: bool = False,
+        append: bool = False,
+        index: bool = True,
+        workers: int | None = None,
+        scheduler: str | None = None,
         **reader_options: Any,
     ) -> str:
         """Load a dataset or an RDF file, and return its name.
 
         ``every_s`` keeps one frame every so many seconds; ``boxes=False`` leaves observations out.
         ``replace`` allows overwriting another source, or losing accepted or enriched data.
+        ``append`` adds new sequences to the dataset. ``index=False`` keeps it from queries, for data that
+        is only published or exported. ``workers`` or a Dask ``scheduler`` spread the work over processes.
         Other options go to the format's reader, such as ``version``, ``columns``, ``of`` or ``min_score``.
         """
-        from kg.load.dataset import LoadOptions, load_dataset
+        from kg.load.dataset import LoadOptions
         from kg.load.imported import load_rdf
         from kg.load.replacing import check_name
         from scenekg import loading
@@ -85,6 +91,7 @@ class SceneKG:
         if format == "rdf":
             assert source is not None
             given = {"label_map": label_map, "every": every_s, "no_boxes": not boxes, **reader_options}
+            given |= {"append": append, "no_index": not index, "workers": workers, "scheduler": scheduler}
             loading.refuse_options(format, [option for option, value in given.items() if value])
             with self.write() as change:
                 return load_rdf(change, source, name, replace=replace).name
@@ -92,9 +99,12 @@ class SceneKG:
             raise UserError(f"The detections need a name other than {name!r}; give --name.")
         mapped = loading.read_label_map(label_map)
         options = LoadOptions(format, mapped, every_s, boxes, reader_options.get("of"), reader_options)
-        tables = loading.read_tables(self.store, format, source, reader_options)
-        with self.write() as change:
-            return load_dataset(change, tables, name, options, replace=replace).name
+        if format == "detections":
+            loading.refuse_options(format, ["workers"] * bool(workers) + ["scheduler"] * bool(scheduler))
+        loading.load(
+            self, source, name, options, loading.Handling(replace, append, index, workers, scheduler)
+        )
+        return name
 
     def enrich(self, name: str, **options: Unpack[EnrichOptions]) -> "Enrichment":
         """Add addresses and map features, from ``osm=FILE`` or ``nominatim=URL, user_agent=TEXT``.

@@ -1,19 +1,54 @@
 """Choosing a reader, checking its options, and handing its tables to the store."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from kg import record
+from kg.load.batches import Batch, InProcess, Reading, Runner
+from kg.load.cluster import OnDask, dask_runner
+from kg.load.dataset import LoadOptions, append_batches, load_batches
+from kg.manifest import Graph
 from kg.search.request import pairs
 from kg.store import Store
 from scenedata import readers
 from scenedata.errors import UserError, unknown
+from scenedata.report import log, progress, report_once
 from scenedata.tables import SceneTables
+
+if TYPE_CHECKING:
+    from kg.change import Change
+    from scenekg.api import SceneKG
 
 FORMATS = (*readers.MODULES, "rdf")
 _SINGLE_FILE_FORMATS = ("table", "detections", "rdf")
+_LASTING_OPTIONS = ("of", "min_score", "min_points")
+
+
+@dataclass(frozen=True)
+class Handling:
+    """Where a load runs, and what it does about the store's other contents."""
+
+    replace: bool
+    append: bool
+    index: bool
+    workers: int | None
+    scheduler: str | None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and (self.workers < 1 or self.scheduler):
+            raise UserError("Give --workers a number from 1, or give --scheduler; not both.")
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether Dask does the work."""
+        return bool(self.workers or self.scheduler)
 
 
 def default_name(format_name: str, path: Path | None) -> str:
@@ -27,19 +62,112 @@ def default_name(format_name: str, path: Path | None) -> str:
     return Path(path.resolve().name.removesuffix(".gz")).stem
 
 
-def read_tables(store: Store, format_name: str, path: Path | None, options: Mapping[str, Any]) -> SceneTables:
-    """Run a format's reader. ``of`` names the dataset whose frames detections refer to."""
-    read = readers.reader(format_name)
+def load(graph: "SceneKG", path: Path | None, name: str, options: LoadOptions, how: Handling) -> None:
+    """Read a source, and write it as the dataset ``name`` or onto its end."""
+    old = _append_target(graph.store, name, how) if how.append else None
+    options = _as_before(old, options) if old else options
+    held = _sequences_of(graph.store, old) if old else set()
+    reads = _reads(graph.store, path, options, held, split=how.is_spread or how.append)
+    reading = Reading(options.every_s, held)
+    with ExitStack() as stack:
+        runner: Runner = InProcess()
+        if how.is_spread:
+            runner = stack.enter_context(dask_runner(how.workers, how.scheduler))
+        # A source that is read in one go is read before the store is made or locked.
+        in_one_go = runner.is_local and len(reads) == 1
+        batches = reading.batches(reads[0]()) if in_one_go else []
+        change = stack.enter_context(graph.write())
+        if not in_one_go:
+            batches = _read_groups(change, reads, reading, runner)
+        if old is None:
+            if not batches:
+                raise UserError(f"{path} holds no frames.")
+            load_batches(change, batches, name, options, runner, replace=how.replace, indexed=how.index)
+        elif change.manifest.graphs.get(name) != old:
+            raise UserError(f"Another process changed {name} meanwhile; run this command again.")
+        elif batches:
+            append_batches(change, batches, old, options, runner)
+            added = sum(len(batch.sequences) for batch in batches)
+            log.info("Appended %s sequences; any of a name that %s had were left out.", f"{added:,}", name)
+        else:
+            log.warning("Nothing is appended: %s has a sequence of each of these names already.", name)
+
+
+def _reads(
+    store: Store, path: Path | None, options: LoadOptions, held: set[str], *, split: bool
+) -> list[Callable[[], SceneTables]]:
+    """One call of the reader for each group of sequences that is not held yet, or one for all."""
+    read, given = readers.reader(options.format), options.reader
     parameters = inspect.signature(read).parameters
     if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
-        refuse_options(format_name, [name for name in options if name not in parameters])
-    if format_name == "detections":
-        if "of" not in options:
+        refuse_options(options.format, [name for name in given if name not in parameters or name == "group"])
+    if options.format == "detections":
+        if "of" not in given:
             raise UserError("Detections need --of NAME: the dataset whose frames they are for.")
         with store.snapshot() as snapshot:
-            annotated = snapshot.manifest.named(options["of"], "dataset", "dataset")
-            options = {**options, "of": record.read_tables(snapshot, annotated)}
-    return read(path, **options)
+            annotated = snapshot.manifest.named(given["of"], "dataset", "dataset")
+            given = {**given, "of": record.read_tables(snapshot, annotated)}
+    # A table always goes by groups, so that its size is no limit and workers change nothing.
+    groups = readers.groups(options.format, path, **given) if split or options.format == "table" else []
+    if path is not None and split:
+        path = path.absolute()
+    if len(groups) < 2:
+        return [partial(read, path, **given)]
+    return [partial(read, path, group, **given) for group in groups if not held.issuperset(group)]
+
+
+def _read_groups(
+    change: "Change", reads: list[Callable[[], SceneTables]], reading: Reading, runner: Runner
+) -> list[Batch]:
+    scratch = change.new_graph().folder
+    if isinstance(runner, OnDask):
+        runner.check_shared(scratch)
+    batches, messages = [], []
+    with progress("Reading", len(reads)) as advance:
+        for own, said in runner.map(replace(reading, scratch=scratch).read, reads):
+            batches += own
+            messages += said
+            advance(1)
+    report_once(messages)
+    return batches
+
+
+def _append_target(store: Store, name: str, how: Handling) -> Graph:
+    old = store.manifest().named(name, "dataset", "dataset")
+    if how.replace:
+        raise UserError("Give --append or --replace, not both.")
+    if old.indexed and not how.index:
+        raise UserError(f"{name} is in the index, so what is appended to it is too; drop --no-index.")
+    return old
+
+
+def _sequences_of(store: Store, dataset: Graph) -> set[str]:
+    with store.snapshot() as snapshot:
+        current = snapshot.manifest.named(dataset.name, "dataset", "dataset")
+        return set(record.read_table(snapshot, current, "sequences")["sequence"])
+
+
+def _as_before(old: Graph, given: LoadOptions) -> LoadOptions:
+    """Appended sequences are thinned, scored and labelled as the dataset's first were."""
+    first = msgspec.convert(old.options, LoadOptions)
+    differing = {
+        "--every": given.every_s not in (None, first.every_s),
+        "--no-boxes": first.boxes and not given.boxes,
+        "--of": given.detections_of not in (None, first.detections_of),
+        "--label-map": any(first.label_map.get(label, to) != to for label, to in given.label_map.items()),
+    }
+    # A table may add to any dataset of the road; its columns are its own.
+    reader = dict(given.reader)
+    if given.format == first.format:
+        kept = {key: value for key, value in first.reader.items() if key in _LASTING_OPTIONS}
+        differing |= {f"--{k.replace('_', '-')}": reader.setdefault(k, v) != v for k, v in kept.items()}
+    elif given.format != "table" or first.detections_of or old.details["reader"]["indoor"]:
+        raise UserError(
+            f"{old.name} was loaded as {first.format}, so {given.format} cannot be appended to it."
+        )
+    for option in (option for option, differs in differing.items() if differs):
+        raise UserError(f"{old.name} was loaded with another {option}; --append keeps that, so leave it out.")
+    return replace(first, format=given.format, label_map=first.label_map | given.label_map, reader=reader)
 
 
 def refuse_options(format_name: str, names: list[str]) -> None:
@@ -56,8 +184,6 @@ def read_label_map(label_map: Mapping[str, str] | Path | str | None) -> dict[str
     if "=" in str(label_map) and not path.is_file():
         return dict(pairs(str(label_map).split(","), "--label-map"))
     if path.suffix.lower() == ".json":
-        import msgspec
-
         try:
             return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, str])
         except ValueError as error:

@@ -16,6 +16,7 @@ from kg.search.parameters import bound
 from kg.search.patterns import with_prefixes
 from kg.search.plan import Plan
 from kg.search.request import Search, pairs
+from kg.search.scope import report_unseen
 from kg.store import Snapshot
 from queries.named import NamedQuery, library, parameters_of
 from scenedata.errors import UserError, unknown
@@ -154,6 +155,7 @@ def read_query(
     text = _checked(query, allow_service)
 
     def read(snapshot: Snapshot) -> T:
+        report_unseen(snapshot.manifest)
         whole = bound(snapshot.index, text, params or {})
         return guarded(lambda: reader(sparql.run(snapshot.index, whole)), len(whole))
 

@@ -35,6 +35,8 @@ class ExtractUse(msgspec.Struct, frozen=True):
     radius_m: float
     selection: str
     """A digest of the tags that were sought."""
+    frames: int
+    """How many had a position; more may have been appended since."""
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -112,7 +114,7 @@ def enrich_dataset(change: Change, name: str, additions: Additions) -> Enrichmen
     checksum = _digest(
         [
             state.manifest.graphs[name].checksum,
-            [(use.checksum, use.radius_m, use.selection) for use in extracts],
+            [(use.checksum, use.radius_m, use.selection, use.frames) for use in extracts],
             [each.to_numpy().tolist() for each in contents],
             [recipe.nominatim, *(triples.rule(each).text for each in triples.RULES)],
         ]
@@ -128,7 +130,7 @@ def enrich_dataset(change: Change, name: str, additions: Additions) -> Enrichmen
 
     change.remove(f"{name}/osm")
     refresh_ontology(change)
-    content = change.new_graph()
+    content = change.new_graph(indexed=state.manifest.graphs[name].indexed)
     content.keep_table("own-tags", own_rows)
     content.keep_table("replies", replies)
     for use, findings in extracts.items():
@@ -169,7 +171,7 @@ class _Reader:
         new = None if added is None else self._use(added)
         extracts = {}
         for use, findings in kept.items():
-            if (use.radius_m, use.selection) == (self.radius_m, self._selection()):
+            if (use.radius_m, use.selection, use.frames) == self._settings():
                 extracts[use] = findings
                 continue
             path = Path(new.path if new and new.checksum == use.checksum else use.path)
@@ -187,13 +189,13 @@ class _Reader:
                 del extracts[use]
         return extracts | {new: found}
 
-    def _selection(self) -> str:
-        return _digest(self.table.selection())
+    def _settings(self) -> tuple[float, str, int]:
+        return self.radius_m, _digest(self.table.selection()), len(self.positions)
 
     def _use(self, path: Path) -> ExtractUse:
         with path.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        return ExtractUse(str(path.absolute()), checksum, self.radius_m, self._selection())
+        return ExtractUse(str(path.absolute()), checksum, *self._settings())
 
     def _read(self, path: Path) -> Findings:
         log.info("Reading %s...", path)

@@ -1,33 +1,29 @@
-"""Loading typed tables as a dataset: its facts, and the output of the core rules."""
+"""Loading batches of typed tables as a dataset, or onto the end of one."""
 
 import hashlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import replace as replaced
+from itertools import accumulate
 from typing import Any
 
 import msgspec
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-import ontology
-from kg import rules, terms
+from kg import record, terms
 from kg.change import Change
+from kg.load.batches import Batch, InProcess, Runner
 from kg.load.imported import refresh_ontology
 from kg.load.labels import Labelling, choose_classes
-from kg.load.linked import Linked, dataset_iri, identified
-from kg.load.matching import match_detections
+from kg.load.linked import dataset_iri
 from kg.load.replacing import clear_name
-from kg.load.triples import TripleWriter
+from kg.load.writing import COUNTED, BatchWriter
 from kg.manifest import Graph
-from scenedata.errors import UserError
-from scenedata.names import DSO
-from scenedata.report import log, progress
-from scenedata.sampling import thin
-from scenedata.tables import SceneTables
-
-_ROWS_PER_GROUP = 60_000
+from kg.new_graph import NewGraph
+from scenedata.report import log, progress, report_once
+from scenedata.tables import SceneTables, Source
 
 
 @dataclass(frozen=True)
@@ -35,11 +31,11 @@ class LoadOptions:
     """How a source's tables become a dataset."""
 
     format: str
-    label_map: Mapping[str, str] = field(default_factory=dict)
+    label_map: dict[str, str] = field(default_factory=dict)
     every_s: float | None = None
     boxes: bool = True
     detections_of: str | None = None
-    reader: Mapping[str, Any] = field(default_factory=dict)
+    reader: dict[str, Any] = field(default_factory=dict)
     """The reader's own options, for the manifest."""
 
 
@@ -47,87 +43,116 @@ def load_dataset(
     change: Change, tables: SceneTables, name: str, options: LoadOptions, *, replace: bool
 ) -> Graph:
     """Load ``tables`` as the dataset ``name``, in place of an earlier load of it."""
-    if tables.frames.empty:
-        raise UserError(f"{tables.source.path} holds no frames.")
-    if options.every_s is not None:
-        tables = thin(tables, options.every_s)
-    base = change.manifest.base
-    labelling = choose_classes(change.state, tables, options.label_map)
-    tables = identified(tables, dataset_iri(base, name), labelling)
-    comparisons = terms.concat([])
-    if options.detections_of and options.boxes:
-        tables, comparisons = match_detections(change.state, tables, labelling, name, options.detections_of)
-    linked = Linked.of(tables, dataset_iri(base, name))
+    return load_batches(change, [Batch.of(tables)], name, options, InProcess(), replace=replace)
 
-    facts = change.new_graph()
-    _without_boxes(tables, options).write(facts.folder / "tables")
-    facts.keep_table("presence", linked.presence_table())
-    facts.keep_table(
-        "labels", pd.DataFrame(labelling.classes.items(), columns=["label", "class"], dtype="str")
-    )
+
+def load_batches(
+    change: Change,
+    batches: Sequence[Batch],
+    name: str,
+    options: LoadOptions,
+    runner: Runner,
+    *,
+    replace: bool,
+    indexed: bool = True,
+) -> Graph:
+    """As :func:`load_dataset`, for a source in batches."""
+    source = batches[0].source
+    labelling = choose_classes(change.state, source, _labels(batches), options.label_map)
     described = msgspec.to_builtins(options, enc_hook=str)
+    annotated = change.manifest.graphs[options.detections_of].checksum if options.detections_of else None
     wanted = Graph(
         name=name,
         kind="dataset",
-        checksum=_checksum(facts.folder / "tables", [described, msgspec.to_builtins(tables.source)]),
+        checksum=_checksum(batches, [described, source, labelling, annotated]),
         depends_on=(options.detections_of,) if options.detections_of else (),
-        source=tables.source.path,
-        licence=tables.source.licence,
+        source=source.path,
+        licence=source.licence,
         options=described,
-        details={
-            "format": options.format,
-            "reader": msgspec.to_builtins(tables.source),
-            **_counts(tables, options),
-        },
+        details={"format": options.format, "reader": msgspec.to_builtins(source)},
     )
     if not clear_name(change, wanted, replace=replace):
+        change.set_indexed(change.manifest.family(name), indexed)
         return change.manifest.graphs[name]
-
     refresh_ontology(change)
-    derived = change.new_graph()
-    facts.append(_schema(base, name, options, labelling), "schema")
-    facts.append(comparisons, "detail")
-    writer = TripleWriter(linked, boxes=options.boxes)
-    with progress(f"Writing {name}", len(tables.sequences)) as advance:
-        for rows in linked.groups(_ROWS_PER_GROUP):
-            core = writer.core(rows)
-            facts.append(core)
-            facts.append(writer.detail(rows), "detail")
-            derived.append(rules.derive(rules.core_rules(), core))
-            advance(len(rows["sequences"]))
-    graph = change.add(wanted, facts)
+    facts, derived = change.new_graph(indexed=indexed), change.new_graph(indexed=indexed)
+    facts.append(_schema(change.manifest.base, name, options, labelling), "schema")
+    facts.keep_table("labels", _label_table(labelling.classes))
+    writer = BatchWriter(change.state, name, labelling, options.boxes, options.detections_of, None)
+    return _write(change, wanted, batches, writer, runner, facts, derived)
+
+
+def append_batches(
+    change: Change, batches: Sequence[Batch], old: Graph, options: LoadOptions, runner: Runner
+) -> Graph:
+    """Add new sequences to a dataset. Its labels keep their classes, and what was made from it stays."""
+    state, source = change.state, msgspec.convert(old.details["reader"], Source)
+    source = replaced(source, media_root=source.media_root or batches[0].source.media_root)
+    known = dict(record.read_table(state, old, "labels").itertuples(index=False))
+    labels = {label: count for label, count in _labels(batches).items() if label not in known}
+    added = choose_classes(state, source, labels, options.label_map, known)
+    wanted = msgspec.structs.replace(
+        old,
+        checksum=_checksum(batches, [old.checksum, added]),
+        options=old.options | {"label_map": options.label_map},
+        details=old.details | {"reader": msgspec.to_builtins(source), "appended": True},
+    )
+    refresh_ontology(change)
+    facts, derived = (
+        change.new_graph(indexed=old.indexed, extending=graph)
+        for graph in (old, state.manifest.graphs[f"{old.name}/rules"])
+    )
+    schema = _schema(state.manifest.base, old.name, options, added)
+    facts.append(terms.without(schema, terms.concat(record.scan(state, [old], ["schema"]))), "schema")
+    facts.keep_table("labels", _label_table({k: v for k, v in added.classes.items() if k not in known}))
+    writer = BatchWriter(state, old.name, added, options.boxes, options.detections_of, source.media_root)
+    return _write(change, wanted, batches, writer, runner, facts, derived)
+
+
+def _write(
+    change: Change,
+    wanted: Graph,
+    batches: Sequence[Batch],
+    writer: BatchWriter,
+    runner: Runner,
+    facts: NewGraph,
+    derived: NewGraph,
+) -> Graph:
+    counts = Counter({what: wanted.details.get(what, 0) for what in COUNTED})
+    sizes = [len(batch.sequences) for batch in batches]
+    numbered = list(zip(batches, accumulate(sizes, initial=counts["sequences"]), strict=False))
+    messages = []
+    with progress(f"Writing {wanted.name}", sum(sizes)) as advance:
+        if runner.is_local:
+            for batch, first_sequence in numbered:
+                counts.update(writer.write(batch, first_sequence, facts, derived, advance))
+        else:
+            for written in runner.map(writer.write_apart, numbered):
+                facts.take_over(written.facts)
+                derived.take_over(written.derived)
+                counts.update(written.counts)
+                messages += written.messages
+                advance(written.counts["sequences"])
+    report_once(messages)
+    graph = change.add(msgspec.structs.replace(wanted, details=wanted.details | counts), facts)
+    name = graph.name
     change.add(
         Graph(name=f"{name}/rules", kind="rules", checksum=graph.checksum, depends_on=(name,)), derived
     )
-    counts = ", ".join(
-        f"{graph.details[what]:,} {what}" for what in ("sequences", "frames", "objects", "boxes")
-    )
-    log.info("%s: %s; %s triples.", name, counts, f"{facts.triples + derived.triples:,}")
+    listed = ", ".join(f"{counts[what]:,} {what}" for what in COUNTED)
+    log.info("%s: %s; %s triples.", name, listed, f"{facts.triples + derived.triples:,}")
     return graph
 
 
-def _without_boxes(tables: SceneTables, options: LoadOptions) -> SceneTables:
-    """The tables to keep. They hold the boxes' places even under ``--no-boxes``, but not as boxes."""
-    if options.boxes:
-        return tables
-    return SceneTables.of(
-        tables.source, **dict(tables.items()) | {"observations": tables.observations.assign(is_box=False)}
-    )
+def _labels(batches: Sequence[Batch]) -> Counter[str]:
+    labels: Counter[str] = Counter()
+    for batch in batches:
+        labels.update(batch.labels)
+    return labels
 
 
-def _counts(tables: SceneTables, options: LoadOptions) -> dict[str, int]:
-    classes = ontology.entity_classes()
-
-    def is_scenery(iri: str) -> bool:
-        return iri == DSO + "Scenery" or (iri in classes and any(map(is_scenery, classes[iri].parents)))
-
-    not_objects = [iri for iri, each in classes.items() if each.kind != "object" or is_scenery(iri)]
-    return {
-        "sequences": len(tables.sequences),
-        "frames": len(tables.frames),
-        "objects": int(np.sum(~tables.entities["class"].isin(not_objects))),
-        "boxes": int(tables.observations["is_box"].sum()) if options.boxes else 0,
-    }
+def _label_table(classes: Mapping[str, str]) -> pd.DataFrame:
+    return pd.DataFrame(classes.items(), columns=["label", "class"], dtype="str")
 
 
 def _schema(base: str, name: str, options: LoadOptions, labelling: Labelling) -> pa.Table:
@@ -147,9 +172,8 @@ def _schema(base: str, name: str, options: LoadOptions, labelling: Labelling) ->
     )
 
 
-def _checksum(folder: Path, settings: object) -> str:
+def _checksum(batches: Sequence[Batch], settings: object) -> str:
     digest = hashlib.sha256(msgspec.json.encode(settings, order="sorted"))
-    for path in sorted(folder.iterdir()):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+    for batch in batches:
+        digest.update(batch.digest)
     return digest.hexdigest()

@@ -12,7 +12,7 @@ from kg.classes import catalogue, find_class, spellings
 from kg.store import State
 from scenedata.names import DSO, HAS_PARTICIPANT
 from scenedata.report import log
-from scenedata.tables import SceneTables, row_of
+from scenedata.tables import SceneTables, Source, row_of
 
 _LISTED_LABELS = 10
 
@@ -25,9 +25,17 @@ class Labelling:
     minted: dict[str, str]
 
 
-def choose_classes(state: State, tables: SceneTables, label_map: Mapping[str, str]) -> Labelling:
-    """Resolve labels by the user's map, the dataset's table, then any known spelling; else mint a class."""
-    source = tables.source
+def choose_classes(
+    state: State,
+    source: Source,
+    labels: Mapping[str, int],
+    label_map: Mapping[str, str],
+    settled: Mapping[str, str] | None = None,
+) -> Labelling:
+    """Resolve labels by the user's map, the dataset's table, then any known spelling; else mint a class.
+
+    ``labels`` has the times that each occurs. ``settled`` has the classes of a dataset's earlier labels.
+    """
     known = catalogue(state)
     minted_prefix = f"{state.manifest.base}class/"
     minted = {each.label.casefold(): each for each in known.values() if each.iri.startswith(minted_prefix)}
@@ -37,11 +45,8 @@ def choose_classes(state: State, tables: SceneTables, label_map: Mapping[str, st
     mapped_folded = {ontology.fold(label): iri for label, iri in mapped.items()}
     own_table = ontology.label_table(source.vocabulary)
 
-    labels = pd.concat([tables.entities["label"], tables.weak_detections["label"]]).value_counts()
     classes: dict[str, str] = {}
-    for label in sorted(
-        labels.index, key=lambda label: (-labels[label], label)
-    ):  # the commonest spelling mints
+    for label in sorted(labels, key=lambda label: (-labels[label], label)):  # the commonest spelling mints
         folded = ontology.fold(label)
         found = mapped.get(label) or mapped_folded.get(folded) or own_table.get(label) or spelled.get(folded)
         if found is None:
@@ -49,14 +54,16 @@ def choose_classes(state: State, tables: SceneTables, label_map: Mapping[str, st
             found = minted.setdefault(label.casefold(), new).iri
         classes[label] = found
 
-    used = {each.iri: each.label for each in minted.values() if each.iri in set(classes.values())}
+    given = set(classes.values())
+    used = {each.iri: each.label for each in minted.values() if each.iri in given}
     if used:
         log.warning(
             "New classes for unknown labels (--label-map can map them): %s", _listing(list(used.values()))
         )
-    if unused := [label for label in mapped if ontology.fold(label) not in set(map(ontology.fold, classes))]:
+    met = set(map(ontology.fold, [*classes, *(settled or ())]))
+    if unused := [label for label in mapped if ontology.fold(label) not in met]:
         log.warning("Labels of the label map that are not in the data: %s", _listing(unused))
-    return Labelling(own_table | mapped | classes, used)
+    return Labelling(own_table | mapped | classes | dict(settled or {}), used)
 
 
 def entity_classes(tables: SceneTables, labelling: Labelling) -> pd.Series:

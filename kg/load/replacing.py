@@ -36,6 +36,11 @@ def clear_name(change: Change, wanted: Graph, *, replace: bool) -> bool:
                 f"{old.name!r} was loaded from {old.source}. "
                 "Give this source another --name, or overwrite it with --replace."
             )
+        if old.details.get("appended"):
+            raise UserError(
+                f"Loading {old.name!r} again would lose the sequences that were appended to it. "
+                "Add new ones with --append, or start over with --replace."
+            )
         precious = [
             graph for graph in change.manifest.derived_from(old.name) if graph.kind in ("osm", "acceptance")
         ]

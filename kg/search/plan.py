@@ -12,7 +12,7 @@ from kg.search.context import Context
 from kg.search.hits import Hit
 from kg.search.patterns import count, group, rows, scan, select, spelled, together, with_prefixes
 from kg.search.request import Search
-from kg.search.scope import Scope
+from kg.search.scope import Scope, report_unseen
 from kg.search.vocabulary import Vocabulary
 from kg.store import Snapshot
 from scenedata.report import log
@@ -27,6 +27,7 @@ class Plan:
     def __init__(self, snapshot: Snapshot, search: Search) -> None:
         self._index = snapshot.index
         self._search = search
+        report_unseen(snapshot.manifest, search.datasets)
         self.scope = Scope.of(self._index, search)
         vocabulary = Vocabulary(self._index)
         self._conditions = [

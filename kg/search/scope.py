@@ -1,12 +1,15 @@
 """Which datasets and sequences a search looks at."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pyoxigraph import Literal, NamedNode, Store
 
+from kg.manifest import Manifest
 from kg.search.patterns import column, rows, scan, select, spelled, together, values
 from kg.search.request import Search
 from scenedata.errors import UserError, unknown
+from scenedata.report import log
 
 _SEQUENCES = together(
     "VALUES ?kind { dso:SequenceScene ssg:Room }",
@@ -31,6 +34,19 @@ def datasets_in(index: Store) -> dict[str, Dataset]:
         ?dataset a dso:Dataset ; rdfs:label ?name OPTIONAL { ?dataset dso:detectionsOf/rdfs:label ?of }
     }"""
     return {name: Dataset(name, iri, of) for name, iri, of in sorted(rows(index, query))}
+
+
+def report_unseen(manifest: Manifest, named: Collection[str] = ()) -> None:
+    """Say which datasets the index lacks. Asking for one of them by name is an error."""
+    unseen = [graph.name for graph in manifest.of_kind("dataset") if not graph.indexed]
+    message = (
+        f"Queries cannot see {', '.join(unseen)}: loaded with --no-index. "
+        "Load again without it, or publish and then use --endpoint."
+    )
+    if set(unseen) & set(named):
+        raise UserError(message)
+    if unseen:
+        log.warning("%s", message)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from kg.validate.portions import SAMPLE_SEQUENCES, chosen_graphs, portions
 from kg.validate.reasoning import check_java, contradictions
 from kg.validate.shacl import Checker
 from kg.validate.shapes import Violation
+from scenedata.errors import UserError
 from scenedata.report import log, progress
 
 __all__ = ["SAMPLE_SEQUENCES", "validate"]
@@ -31,6 +32,8 @@ def validate(
         found: dict[Violation, str] = {}
         checker = Checker(snapshot.index)
         for graph in chosen_graphs(snapshot.manifest, datasets):
+            if not graph.indexed:
+                raise UserError(f"{graph.name} was loaded with --no-index, and validation needs the index.")
             scope, readers = portions(snapshot, graph, everything=everything)
             with progress(f"Checking {graph.name} ({scope})", len(readers)) as advance:
                 for read in readers:

@@ -32,7 +32,7 @@ def chosen_graphs(manifest: Manifest, names: Sequence[str]) -> list[Graph]:
 
 def portions(state: State, graph: Graph, *, everything: bool) -> tuple[str, list[Portion]]:
     """What will be checked, in words, and a function that reads each portion of it."""
-    family = [each for name, each in state.manifest.graphs.items() if name.partition("/")[0] == graph.name]
+    family = state.manifest.family(graph.name)
     unsequenced = record.scan(state, family, sequence=[terms.NO_SEQUENCE])
     subjects = pa.chunked_array([part["s"].unique() for part in unsequenced], pa.string()).unique().sort()
     nodes = subjects.take(_spread(len(subjects), None if everything else SAMPLE_NODES)).to_pylist()

@@ -12,7 +12,7 @@ from pyproj import Proj
 
 from scenedata.errors import UserError
 from scenedata.readers.driving import geometry
-from scenedata.readers.driving.assemble import assemble, images_of, read_sequences
+from scenedata.readers.driving.assemble import assemble, images_of, in_groups, read_sequences
 from scenedata.readers.driving.files import by_name, check_size, find_folders
 from scenedata.readers.driving.notes import Notes
 from scenedata.tables import SceneTables, Source
@@ -39,14 +39,22 @@ _BOX_TYPES = (
 _SWEEP_NS = 100_000_000
 
 
-def read(path: Path, *, min_points: int = 0) -> SceneTables:
+def read(path: Path, group: dict[str, Path] | None = None, *, min_points: int = 0) -> SceneTables:
     """Read the dataset's root, a split or one log. ``min_points`` drops boxes with fewer lidar points."""
+    source = Source(str(path.resolve()), str(path.resolve()), LICENCE, "av2")
+    return read_sequences("Argoverse 2 logs", group or _logs(path), partial(_log, source, min_points))
+
+
+def groups(path: Path, **_: object) -> list[dict[str, Path]]:
+    """The logs, in groups that :func:`read` takes."""
+    return in_groups(_logs(path))
+
+
+def _logs(path: Path) -> dict[str, Path]:
     logs = by_name(find_folders(path, [_ANNOTATIONS, _POSES], depth=4))
     if not logs:
         raise UserError(f"{path} holds no Argoverse 2 sensor log (a folder with {_ANNOTATIONS}).")
-    path = path.resolve()
-    source = Source(str(path), str(path), LICENCE, "av2")
-    return read_sequences("Argoverse 2 logs", logs, partial(_log, source, min_points))
+    return logs
 
 
 def _log(source: Source, min_points: int, name: str, folder: Path, notes: Notes) -> SceneTables | None:

@@ -9,7 +9,13 @@ from scipy.spatial.transform import Rotation
 
 from scenedata.errors import UserError
 from scenedata.readers.driving import geometry
-from scenedata.readers.driving.assemble import FRAME_INTERVAL_S, assemble, images_of, read_sequences
+from scenedata.readers.driving.assemble import (
+    FRAME_INTERVAL_S,
+    assemble,
+    images_of,
+    in_groups,
+    read_sequences,
+)
 from scenedata.readers.driving.files import find_folders
 from scenedata.readers.driving.kitti_rows import (
     POSE_AT_CAMERA,
@@ -35,18 +41,27 @@ _CALIBRATION_CHAIN = (
 )
 
 
-def read(path: Path) -> SceneTables:
+def read(path: Path, group: dict[str, Path] | None = None) -> SceneTables:
     """Read the dataset's root, one split, a folder of label files, or one sequence's file."""
     path = path.resolve()
     split, labels = _locate(path)
-    files = [path] if path.is_file() else [*labels.glob("[!.]*.txt"), *split.glob("oxts/[!.]*.txt")]
-    sequences = {name: labels / f"{name}.txt" for name in sorted(file.stem for file in files)}
-    if path.is_file() and path.parent == labels:
-        sequences = {path.stem: path}
-    if not sequences:
-        raise UserError(f"{path} holds no KITTI tracking files (label_02/0000.txt, oxts/0000.txt...).")
     source = Source(str(path), str(split), LICENCE, "kitti")
+    sequences = group or _sequences(path, split, labels)
     return read_sequences("KITTI sequences", sequences, partial(_sequence, source, split))
+
+
+def groups(path: Path) -> list[dict[str, Path]]:
+    """The sequences, in groups that :func:`read` takes."""
+    return in_groups(_sequences(path.resolve(), *_locate(path.resolve())))
+
+
+def _sequences(path: Path, split: Path, labels: Path) -> dict[str, Path]:
+    if path.is_file() and path.parent == labels:
+        return {path.stem: path}
+    files = [path] if path.is_file() else [*labels.glob("[!.]*.txt"), *split.glob("oxts/[!.]*.txt")]
+    if not files:
+        raise UserError(f"{path} holds no KITTI tracking files (label_02/0000.txt, oxts/0000.txt...).")
+    return {name: labels / f"{name}.txt" for name in sorted(file.stem for file in files)}
 
 
 def _locate(path: Path) -> tuple[Path, Path]:

@@ -17,6 +17,7 @@ from scenedata.readers.driving.assemble import (
     assemble,
     clock_columns,
     images_of,
+    in_groups,
     read_sequences,
 )
 from scenedata.readers.driving.files import by_name, find_folders, read_json
@@ -72,16 +73,25 @@ class _Pose(Struct):
     heading: _Turn
 
 
-def read(path: Path) -> SceneTables:
+def read(path: Path, group: dict[str, Path] | None = None) -> SceneTables:
     """Read the dataset's root, or one sequence's folder."""
+    sequences, path = group or _sequences(path), path.resolve()
+    root = path.parent if path in sequences.values() else path
+    source = Source(str(path), str(root), LICENCE, "pandaset")
+    return read_sequences("PandaSet sequences", sequences, partial(_sequence, source, root))
+
+
+def groups(path: Path) -> list[dict[str, Path]]:
+    """The sequences, in groups that :func:`read` takes."""
+    return in_groups(_sequences(path))
+
+
+def _sequences(path: Path) -> dict[str, Path]:
     markers = ["annotations/cuboids", "annotations/semseg", "meta/timestamps.json", "meta/gps.json"]
     sequences = by_name(find_folders(path, markers, depth=3))
     if not sequences:
         raise UserError(f"{path} holds no PandaSet sequence (a folder with annotations/cuboids).")
-    path = path.resolve()
-    root = path.parent if path in sequences.values() else path
-    source = Source(str(path), str(root), LICENCE, "pandaset")
-    return read_sequences("PandaSet sequences", sequences, partial(_sequence, source, root))
+    return sequences
 
 
 def _sequence(source: Source, root: Path, name: str, folder: Path, notes: Notes) -> SceneTables | None:

@@ -1,4 +1,4 @@
-"""One function per table format. Each gives the header's cells and the rows below it, all as text."""
+"""Text and spreadsheet formats. Each function gives the header's cells and the rows below it, as text."""
 
 import csv
 import datetime as dt
@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from scenedata.errors import UserError, unknown
 from scenedata.report import log
@@ -28,7 +27,6 @@ _DELIMITERS = ",;\t|"
 # Room for the empty cells that spreadsheets leave at the end of a row.
 _SPARE_COLUMNS = 2
 _HEAD_CHARACTERS = 100_000
-_PARQUET_BATCH_ROWS = 16_384
 _XLSX_ROWS = 2**20
 _LINE_BREAK = r"\r\n|\r|\n"
 
@@ -155,41 +153,7 @@ def read_json_lines(path: Path, text: str) -> Grid:
         columns = [pa.array([each.get(key, "") for each in records.values()], pa.string()) for key in keys]
     except UnicodeError as error:
         raise UserError(f"{path} holds an escape that is no character: {error}") from None
-    return Grid(list(keys), _rows(columns, pd.Index(list(records), name="line")))
-
-
-def read_parquet(path: Path) -> Grid:
-    """Read Parquet, measuring what it expands to before expanding it."""
-    try:
-        metadata = pq.read_metadata(path)
-        limits.check_shape(path, metadata.num_rows, metadata.num_columns)
-        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        stored = [group.column(index) for group in groups for index in range(group.num_columns)]
-        if sum(each.num_values for each in stored) > limits.MAX_CELLS:
-            raise UserError(f"{path} has more than the limit of {limits.MAX_CELLS:,} cells; split it.")
-        limits.check_size(path, sum(each.total_uncompressed_size for each in stored), limits.MAX_TABLE_BYTES)
-        coded = sorted({each.path_in_schema for each in stored if each.has_dictionary_page})
-        batches, size_bytes = [], 0
-        with pq.ParquetFile(path, read_dictionary=coded) as file:
-            for batch in file.iter_batches(_PARQUET_BATCH_ROWS):
-                size_bytes += sum(map(_expanded_bytes, batch.columns))
-                limits.check_size(path, size_bytes, limits.MAX_TABLE_BYTES)
-                batches.append(batch)
-            table = pa.Table.from_batches(batches, file.schema_arrow)
-        kept = [index for index, name in enumerate(table.column_names) if not name.startswith("__index_")]
-        columns = [column_text(table.column(index)) for index in kept]
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise UserError(f"{path} is not a readable Parquet file: {error}") from None
-    header = [table.column_names[index] for index in kept]
-    return Grid(header, _rows(columns, pd.RangeIndex(1, len(table) + 1, name="row")))
-
-
-def _expanded_bytes(column: pa.Array) -> int:
-    if pa.types.is_dictionary(column.type):
-        return pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
-    if pa.types.is_struct(column.type):
-        return sum(map(_expanded_bytes, column.flatten()))
-    return _expanded_bytes(column.values) if pa.types.is_nested(column.type) else column.nbytes
+    return Grid(list(keys), text_rows(columns, pd.Index(list(records), name="line")))
 
 
 def read_xlsx(path: Path, wanted: Wanted, sheet: str | None) -> Grid:
@@ -290,5 +254,6 @@ def column_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArra
     return column.cast(pa.large_string()).fill_null("")
 
 
-def _rows(columns: list[Any], index: pd.Index) -> pd.DataFrame:
+def text_rows(columns: list[Any], index: pd.Index) -> pd.DataFrame:
+    """Arrow columns of text as a grid's rows."""
     return pd.DataFrame({at: pd.array(column, dtype="str") for at, column in enumerate(columns)}, index=index)

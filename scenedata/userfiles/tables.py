@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from scenedata.errors import UserError
 from scenedata.report import log
-from scenedata.userfiles import formats, limits
+from scenedata.userfiles import formats, limits, parquet
 from scenedata.userfiles.headers import Wanted, normal_header
 from scenedata.userfiles.values import refuse
 
@@ -23,19 +23,21 @@ def read_user_table(
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    only: parquet.RowsWith | None = None,
 ) -> pd.DataFrame:
-    """Read CSV, TSV, JSON Lines (each plain or gzipped), Parquet or xlsx.
+    """Read CSV, TSV, JSON Lines (each plain or gzipped), xlsx, or Parquet (a file or a folder of them).
 
     Every column comes back as text, empty where a cell is, under its :func:`normal_header`. The index
     holds the file's own line or row numbers, for :func:`refuse`. Titles above the header and empty
     rows are dropped. ``columns`` maps a name in ``required`` or ``optional`` to the user's header for
     it, or to ``""`` for none; a column that this displaces is kept as ``source_<name>``.
     """
-    limits.check_file(path)
     wanted = Wanted(required, optional, columns)
     suffix = limits.content_suffix(path)
-    if suffix in (".parquet", ".pq") or limits.starts_with(path, b"PAR1"):
-        grid = formats.read_parquet(path)
+    if parquet.files_of(path):
+        grid = parquet.read_parquet(path, only)
+    elif path.is_dir():
+        raise UserError(f"{path} is not a file, nor a folder of Parquet files.")
     elif suffix in (".xls", ".ods", ".numbers", ".zip"):
         raise UserError(f"{path}: scenekg does not read {suffix} files; save the table as .xlsx or .csv.")
     elif suffix in (".xlsx", ".xlsm") or limits.starts_with(path, b"PK\x03\x04"):

@@ -14,9 +14,7 @@ from scenedata.userfiles.values import as_float, is_number, present, refuse
 TimeFormat = Literal["dmy", "mdy", "ymd", "seconds", "excel"]
 Refuse = Callable[[pd.Series | np.ndarray, str], None]
 
-_DATE = (
-    r"^(?P<first>\d{1,4})(?P<mark>[./-]) ?(?P<second>\d{1,2})[./-] ?(?P<third>\d{1,4})\.?(?P<rest>[ T,_].*)?$"
-)
+_DATE = r"^(?P<first>\d{1,4})[./-] ?(?P<second>\d{1,2})[./-] ?(?P<third>\d{1,4})\.?(?P<rest>[ T,_].*)?$"
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d(:?\d\d)?)?)?"
 _ZONE = r"^.{16}.*?(Z|[+-]\d\d(?::?\d\d)?)?$"
 _CLOCK = r"\d+:\d\d:\d\d([.,]\d+)?"
@@ -113,12 +111,7 @@ def _with_iso_dates(text: pd.Series, time_format: TimeFormat | None, reject: Ref
     parts = text.str.extract(_DATE)
     year_first = parts["first"].str.len() == 4
     open_order = parts["first"].notna() & ~year_first
-    if time_format in ("dmy", "mdy", "ymd"):
-        orders = [str(time_format)]
-    elif (parts["mark"][open_order] == ".").all():
-        orders = ["dmy"]  # wherever dates are written with dots, the day comes first
-    else:
-        orders = ["dmy", "mdy", "ymd"]
+    orders = [str(time_format)] if time_format in ("dmy", "mdy", "ymd") else ["dmy", "mdy", "ymd"]
     readings = {order: _dates(parts, order).mask(year_first, _dates(parts, "ymd")) for order in orders}
     misfits = {order: open_order & dates.isna() for order, dates in readings.items()}
     best = min(orders, key=lambda order: misfits[order].sum())

@@ -55,6 +55,16 @@ def load(
         bool,
         typer.Option("--replace", help="Allow overwriting another source, or losing accepted or map data."),
     ] = False,
+    append: Annotated[bool, typer.Option("--append", help="Add the sequences that NAME lacks.")] = False,
+    index: Annotated[
+        bool, typer.Option(help="Whether queries see it. Publishing and exporting need no index.")
+    ] = True,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Read and run rules in N local Dask processes.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Do so on a Dask cluster with shared storage.")
+    ] = None,
     base: Annotated[
         str | None, typer.Option(metavar="IRI", help="The start of data IRIs, in a new store.")
     ] = None,
@@ -76,5 +86,9 @@ def load(
         every_s=every,
         boxes=boxes,
         replace=replace,
+        append=append,
+        index=index,
+        workers=workers,
+        scheduler=scheduler,
         **reader_options,
     )

@@ -10,9 +10,9 @@ import sys
 import time
 
 import pytest
-import scenekg.kep
 
 import scenekg
+import scenekg.kep
 from kg import change
 from tests.small_stores import count, files, indexed, random_table, recorded, store_run, write
 

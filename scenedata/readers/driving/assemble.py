@@ -18,6 +18,7 @@ from scenedata.tables import SceneTables, Source
 FRAME_INTERVAL_S = 0.1
 """Of KITTI and PandaSet, for where no times are given."""
 
+_SEQUENCES_PER_GROUP = 4
 _SHARED_WITH_EVENTS = ("x_m", "y_m", "score")
 
 
@@ -28,6 +29,13 @@ def clock_columns(time_us: np.ndarray, zone: str | None = None) -> dict[str, obj
         return {"time": time}
     offset = time.tz_convert(zone).tz_localize(None) - time.tz_localize(None)
     return {"time": time, "utc_offset_min": pd.array(offset // pd.Timedelta(minutes=1), "Int64")}
+
+
+def in_groups(sequences: Mapping[str, Path]) -> list[dict[str, Path]]:
+    """Sequences' paths by name, a few at a time."""
+    listed = list(sequences.items())
+    starts = range(0, len(listed), _SEQUENCES_PER_GROUP)
+    return [dict(listed[start : start + _SEQUENCES_PER_GROUP]) for start in starts]
 
 
 def read_sequences(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from scenedata.report import log
+from scenedata.report import Count, log
 
 
 class Notes:
@@ -22,4 +22,5 @@ class Notes:
         """Warn once of each kind."""
         for message, count in self._counts.items():
             example = f" (first: {self._first[message]})" if self._first[message] else ""
-            log.warning("%s%s.", message.replace("{}", f"{count:,}"), example)
+            before, _, after = message.replace("%", "%%").partition("{}")
+            log.warning(f"{before}%s{after}%s.", Count(count), example)

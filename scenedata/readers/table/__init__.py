@@ -10,15 +10,18 @@ from scenedata.readers.table.contents import contents, properties
 from scenedata.readers.table.frames import frames_of, images
 from scenedata.report import log
 from scenedata.tables import DEFAULT_MIN_SCORE, SceneTables, Source
-from scenedata.userfiles import from_dataframe, numbered_ids, read_user_table, refuse
+from scenedata.userfiles import from_dataframe, numbered_ids, parquet, read_user_table, refuse
+from scenedata.userfiles.headers import Wanted
 from scenedata.userfiles.times import TimeFormat
 
 REQUIRED = ("sequence", "frame", "label")
 OPTIONAL = ("count", "id", "score", "time", "lat", "lon", "image", "x", "y", "z")
+ROWS_PER_GROUP = 150_000
 
 
 def read(
     path: Path,
+    group: parquet.RowsWith | None = None,
     *,
     columns: dict[str, str] | None = None,
     min_score: float = DEFAULT_MIN_SCORE,
@@ -29,14 +32,21 @@ def read(
     """Read a CSV, TSV, Parquet, JSON Lines or xlsx file. ``columns`` maps our names to its headers."""
     path = Path(path)
     rows = read_user_table(
-        path, REQUIRED, optional=OPTIONAL, columns=columns or {}, encoding=encoding, sheet=sheet
+        path, REQUIRED, optional=OPTIONAL, columns=columns or {}, encoding=encoding, sheet=sheet, only=group
     )
     source = Source(
         path=str(path.resolve()),
-        media_root=str(path.absolute().parent) if "image" in rows else None,
+        media_root=str((path if path.is_dir() else path.parent).absolute()) if "image" in rows else None,
         min_score=min_score if "score" in rows else None,
     )
     return _tables(str(path), rows, source, min_score, time_format)
+
+
+def groups(path: Path, *, columns: dict[str, str] | None = None, **_: object) -> list[parquet.RowsWith]:
+    """A Parquet table's sequences, in groups that :func:`read` takes. Other formats are read whole."""
+    if not parquet.files_of(path):
+        return []
+    return parquet.split_by(path, Wanted(REQUIRED, OPTIONAL, columns or {}), "sequence", ROWS_PER_GROUP)
 
 
 def read_dataframe(

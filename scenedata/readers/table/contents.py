@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scenedata.readers.table.frames import first_rows
-from scenedata.report import log
+from scenedata.report import Count, log
 from scenedata.userfiles import numbers, whole_numbers
 from scenedata.userfiles.values import ABSENT
 
@@ -46,13 +46,16 @@ def contents(name: str, rows: pd.DataFrame, frame_of_row: np.ndarray, min_score:
     if nameless.any():
         first = f"{rows.index.name} {rows.index[nameless.idxmax()]}"
         log.warning(
-            "%s: rows with a score but no label, left out: %d (first at %s).", name, nameless.sum(), first
+            "%s: rows with a score but no label, left out: %s (first at %s).",
+            name,
+            Count(nameless.sum()),
+            first,
         )
     things = things[labelled & (things["count"] > 0)]
     weak = things["score"] < min_score
     weak_detections = things.loc[weak, [*_KEY, "label", *_MEASURES.values()]]
     if weak.any():
-        log.info("%s: rows scored under %g, kept as weak detections: %d.", name, min_score, weak.sum())
+        log.info("%s: rows scored under %g, kept as weak detections: %s.", name, min_score, Count(weak.sum()))
     if (things["score"] > 1).any() and min_score <= 1:
         log.warning("%s has scores over 1; set --min-score (now %g) on the same scale.", name, min_score)
 
@@ -63,7 +66,10 @@ def contents(name: str, rows: pd.DataFrame, frame_of_row: np.ndarray, min_score:
         repeated = by_score.duplicated(["position", "number"])
         first = f"{rows.index.name} {rows.index[repeated.index[repeated].min()]}"
         log.warning(
-            "%s: repeats of an id in its frame, left out: %d (first at %s).", name, repeated.sum(), first
+            "%s: repeats of an id in its frame, left out: %s (first at %s).",
+            name,
+            Count(repeated.sum()),
+            first,
         )
         things = things.drop(index=repeated.index[repeated])
 

@@ -1,0 +1,112 @@
+"""One batch of a dataset, written: its tables, its triples and the output of the core rules."""
+
+import os.path
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+import ontology
+from kg import record, rules, terms
+from kg.load.batches import Batch
+from kg.load.labels import Labelling
+from kg.load.linked import Linked, dataset_iri, identified
+from kg.load.matching import match_detections
+from kg.load.triples import TripleWriter
+from kg.new_graph import NewGraph
+from kg.store import State
+from scenedata.names import DSO
+from scenedata.report import Message, gathering
+from scenedata.tables import SceneTables
+
+COUNTED = ("sequences", "frames", "objects", "boxes")
+_ROWS_PER_GROUP = 60_000
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a worker made of a batch."""
+
+    facts: NewGraph
+    derived: NewGraph
+    counts: Counter[str]
+    messages: list[Message]
+
+
+@dataclass(frozen=True)
+class BatchWriter:
+    """All that writing a batch needs to know of the load."""
+
+    state: State
+    name: str
+    labelling: Labelling
+    boxes: bool
+    detections_of: str | None
+    media_root: str | None
+
+    def write(
+        self,
+        batch: Batch,
+        first_sequence: int,
+        facts: NewGraph,
+        derived: NewGraph,
+        advance: Callable[[int], None] = lambda sequences: None,
+    ) -> Counter[str]:
+        """Add a batch to the dataset's two graphs, and count what it holds."""
+        dataset = dataset_iri(self.state.manifest.base, self.name)
+        tables = identified(self._under_media_root(batch.tables()), dataset, self.labelling)
+        if self.detections_of and self.boxes:
+            tables, compared = match_detections(
+                self.state, tables, self.labelling, self.name, self.detections_of
+            )
+            if facts.extends:
+                compared = record.not_held(compared, self.state, [facts.extends])
+            facts.append(terms.renumbered(compared, first_sequence), "detail")
+        linked = Linked.of(tables, dataset)
+        writer = TripleWriter(linked, boxes=self.boxes)
+        for rows in linked.groups(_ROWS_PER_GROUP):
+            core = terms.renumbered(writer.core(rows), first_sequence)
+            facts.append(core)
+            facts.append(terms.renumbered(writer.detail(rows), first_sequence), "detail")
+            derived.append(rules.derive(rules.core_rules(), core))
+            advance(len(rows["sequences"]))
+        if not self.boxes:  # the tables still hold the boxes' places, but not as boxes
+            tables = replace(tables, observations=tables.observations.assign(is_box=False))
+        for name, table in tables.items():
+            if len(table):
+                facts.keep_table(name, table)
+        facts.keep_table("presence", linked.presence_table())
+        return _counts(tables)
+
+    def write_apart(self, numbered: tuple[Batch, int]) -> Written:
+        """Write a batch into folders of its own, so that a second attempt never meets the first one's."""
+        facts, derived = NewGraph(self.state.path), NewGraph(self.state.path)
+        with gathering() as messages:
+            return Written(facts, derived, self.write(*numbered, facts, derived), messages)
+
+    def _under_media_root(self, tables: SceneTables) -> SceneTables:
+        """Appended sequences may come from another folder than the dataset's first."""
+        own = tables.source.media_root
+        if own is None or self.media_root in (None, own):
+            return tables
+        paths = tables.images["path"]
+        moved = f"{Path(os.path.relpath(own, self.media_root)).as_posix()}/" + paths
+        is_placed = paths.str.contains(r"^(?:/|\w+:/)")
+        return replace(tables, images=tables.images.assign(path=paths.where(is_placed, moved)))
+
+
+def _counts(tables: SceneTables) -> Counter[str]:
+    classes = ontology.entity_classes()
+
+    def is_scenery(iri: str) -> bool:
+        return iri == DSO + "Scenery" or (iri in classes and any(map(is_scenery, classes[iri].parents)))
+
+    not_objects = [iri for iri, each in classes.items() if each.kind != "object" or is_scenery(iri)]
+    return Counter(
+        sequences=len(tables.sequences),
+        frames=len(tables.frames),
+        objects=int(np.sum(~tables.entities["class"].isin(not_objects))),
+        boxes=int(tables.observations["is_box"].sum()),
+    )
