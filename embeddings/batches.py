@@ -26,6 +26,10 @@ class Batch(NamedTuple):
     from_tails: Tensor
     """(c, 1): true where the anchors are tails, and so heads are corrupted."""
 
+    def chunks(self, chosen: slice) -> "Batch":
+        """Some of the chunks."""
+        return Batch(*(part[chosen] for part in self))
+
 
 class Batches:
     """Shuffles (n, 3) triples into chunks of one relation, and draws each chunk's side and negatives.

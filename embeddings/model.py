@@ -13,6 +13,7 @@ from embeddings.interactions import INTERACTIONS, Chunks
 from embeddings.interactions.base import Scratch
 from embeddings.settings import Settings
 from learning.checkpoints import Stateful
+from learning.team import Team
 
 # A block's working memory: within a CPU's last cache, and a small part of a GPU's memory.
 _BLOCK_FLOATS = {"cpu": 2**22, "cuda": 2**27}
@@ -24,7 +25,7 @@ class Stepper(Protocol):
     optimisers: Mapping[str, Stateful]
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
-        """Take one step, and return the mean loss of a triple, still on the device."""
+        """Take one step, and return this process's part of the mean loss, still on the device."""
 
 
 class Embedding(torch.nn.Module, ABC):
@@ -54,7 +55,7 @@ class Embedding(torch.nn.Module, ABC):
         """(relations, width) reals."""
 
     @abstractmethod
-    def stepper(self) -> Stepper:
+    def stepper(self, team: Team | None = None) -> Stepper:
         """Start to train."""
 
 
@@ -100,15 +101,15 @@ class TableEmbedding(Embedding):
     def relation_vectors(self) -> Tensor:
         return self.table[self.nodes :]
 
-    def stepper(self) -> Stepper:
-        return _TableStepper(self)
+    def stepper(self, team: Team | None = None) -> Stepper:
+        return _TableStepper(self, team or Team())
 
 
 class _TableStepper:
     """One gather, the interaction's gradients block by block in place, and one scatter."""
 
-    def __init__(self, model: TableEmbedding) -> None:
-        self.model = model
+    def __init__(self, model: TableEmbedding, team: Team) -> None:
+        self.model, self.team = model, team
         self.scratch = Scratch()
         self.rows = RowAdam(model.table.data)
         weights = list(model.interaction.parameters())
@@ -118,13 +119,19 @@ class _TableStepper:
         )
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
-        ids, gradients, loss = self.gradients(batch)
-        self.rows.step(ids, gradients, rate)
+        team, (chunks, triples) = self.team, batch.anchors.shape
+        own, part = team.share(chunks)
+        ids, gradients, loss = self.gradients(batch.chunks(own))
+        if not part:
+            gradients.zero_()
+        most_rows = -(-chunks // team.size) * (2 * triples + batch.negatives.shape[1] + 1)
+        self.rows.step(*team.gather_rows(ids, gradients, most_rows), rate)
         if self.dense:
+            team.add_gradients(self.model.interaction.parameters(), float(part > 0))
             self.dense.param_groups[0]["lr"] = rate
             self.dense.step()
             self.dense.zero_grad()
-        return loss
+        return loss * part
 
     def gradients(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Rows of the table, the gradient of the summed multiclass NLL by each, and the mean loss."""

@@ -16,6 +16,7 @@ from learning.checkpoints import Checkpoint
 from learning.curves import Curves
 from learning.device import resolve_device, seed_torch
 from learning.stopping import EarlyStopping, check_loss
+from learning.team import Team
 from scenedata.errors import UserError
 from scenedata.report import log
 
@@ -50,13 +51,16 @@ def build_embedding(graph: Triples, settings: Settings) -> Embedding:
 class Trainer:
     """A model in training. :func:`fit` drives it; a benchmark can take an epoch at a time."""
 
-    def __init__(self, graph: Triples, settings: Settings, seed: int = 0, device: str = "auto") -> None:
+    def __init__(
+        self, graph: Triples, settings: Settings, seed: int = 0, device: str | Team = "auto"
+    ) -> None:
         if not len(graph.train):
             raise UserError("The graph is empty: there are no triples to train on.")
-        self.device = resolve_device(device)
+        self.team = device if isinstance(device, Team) else Team(resolve_device(device))
+        self.device = self.team.device
         seed_torch(seed)
         self.embedding = build_embedding(graph, settings).to(self.device).eval()
-        self.step = self.embedding.stepper()
+        self.step = self.embedding.stepper(self.team)
         self.base_rate = settings.learning_rate
         self.rate_share = 1.0
         self.batches = Batches(
@@ -73,7 +77,10 @@ class Trainer:
         """Train on every triple once, and return the mean loss."""
         self.embedding.train()
         rate = self.base_rate * self.rate_share
-        loss = torch.stack([self.step(batch, rate) for batch in self.batches]).mean().item()
+        self.team.draw_alike()
+        batches = iter(self.batches)
+        self.team.draw_apart()
+        loss = self.team.total(torch.stack([self.step(batch, rate) for batch in batches]).mean()).item()
         self.embedding.eval()
         return loss
 
@@ -106,7 +113,7 @@ def fit(
     settings: Settings,
     *,
     seed: int = 0,
-    device: str = "auto",
+    device: str | Team = "auto",
     checkpoint: Checkpoint | None = None,
     resume: bool = False,
     log_level: int = logging.DEBUG,
@@ -114,7 +121,7 @@ def fit(
     """Train on integer triples, in memory.
 
     It runs ``settings.epochs`` epochs, or else until validation stops improving, or else, with no
-    validation triples, 50. Each epoch is logged at ``log_level``.
+    validation triples, 50. Each epoch is logged at ``log_level``. ``device`` may be a team of processes.
 
     >>> from embeddings.settings import settings_for
     >>> graph = Triples(node_count=3, relation_count=1, train=np.array([[0, 0, 1], [1, 0, 2]]))
@@ -146,7 +153,7 @@ def fit(
         )
         score = None
         if validation and (epoch % validation.epochs_between == 0 or epoch == last_epoch):
-            score = validation.score(model)
+            score = trainer.team.leaders(validation.score(model) if trainer.team.is_leader else 0)
             stopping.update(score, epoch, model)
             if epoch * trainer.batches.steps < _WARM_UP_STEPS:
                 stopping.idle_checks = 0

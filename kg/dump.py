@@ -55,10 +55,17 @@ def distinct_parts(state: State, graphs: Sequence[Graph]) -> Iterator[tuple[Grap
     """Each part of ``graphs``, without the triples that an earlier graph gave."""
     for position, graph in enumerate(graphs):
         for triples in record.scan(state, [graph]):
-            # Scene triples have subjects of their own, so only a dataset's schema can repeat another's.
-            may_repeat = graph.kind not in ("dataset", "rules") or triples["sequence"][0].as_py() < 0
-            earlier = graphs[:position] if may_repeat else [g for g in graphs[:position] if g.kind == "rdf"]
-            yield graph, record.not_held(triples, state, earlier) if earlier else triples
+            repeats = repeated(state, graph, triples, graphs[:position])
+            yield graph, terms.without(triples, repeats) if len(repeats) else triples
+
+
+def repeated(state: State, graph: Graph, part: pa.Table, earlier: Sequence[Graph]) -> pa.Table:
+    """The triples in a part of ``graph`` that one of the ``earlier`` graphs holds too."""
+    # Scene triples have subjects of their own, so only a dataset's schema can repeat another's.
+    if graph.kind in ("dataset", "rules") and part["sequence"][0].as_py() >= 0:
+        earlier = [each for each in earlier if each.kind == "rdf"]
+    new = record.not_held(part, state, earlier) if earlier else part
+    return terms.without(part, new) if len(new) < len(part) else part[:0]
 
 
 def dump(state: State, path: Path, datasets: Sequence[str] = (), runs: Sequence[str] = ()) -> int:

@@ -71,20 +71,16 @@ def not_held(triples: pa.Table, state: State, graphs: Iterable[Graph]) -> pa.Tab
 def read_tables(state: State, graph: Graph, only: Iterable[str] = SCHEMAS) -> SceneTables:
     """A dataset's typed tables, with the ``iri`` and ``class`` columns that its load added."""
     source = msgspec.convert(graph.details.get("reader", {}), Source)
-    held = [name for name in only if _table_files(state, graph, name)]
+    held = [name for name in only if state.table_files(graph, name)]
     return SceneTables.of(source, **{name: read_table(state, graph, name) for name in held})
 
 
 def read_table(state: State, graph: Graph, name: str) -> pd.DataFrame:
     """A table kept beside a graph, such as a dataset's ``presence`` or a run's ``predictions``."""
     with _reading(state.folder(graph) / "tables"):
-        if not (files := _table_files(state, graph, name)):
+        if not (files := state.table_files(graph, name)):
             raise FileNotFoundError(f"the table {name} is missing")
         return pd.concat(map(pd.read_parquet, files), ignore_index=True)
-
-
-def _table_files(state: State, graph: Graph, name: str) -> list[Path]:
-    return sorted(state.folder(graph).glob(f"tables/{name}.*.parquet"))
 
 
 def _may_hold(row_group: pq.RowGroupMetaData, filters: dict[str, list[Any]]) -> bool:

@@ -60,10 +60,10 @@ def blanked(query: str) -> str:
     return _TEXT_AND_COMMENTS.sub(lambda match: " " * len(match[0]), query)
 
 
-def check(query: str, *, allow_service: bool = False) -> None:
+def check(query: str, *, allow_service: bool = False, allow_graphs: bool = False) -> None:
     """Refuse a query that would crash, call another server unasked, or be silently empty."""
     _check_size(query)
-    guarded(lambda: _check_keywords(query, allow_service), len(query))
+    guarded(lambda: _check_keywords(query, allow_service, allow_graphs), len(query))
 
 
 def run(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
@@ -100,9 +100,9 @@ def _check_size(query: str) -> None:
         raise UserError(f"The query has over {MAX_PATH_STEPS} path steps and divisions.")
 
 
-def _check_keywords(query: str, allow_service: bool) -> None:
+def _check_keywords(query: str, allow_service: bool, allow_graphs: bool) -> None:
     # A word is a keyword if misspelling it breaks the query: no pattern finds them all.
-    if _parses(query, "service", "graph", "from"):
+    if _parses(query, "service", *(() if allow_graphs else ("graph", "from"))):
         return
     if not _parses(query, "service"):
         if allow_service and re.search("service", code_of(query), re.IGNORECASE):

@@ -5,11 +5,11 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import pyoxigraph
 
@@ -36,6 +36,10 @@ class State:
         """Where a graph's files are."""
         return self.path / "graphs" / graph.folder
 
+    def table_files(self, graph: Graph, name: str) -> list[Path]:
+        """The files of a table kept beside a graph, in order."""
+        return sorted(self.folder(graph).glob(f"tables/{name}.*.parquet"))
+
     def parts(self, graph: Graph, layers: Collection[str] | None = None) -> list[Path]:
         """A graph's parts in these layers (see :mod:`kg.record`), in the order written."""
         found = sorted(self.folder(graph).glob("*.parquet"), key=lambda path: path.stem.split("-")[-1])
@@ -55,6 +59,16 @@ class Snapshot(State):
             return pyoxigraph.Store.read_only(str(database_folder(self.path, self.manifest.index.folder)))
         except (OSError, RuntimeError) as error:
             raise RuntimeError(f"Corruption: {error}") from error
+
+
+class Readable(Protocol):
+    """What reading needs of a store, which an endpoint offers too."""
+
+    def manifest(self) -> Manifest: ...
+
+    def snapshot(self) -> AbstractContextManager[Snapshot]: ...
+
+    def read(self, reader: Callable[[Snapshot], T]) -> T: ...
 
 
 class Store:

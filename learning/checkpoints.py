@@ -9,6 +9,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from learning.team import Team
 from scenedata.errors import UserError
 from scenedata.folders import write_file
 from scenedata.report import log
@@ -30,15 +31,23 @@ class Checkpoint:
     ``settings`` holds, as JSON values, whatever must be the same for a run to go on: the data's checksum,
     the seed, the rate. Call :meth:`start` before the first epoch, :meth:`save` after each, and
     :meth:`remove` once the model is written. Torch's random state is kept along with ``parts``.
+    Of a ``team``, every process reads it and the leader alone writes it.
     """
 
-    def __init__(self, out: Path, settings: Mapping[str, Any]) -> None:
+    def __init__(self, out: Path, settings: Mapping[str, Any], team: Team | None = None) -> None:
+        self.team = team or Team()
         out = out.resolve()
         self.path = out.with_name(f"{out.name}.checkpoint")
         self.settings = json.loads(json.dumps(settings))
 
     def start(self, parts: Mapping[str, Stateful], *, resume: bool) -> int:
         """Return the number of epochs already done, having restored ``parts`` if ``resume`` is set."""
+        done = self._restore(parts, resume)
+        if self.team.leaders(done) != done:
+            raise UserError(f"To resume, every machine must see the same {self.path}.")
+        return done
+
+    def _restore(self, parts: Mapping[str, Stateful], resume: bool) -> int:
         if not self.path.exists():
             if resume:
                 log.warning("There is no checkpoint at %s; starting from the first epoch.", self.path)
@@ -63,6 +72,8 @@ class Checkpoint:
 
     def save(self, parts: Mapping[str, Stateful], epoch: int) -> None:
         """Record that ``epoch`` epochs are done. A kill meanwhile leaves the previous checkpoint."""
+        if not self.team.is_leader:
+            return
         state = {
             "settings": self.settings,
             "epoch": epoch,
@@ -77,7 +88,8 @@ class Checkpoint:
 
     def remove(self) -> None:
         """Delete the checkpoint."""
-        self.path.unlink(missing_ok=True)
+        if self.team.is_leader:
+            self.path.unlink(missing_ok=True)
 
     def _read(self) -> dict[str, Any]:
         try:

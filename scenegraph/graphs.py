@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
+from learning.team import Team
 from scenegraph.scenes import Scenes
 
 _PAIRS_AT_ONCE = 2048
@@ -29,10 +30,14 @@ def graphs_of(scenes: Scenes, classes: list[str], **per_object: Tensor) -> list[
     ]
 
 
-def shuffled_batches(graphs: list[Data], size: int, device: torch.device) -> Iterator[Batch]:
-    """Batches of ``size`` graphs, in an order drawn from torch's generator."""
-    for chosen in torch.randperm(len(graphs)).split(size):
-        yield Batch.from_data_list([graphs[number] for number in chosen.tolist()]).to(device)
+def shuffled_batches(graphs: list[Data], size: int, team: Team) -> Iterator[tuple[Batch, float]]:
+    """This process's share of each batch of ``size`` graphs, and what part of the batch that is."""
+    team.draw_alike()
+    order = torch.randperm(len(graphs))
+    team.draw_apart()
+    for chosen in order.split(size):
+        own, part = team.share(len(chosen))
+        yield Batch.from_data_list([graphs[number] for number in chosen[own].tolist()]).to(team.device), part
 
 
 def ordered_batches(graphs: list[Data], device: torch.device) -> Iterator[Batch]:

@@ -14,6 +14,7 @@ from torch_geometric.data import Batch, Data
 from learning.checkpoints import Checkpoint, Stateful
 from learning.curves import Curves
 from learning.stopping import EarlyStopping, check_loss
+from learning.team import Team
 from scenedata.report import log, progress
 from scenegraph.graphs import shuffled_batches
 from scenegraph.settings import Schedule
@@ -25,11 +26,16 @@ DECAY = 0.7
 class Trainer:
     """Runs the stages of one command. Each has a checkpoint beside ``out`` until :meth:`finish`."""
 
-    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    team: Team = field(default_factory=Team)
     seed: int = 0
     out: Path | None = None
     resume: bool = False
     _checkpoints: list[Checkpoint] = field(default_factory=list)
+
+    @property
+    def device(self) -> torch.device:
+        """Where this process trains."""
+        return self.team.device
 
     def fit(
         self,
@@ -45,7 +51,10 @@ class Trainer:
 
         ``identity`` is what else must be the same for a run to be resumed. Returns the curves and that epoch.
         """
-        module.to(self.device)
+        team = self.team
+        team.copy_leaders(module.to(self.device))
+        if schedule.batch_size < team.size:
+            log.warning("A step has fewer sub-scenes than there are processes; raise --batch-size.")
         weights = [weight for weight in module.parameters() if weight.requires_grad]
         optimiser = torch.optim.Adam(
             weights, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
@@ -74,17 +83,18 @@ class Trainer:
             for epoch in range(done + 1, schedule.epochs + 1):
                 module.train()
                 total = torch.zeros((), device=self.device)
-                for batch in shuffled_batches(graphs, schedule.batch_size, self.device):
+                for batch, part in shuffled_batches(graphs, schedule.batch_size, team):
                     optimiser.zero_grad()
                     loss = loss_of(batch)
                     loss.backward()
+                    team.add_gradients(weights, part)
                     optimiser.step()
                     rate.step()
-                    total += loss.detach()
+                    total += loss.detach() * part
                     advance(1)
-                check_loss(total.item(), epoch, checkpoint)
+                check_loss(team.total(total).item(), epoch, checkpoint)
                 module.eval()
-                score = validate() if validate else None
+                score = team.leaders(validate() if team.is_leader else 0) if validate else None
                 if score is not None:
                     best.update(score, epoch, module)
                 curves.add(total.item() / steps, score)
@@ -107,5 +117,5 @@ class Trainer:
         if self.out is None:
             return None
         out = self.out.resolve()
-        self._checkpoints.append(Checkpoint(out.with_name(f"{out.name}.{stage}"), identity))
+        self._checkpoints.append(Checkpoint(out.with_name(f"{out.name}.{stage}"), identity, self.team))
         return self._checkpoints[-1]

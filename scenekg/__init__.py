@@ -14,11 +14,28 @@ if TYPE_CHECKING:
     from scenedata.export import ExportOptions
     from scenekg import embed, kep, rooms, scenegraph, server
     from scenekg.api import SceneKG
+    from scenekg.queryable import Endpoint
 
-__all__ = ["ExportOptions", "SceneKG", "UserError", "embed", "kep", "open", "rooms", "scenegraph", "server"]
+__all__ = [
+    "Endpoint",
+    "ExportOptions",
+    "SceneKG",
+    "UserError",
+    "connect",
+    "embed",
+    "kep",
+    "open",
+    "rooms",
+    "scenegraph",
+    "server",
+]
 
 # Imported at first use, since they bring pyoxigraph, pandas or torch with them.
-_MODULE_OF_CLASS = {"SceneKG": "scenekg.api", "ExportOptions": "scenedata.export"}
+_MODULE_OF_CLASS = {
+    "Endpoint": "scenekg.queryable",
+    "SceneKG": "scenekg.api",
+    "ExportOptions": "scenedata.export",
+}
 
 
 def open(path: Path | str | None = None, *, base: str | None = None) -> "SceneKG":
@@ -29,6 +46,13 @@ def open(path: Path | str | None = None, *, base: str | None = None) -> "SceneKG
     from scenekg.api import SceneKG
 
     return SceneKG(path, base=base)
+
+
+def connect(url: str, *, timeout_s: float | None = None) -> "Endpoint":
+    """A SPARQL endpoint that a store was published to, for queries, searches and exports."""
+    from scenekg.queryable import Endpoint
+
+    return Endpoint(url, timeout_s=timeout_s)
 
 
 def __getattr__(name: str) -> object:

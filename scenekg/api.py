@@ -12,22 +12,23 @@ from kg.manifest import LOADED_KINDS
 from kg.store import Store
 from scenedata.errors import UserError
 from scenedata.names import PREFIXES
-from scenekg.options import EnrichOptions, FindOptions, Names
+from scenekg.options import EnrichOptions, Names, listed
+from scenekg.queryable import Queryable
 
 if TYPE_CHECKING:
     import pandas as pd
     import rdflib
-    from pykeen.triples import TriplesFactory
-    from torch_geometric.data import HeteroData
 
     from kg.change import Change
     from kg.enrich.dataset import Enrichment
-    from scenedata.export import Export, ExportOptions
+    from kg.remote.publish import Publication
     from scenekg.server import Settings
 
 
-class SceneKG:
+class SceneKG(Queryable):
     """A store. Each call sees its latest published state; nothing is held open in between."""
+
+    store: Store
 
     def __init__(self, path: Path | str | None = None, *, base: str | None = None) -> None:
         if base is not None:
@@ -115,60 +116,13 @@ class SceneKG:
 
         return enrich(self, name, **options)
 
-    def query(
-        self, query: str, params: Mapping[str, object] | None = None, *, allow_service: bool = False
-    ) -> "pd.DataFrame":
-        """Run SPARQL or a named query, with ``params`` bound as RDF terms.
-
-        ASK gives the column ``answer``; CONSTRUCT and DESCRIBE give three columns.
-        """
-        from scenekg.search import named_query
-
-        return named_query(self, query, params, allow_service=allow_service)
-
-    def find(self, **options: Unpack[FindOptions]) -> "pd.DataFrame":
-        """The frames that meet every condition, such as ``with_="Cyclist:within=10", night=True``.
-
-        See :func:`scenekg.search.find`.
-        """
-        from scenekg.search import find
-
-        return find(self, **options)
-
     def validate(
         self, datasets: Names = None, *, everything: bool = False, reason: bool = False
     ) -> "pd.DataFrame":
         """The violations of the SHACL shapes and, with ``reason``, of OWL consistency."""
         from kg.validate import validate
 
-        return validate(self.store, _listed(datasets), everything=everything, reason=reason)
-
-    def datasets(self) -> list[str]:
-        """The names of the loaded datasets and RDF files."""
-        return [graph.name for graph in self.store.manifest().of_kind(*LOADED_KINDS)]
-
-    def stats(self, datasets: Names = None) -> "pd.DataFrame":
-        """One row per graph; or, for named datasets, the driving paper's Table 3."""
-        import pandas as pd
-
-        from kg import stats
-
-        if not datasets:
-            return stats.overview(self.store.manifest())
-        rows = [stats.graph_statistics(self.export(datasets=name)) for name in _listed(datasets)]
-        return pd.concat(rows, ignore_index=True)
-
-    def class_counts(self, datasets: Names = None) -> "pd.DataFrame":
-        """The frames, entities and sightings of each class."""
-        from kg import stats
-
-        return stats.class_counts(self.export(datasets=datasets, triples=False))
-
-    def cooccurrence(self, datasets: Names = None) -> "pd.DataFrame":
-        """The share of the row class's frames that also hold the column class."""
-        from kg import stats
-
-        return stats.cooccurrence(self.export(datasets=datasets, triples=False))
+        return validate(self.store, listed(datasets), everything=everything, reason=reason)
 
     def remove(self, name: str) -> None:
         """Remove a dataset, run, acceptance or ``NAME/osm``, and what was derived from it."""
@@ -184,28 +138,7 @@ class SceneKG:
         from kg.dump import dump
 
         with self.store.snapshot() as snapshot:
-            return dump(snapshot, Path(path), _listed(datasets), _listed(runs))
-
-    def export(
-        self,
-        folder: Path | str | None = None,
-        *,
-        datasets: Names = None,
-        options: "ExportOptions | None" = None,
-        triples: bool = True,
-    ) -> "Export":
-        """Build what the learners read, and write it to ``folder`` if one is given."""
-        from kg.export import build_export
-        from scenedata.export import KIND, ExportOptions
-        from scenedata.folders import check_writable
-
-        if folder is not None:
-            check_writable(Path(folder), KIND)
-        with self.store.snapshot() as snapshot:
-            export = build_export(snapshot, _listed(datasets), options or ExportOptions(), triples=triples)
-        if folder is not None:
-            export.save(Path(folder))
-        return export
+            return dump(snapshot, Path(path), listed(datasets), listed(runs))
 
     def to_rdflib(self, *, datasets: Names = None, runs: Names = None) -> "rdflib.Graph":
         """A copy of what :meth:`dump` writes. rdflib takes about 1.5 GB for a million triples."""
@@ -218,32 +151,31 @@ class SceneKG:
             graph.bind(prefix, namespace, replace=True)
         blank_nodes: dict[str, rdflib.BNode] = {}
         with self.store.snapshot() as snapshot:
-            chosen = dump.select_graphs(snapshot.manifest, _listed(datasets), _listed(runs))
+            chosen = dump.select_graphs(snapshot.manifest, listed(datasets), listed(runs))
             for _, triples in dump.distinct_parts(snapshot, chosen):
                 graph.parse(data=bytes(terms.to_ntriples(triples)), format="nt", bnode_context=blank_nodes)
         return graph
 
-    def to_pykeen(
-        self, *, datasets: Names = None, options: "ExportOptions | None" = None
-    ) -> "TriplesFactory":
-        """All the triples of :meth:`export` for PyKEEN, with IRIs as labels."""
-        from embeddings.exports import to_triples_factory
-        from embeddings.graph import split_export
+    def publish(
+        self,
+        url: str,
+        *,
+        update_url: str | None = None,
+        datasets: Names = None,
+        runs: Names = None,
+        replace: bool = False,
+        timeout_s: float | None = None,
+    ) -> "Publication":
+        """Send what :meth:`dump` would write to a SPARQL 1.1 store, as far as it has changed.
 
-        export = self.export(datasets=datasets, options=options)
-        return to_triples_factory(split_export(export, seed=0), export.triples)
-
-    def to_pyg(
-        self, *, datasets: Names = None, options: "ExportOptions | None" = None, seed: int = 0
-    ) -> "HeteroData":
-        """The graph of :meth:`export` for PyTorch Geometric, with a node type for each kind of node.
-
-        Nodes have ``iri``. Edges have ``train_mask``, ``val_mask`` and ``test_mask``: 8:1:1 by ``seed``.
+        ``replace`` allows overwriting what another store published. Credentials come from the environment.
         """
-        from embeddings.exports import to_hetero_data
-        from embeddings.graph import split_export
+        from kg.remote.connection import Connection
+        from kg.remote.publish import publish
 
-        return to_hetero_data(split_export(self.export(datasets=datasets, options=options), seed))
+        connection = Connection(url, update_url, timeout_s)
+        with self.store.snapshot() as snapshot:
+            return publish(snapshot, connection, listed(datasets), listed(runs), replace=replace)
 
     def serve(self, settings: "Settings | None" = None) -> None:
         """Serve the explorer, the SPARQL endpoint and the prediction service, until interrupted."""
@@ -324,7 +256,3 @@ class SceneKG:
         self.store.manifest()
         with self.write() as change:
             remove_rule(change, name.removesuffix(".rq"))
-
-
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())

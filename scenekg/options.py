@@ -43,3 +43,8 @@ class EnrichOptions(TypedDict, total=False):
     tags: Path | str | None
     delay_s: float | None
     cache: Path | str | None
+
+
+def listed(names: Names) -> list[str]:
+    """One name, several or none, as a list."""
+    return [names] if isinstance(names, str) else list(names or ())

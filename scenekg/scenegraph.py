@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from learning.device import resolve_device
+from learning.team import Team
 from scenedata.errors import UserError, unknown
 from scenedata.export import Export
 from scenedata.folders import check_writable, folder_kind
@@ -76,7 +77,7 @@ def prior(
     export = resolve(data, datasets, store) if data is not None or not datasets else None
     scenes = Scenes.from_export(export).in_split("train") if export else _selected(datasets, store, query)
     learned = _learn_prior(scenes, choose_settings(preset, max(len(scenes), 1), epochs, batch_size), trainer)
-    if out is not None:
+    if out is not None and trainer.team.is_leader:
         learned.save(Path(out))
     trainer.finish()
     return learned
@@ -142,7 +143,7 @@ def train(
         if method == "joint"
         else train_model(scenes, method, input, settings, trainer, learned)
     )
-    if out is not None:
+    if out is not None and trainer.team.is_leader:
         model.save(Path(out))
     trainer.finish()
     return model
@@ -239,7 +240,7 @@ def evaluate(
     else:
         scenes = readable(everything.in_split(split), model.info)
         model = retrain_by_fold(
-            model.info, everything, scenes.rooms, folds, Trainer(resolve_device(device), seed)
+            model.info, everything, scenes.rooms, folds, Trainer(Team(resolve_device(device)), seed)
         )
         log.info(
             "Cross-validated by room: this is not the papers' protocol, so their figures do not compare."
@@ -369,4 +370,4 @@ def _learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
 def _trainer(out: Path | str | None, kind: str, seed: int, device: str, resume: bool) -> Trainer:
     if out is not None:
         check_writable(Path(out), kind)
-    return Trainer(resolve_device(device), seed, None if out is None else Path(out), resume)
+    return Trainer(Team.join(device), seed, None if out is None else Path(out), resume)

@@ -17,18 +17,18 @@ from kg.search.patterns import with_prefixes
 from kg.search.plan import Plan
 from kg.search.request import Search, pairs
 from kg.search.scope import report_unseen
-from kg.store import Snapshot
+from kg.store import Snapshot, Store
 from queries.named import NamedQuery, library, parameters_of
 from scenedata.errors import UserError, unknown
+from scenekg.options import Names, listed
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from scenekg.api import SceneKG
     from scenekg.images import MediaRoots
+    from scenekg.queryable import Queryable
 
 T = TypeVar("T")
-Texts = Sequence[str] | str | None
 Columns = dict[str, list[Any]]
 Parameters = Mapping[str, object] | None
 
@@ -54,11 +54,11 @@ class Pictures:
 
 
 def find(
-    graph: "SceneKG",
+    graph: "Queryable",
     *,
     images: bool = False,
     sheet: Path | str | None = None,
-    cameras: Texts = None,
+    cameras: Names = None,
     media_root: "MediaRoots" = None,
     **conditions: Any,
 ) -> "pd.DataFrame":
@@ -69,11 +69,11 @@ def find(
     Frames that cannot answer a condition are left out, and counted in the log.
     """
     search = search_of(**conditions)
-    pictures = Pictures(images, None if sheet is None else Path(sheet), _listed(cameras), media_root)
+    pictures = Pictures(images, None if sheet is None else Path(sheet), listed(cameras), media_root)
     return _dataframe(found(graph, search, pictures, positions=search.positions)[1])
 
 
-def find_query(graph: "SceneKG", **conditions: Any) -> str:
+def find_query(graph: "Queryable", **conditions: Any) -> str:
     """The SPARQL that :func:`find` would run. It gives every hit, in no order."""
     search = search_of(**conditions)
     return graph.store.read(lambda snapshot: Plan(snapshot, search).query)
@@ -81,16 +81,16 @@ def find_query(graph: "SceneKG", **conditions: Any) -> str:
 
 def search_of(
     *,
-    with_: Texts = None,
-    without: Texts = None,
-    near: Texts = None,
-    missed: Texts = None,
-    where: Mapping[str, object] | Texts = None,
+    with_: Names = None,
+    without: Names = None,
+    near: Names = None,
+    missed: Names = None,
+    where: Mapping[str, object] | Names = None,
     night: bool | None = None,
     street: str | None = None,
     with_predicted: float | None = None,
-    datasets: Texts = None,
-    sequences: Texts = None,
+    datasets: Names = None,
+    sequences: Names = None,
     clips: bool = False,
     per_sequence: int | None = None,
     limit: int | None = None,
@@ -100,16 +100,16 @@ def search_of(
     if isinstance(where, Mapping):
         where = [f"{key}={value}" for key, value in where.items()]
     return Search(
-        with_=_listed(with_),
-        without=_listed(without),
-        near=_listed(near),
-        missed=_listed(missed),
-        where=pairs(_listed(where), "--where"),
+        with_=listed(with_),
+        without=listed(without),
+        near=listed(near),
+        missed=listed(missed),
+        where=pairs(listed(where), "--where"),
         night=night,
         street=street,
         with_predicted=with_predicted,
-        datasets=_listed(datasets),
-        sequences=_listed(sequences),
+        datasets=listed(datasets),
+        sequences=listed(sequences),
         clips=clips,
         per_sequence=per_sequence,
         limit=limit,
@@ -118,7 +118,7 @@ def search_of(
 
 
 def found(
-    graph: "SceneKG", search: Search, pictures: Pictures, *, positions: bool
+    graph: "Queryable", search: Search, pictures: Pictures, *, positions: bool
 ) -> tuple[Listing, Columns]:
     """Run a search: its hits, and the table to print, which has ``lat`` and ``lon`` if ``positions``."""
 
@@ -137,14 +137,14 @@ def found(
 
 
 def named_query(
-    graph: "SceneKG", query: str, params: Parameters = None, *, allow_service: bool = False
+    graph: "Queryable", query: str, params: Parameters = None, *, allow_service: bool = False
 ) -> "pd.DataFrame":
     """Run a query of the library by its name, or SPARQL text, with ``params`` bound as RDF terms."""
     return read_query(graph, query, params, results.dataframe, allow_service=allow_service)
 
 
 def read_query(
-    graph: "SceneKG",
+    graph: "Queryable",
     query: str,
     params: Parameters,
     reader: Callable[[sparql.Result], T],
@@ -152,7 +152,7 @@ def read_query(
     allow_service: bool = False,
 ) -> T:
     """As :func:`named_query`, returning what ``reader`` makes of Oxigraph's result."""
-    text = _checked(query, allow_service)
+    text = _checked(graph, query, allow_service)
 
     def read(snapshot: Snapshot) -> T:
         report_unseen(snapshot.manifest)
@@ -163,10 +163,10 @@ def read_query(
 
 
 def query_text(
-    graph: "SceneKG", query: str, params: Parameters = None, *, allow_service: bool = False
+    graph: "Queryable", query: str, params: Parameters = None, *, allow_service: bool = False
 ) -> str:
     """The SPARQL that :func:`named_query` would run, with its prefixes declared."""
-    text = _checked(query, allow_service)
+    text = _checked(graph, query, allow_service)
     return with_prefixes(graph.store.read(lambda snapshot: bound(snapshot.index, text, params or {})))
 
 
@@ -198,10 +198,10 @@ def named_queries() -> "pd.DataFrame":
     return _dataframe(library_listing())
 
 
-def _checked(query: str, allow_service: bool) -> str:
+def _checked(graph: "Queryable", query: str, allow_service: bool) -> str:
     if named := from_library(query):
         return named.text
-    sparql.check(query, allow_service=allow_service)
+    sparql.check(query, allow_service=allow_service, allow_graphs=not isinstance(graph.store, Store))
     return query
 
 
@@ -234,7 +234,3 @@ def _dataframe(table: Columns) -> "pd.DataFrame":
     return pd.DataFrame(
         {name: pd.Series(cells, dtype=_DTYPES.get(name, "str")) for name, cells in table.items()}
     )
-
-
-def _listed(texts: Texts) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts or ())

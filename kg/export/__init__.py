@@ -42,7 +42,9 @@ def build_export(
     datasets = [manifest.named(name, "dataset", *LOADED_KINDS) for name in dict.fromkeys(names)]
     datasets = datasets or [graph for graph in manifest.of_kind(*LOADED_KINDS) if not graph.depends_on]
     if not datasets:
-        raise UserError(f"The store {state.path} holds no dataset.")
+        raise UserError(
+            "There is no dataset to export. Add one with `scenekg load`, or `publish` for an endpoint."
+        )
     datasets.sort(key=lambda graph: graph.name)
     graphs = _graphs(manifest, {graph.name for graph in datasets}, options)
 
@@ -128,6 +130,7 @@ def _presence(
             )
             found = (
                 stated[stated["class"].isin(classes)]
+                .sort_values("class", kind="stable")
                 .merge(frames)
                 .assign(count=1, nearest_m=np.nan, score=np.nan)
             )

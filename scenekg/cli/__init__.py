@@ -26,6 +26,7 @@ _MODULES = (
     "kep",
     "scenegraph",
     "serve",
+    "publish",
 )
 
 

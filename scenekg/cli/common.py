@@ -7,8 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+import scenekg
+
 if TYPE_CHECKING:
     import pandas as pd
+
+    from scenekg.queryable import Queryable
 
 # Plain help: rendering it with rich would double the time of `--help`.
 APP_SETTINGS: dict[str, Any] = {
@@ -28,11 +32,27 @@ FormatOption = Annotated[TableFormat, typer.Option("--format", help="How to prin
 DatasetsOption = Annotated[
     list[str] | None, typer.Option("--dataset", metavar="NAME", help="A dataset in the store. Repeatable.")
 ]
+RunsOption = Annotated[
+    list[str] | None, typer.Option("--run", metavar="RUN", help="A run or an acceptance. Repeatable.")
+]
+EndpointOption = Annotated[
+    str | None,
+    typer.Option("--endpoint", metavar="URL", help="Read a SPARQL endpoint in place of the store."),
+]
+TimeoutOption = Annotated[
+    float | None,
+    typer.Option("--timeout", metavar="SECONDS", help="How long to wait for the endpoint.  [default: 600]"),
+]
 ExportArgument = Annotated[
     Path | None, typer.Argument(metavar="[EXPORT]", help="An export folder, in place of --dataset.")
 ]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed repeats a run.")]
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
+
+
+def source(store: Path | None, endpoint: str | None, timeout_s: float | None) -> "Queryable":
+    """The endpoint, if one is named, or else the store."""
+    return scenekg.open(store) if endpoint is None else scenekg.connect(endpoint, timeout_s=timeout_s)
 
 
 def print_table(table: "pd.DataFrame", table_format: TableFormat) -> None:

@@ -5,9 +5,15 @@ from typing import Annotated, Literal
 
 import typer
 
-import scenekg
 from scenedata.report import log
-from scenekg.cli.common import APP_SETTINGS, DatasetsOption, StoreOption
+from scenekg.cli.common import (
+    APP_SETTINGS,
+    DatasetsOption,
+    EndpointOption,
+    StoreOption,
+    TimeoutOption,
+    source,
+)
 
 app = typer.Typer(**APP_SETTINGS)
 
@@ -42,12 +48,14 @@ def export(
     with_boxes: Annotated[
         bool, typer.Option("--with-boxes", help="Put box nodes into the graph too.")
     ] = False,
+    endpoint: EndpointOption = None,
+    timeout: TimeoutOption = None,
     store: StoreOption = None,
 ) -> None:
     """Write a folder that trains models with no store. Without --dataset: all but detections."""
     from scenedata.export import ExportOptions
 
     options = ExportOptions(shape, scenes, ids, every, with_osm, with_accepted, with_boxes)
-    made = scenekg.open(store).export(folder, datasets=datasets, options=options)
+    made = source(store, endpoint, timeout).export(folder, datasets=datasets, options=options)
     sizes = (f"{len(part):,}" for part in (made.triples, made.nodes, made.relations))
     log.info("Wrote %s: %s triples, %s entities, %s relations.", folder, *sizes)

@@ -8,8 +8,15 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-import scenekg
-from scenekg.cli.common import APP_SETTINGS, DatasetsOption, StoreOption, print_aligned
+from scenekg.cli.common import (
+    APP_SETTINGS,
+    DatasetsOption,
+    EndpointOption,
+    StoreOption,
+    TimeoutOption,
+    print_aligned,
+    source,
+)
 
 app = typer.Typer(**APP_SETTINGS)
 
@@ -79,6 +86,8 @@ def find(
     result_format: Annotated[
         Literal["table", "csv", "json", "geojson"], typer.Option("--format", help="How to print the result.")
     ] = "table",
+    endpoint: EndpointOption = None,
+    timeout: TimeoutOption = None,
     store: StoreOption = None,
 ) -> None:
     """List the frames that meet every condition, across datasets.
@@ -107,7 +116,7 @@ def find(
         "limit": limit,
         "positions": result_format == "geojson",
     }
-    graph = scenekg.open(store)
+    graph = source(store, endpoint, timeout)
     if show_query:
         print(search.find_query(graph, **conditions))
         return

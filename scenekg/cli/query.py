@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
-import scenekg
 from scenedata.errors import UserError
 from scenedata.report import log
-from scenekg.cli.common import APP_SETTINGS, StoreOption, print_aligned
+from scenekg.cli.common import APP_SETTINGS, EndpointOption, StoreOption, TimeoutOption, print_aligned, source
 from scenekg.cli.find import print_columns
 
 app = typer.Typer(**APP_SETTINGS)
@@ -43,6 +42,8 @@ def query(
     allow_service: Annotated[
         bool, typer.Option("--allow-service", help="Let SERVICE call other servers.")
     ] = False,
+    endpoint: EndpointOption = None,
+    timeout: TimeoutOption = None,
     store: StoreOption = None,
 ) -> None:
     """Run a named query, or a SELECT, ASK, CONSTRUCT or DESCRIBE query.
@@ -65,7 +66,7 @@ def query(
     given = dict(pairs(params or [], "--param"))
     if len(given) < len(params or []):
         raise UserError("Give each --param once. Several datasets go in one, separated by commas.")
-    graph = scenekg.open(store)
+    graph = source(store, endpoint, timeout)
     if show_query:
         print(search.query_text(graph, text, given, allow_service=allow_service).rstrip())
     elif result_format == "table":

@@ -7,7 +7,17 @@ import typer
 
 import scenekg
 from scenedata.report import log
-from scenekg.cli.common import APP_SETTINGS, DatasetsOption, FormatOption, StoreOption, print_table
+from scenekg.cli.common import (
+    APP_SETTINGS,
+    DatasetsOption,
+    EndpointOption,
+    FormatOption,
+    RunsOption,
+    StoreOption,
+    TimeoutOption,
+    print_table,
+    source,
+)
 
 app = typer.Typer(**APP_SETTINGS)
 rule = typer.Typer(
@@ -27,10 +37,12 @@ def stats(
         Path | None, typer.Option(metavar="FILE.png", help="Draw how often classes share a frame.")
     ] = None,
     table_format: FormatOption = "table",
+    endpoint: EndpointOption = None,
+    timeout: TimeoutOption = None,
     store: StoreOption = None,
 ) -> None:
     """List a store's graphs, or give a dataset's graph statistics and class counts."""
-    graph = scenekg.open(store)
+    graph = source(store, endpoint, timeout)
     chosen = [*(names or ()), *(datasets or ())]
     if plot is not None:
         from scenekg.plots import plot_cooccurrence
@@ -59,9 +71,7 @@ def dump(
         Path, typer.Argument(help=".ttl, .nt, .nq, .trig, .rdf or .jsonld; add .gz to compress.")
     ],
     datasets: DatasetsOption = None,
-    runs: Annotated[
-        list[str] | None, typer.Option("--run", metavar="RUN", help="A run or an acceptance. Repeatable.")
-    ] = None,
+    runs: RunsOption = None,
     store: StoreOption = None,
 ) -> None:
     """Write the whole store, or the named parts, as RDF."""

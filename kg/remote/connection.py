@@ -1,0 +1,207 @@
+"""Requests to a SPARQL endpoint, with credentials, retries and messages that a user can act on."""
+
+import base64
+import html
+import os
+import re
+import time
+from dataclasses import dataclass
+from email.message import Message
+from http.client import HTTPException
+from urllib import request as http
+from urllib.error import HTTPError, URLError
+from urllib.parse import urlsplit
+
+from scenedata.errors import UserError
+from scenedata.extras import needing
+from scenedata.report import log
+
+with needing("remote"):
+    from SPARQLWrapper import POST, SPARQLWrapper
+
+USER, PASSWORD, TOKEN = (f"SCENEKG_ENDPOINT_{name}" for name in ("USER", "PASSWORD", "TOKEN"))
+DEFAULT_TIMEOUT_S = 600
+RETRY_WAITS_S = (0.5, 1, 2, 4)
+RESULTS, TRIPLES = "application/sparql-results+json", "application/n-triples, text/turtle;q=0.9"
+
+_PASSING_STATUSES = (429, 502, 503, 504)
+_READ_ONLY = re.compile(r"read.?only|no permission|access denied|not allowed|updates are not", re.IGNORECASE)
+
+
+class RefusedError(UserError):
+    """The endpoint understood the request, and will not run it."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A successful answer."""
+
+    body: bytes
+    headers: Message
+
+
+class _Request(SPARQLWrapper):
+    """SPARQLWrapper's request, for our own opener: its own would follow a redirect with the password."""
+
+    def __init__(self, url: str, text: str, form: str, graphs: list[str]) -> None:
+        super().__init__(url, agent="scenekg")
+        self.setMethod(POST)
+        self.setOnlyConneg(True)
+        # setQuery guesses the form by a pattern, which a comment or an IRI can mislead.
+        self.queryString, self.queryType = text, form
+        for graph in graphs:
+            self.addParameter("default-graph-uri", graph)
+
+    def built(self) -> http.Request:
+        return self._createRequest()
+
+
+class _NoRedirects(http.HTTPRedirectHandler):
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
+class Connection:
+    """One endpoint. Credentials come from the environment, and go only to the addresses given here."""
+
+    def __init__(self, url: str, update_url: str | None = None, timeout_s: float | None = None) -> None:
+        self.url = _checked(url)
+        self._update_url = update_url and _checked(update_url)
+        self._timeout_s = DEFAULT_TIMEOUT_S if timeout_s is None else timeout_s
+        if not 0 < self._timeout_s < 1e7:
+            raise UserError(f"--timeout needs a positive number of seconds, not {timeout_s}.")
+        self._opener = http.build_opener(_NoRedirects)
+        self._challenges: dict[str, str] = {}
+        self._digest = http.HTTPDigestAuthHandler(http.HTTPPasswordMgrWithDefaultRealm())
+        self._server = ""
+
+    @property
+    def is_virtuoso(self) -> bool:
+        """Whether the last answer came from Virtuoso."""
+        return self._server.startswith("Virtuoso")
+
+    def query(self, text: str, graphs: list[str], accept: str = RESULTS) -> Reply:
+        """Run a query whose default graph is the union of ``graphs``, or else the endpoint's own."""
+        request = _Request(self.url, text, "SELECT", graphs).built()
+        request.add_header("Accept", accept)
+        reply = self._send(request, "query")
+        if reply.headers.get("X-SQL-State") == "S1TAT":
+            raise UserError(f"{_shown(self.url)} ran out of time, and gave only part of the answer.")
+        return reply
+
+    def update(self, text: str) -> None:
+        """Run an update, which must do no harm if it is run twice."""
+        self._send(
+            _Request(self._update_url or self._usual_update_url(), text, "INSERT", []).built(), "update"
+        )
+
+    def _usual_update_url(self) -> str:
+        address = urlsplit(self.url)
+        if address.path.endswith("/query"):
+            return address._replace(path=address.path.removesuffix("query") + "update").geturl()
+        if address.path.endswith("/sparql") and self.is_virtuoso and os.environ.get(USER):
+            return address._replace(path=f"{address.path}-auth").geturl()
+        return self.url
+
+    def _send(self, request: http.Request, what: str) -> Reply:
+        waits_s, challenged = iter(RETRY_WAITS_S), False
+        url = _shown(request.full_url)
+        while True:
+            self._authorise(request)
+            try:
+                with self._opener.open(request, timeout=self._timeout_s) as response:
+                    self._server = response.headers.get("Server", "")
+                    return Reply(response.read(), response.headers)
+            except HTTPError as error:
+                said = _gist(error)
+                if error.code == 401 and os.environ.get(USER) and not challenged:
+                    self._challenges[request.full_url] = error.headers.get("WWW-Authenticate", "Basic")
+                    challenged = True
+                    continue
+                if error.code not in _PASSING_STATUSES and "deadlock" not in said.lower():
+                    raise _refusal(url, what, error, said) from None
+                trouble = f"HTTP {error.code}"
+            except (OSError, HTTPException) as error:
+                cause = error.reason if isinstance(error, URLError) else error
+                if isinstance(cause, TimeoutError):
+                    raise UserError(
+                        f"The {what} timed out: {url} did not answer in {self._timeout_s:g} s. "
+                        "--timeout SECONDS waits longer."
+                    ) from None
+                trouble = getattr(cause, "strerror", None) or type(cause).__name__
+            if (wait_s := next(waits_s, None)) is None:
+                raise UserError(f"Cannot reach {url} ({trouble}), after {len(RETRY_WAITS_S) + 1} tries.")
+            log.info("%s: %s; trying again in %g s.", url, trouble, wait_s)
+            time.sleep(wait_s)
+
+    def _authorise(self, request: http.Request) -> None:
+        """Answer the last challenge at once, so that no large body has to be sent twice."""
+        user, password = os.environ.get(USER, ""), os.environ.get(PASSWORD, "")
+        scheme, _, fields = self._challenges.get(request.full_url, "").partition(" ")
+        if scheme.lower() == "digest":
+            self._digest.add_password(None, request.full_url, user, password)  # type: ignore[arg-type]
+            challenge = http.parse_keqv_list(list(filter(None, http.parse_http_list(fields))))
+            value = f"Digest {self._digest.get_authorization(request, challenge)}"
+        elif scheme:
+            value = f"Basic {_basic()}"
+        elif token := os.environ.get(TOKEN, "").strip():
+            value = f"Bearer {token}"
+        else:
+            return
+        if not (value.isascii() and value.isprintable()):
+            raise UserError(f"{USER} and {TOKEN} may hold only printable ASCII.")
+        request.add_unredirected_header("Authorization", value)
+
+
+def _checked(url: str) -> str:
+    try:
+        address = urlsplit(url)
+        is_web = address.scheme in ("http", "https") and address.hostname and address.port != 0
+    except ValueError:
+        is_web = False
+    if not is_web or not (url.isascii() and url.isprintable()) or " " in url:
+        raise UserError("An endpoint is an http or https address, such as http://localhost:8890/sparql.")
+    if "@" in address.netloc:
+        raise UserError(f"Keep credentials out of the endpoint's address; set {USER} and {PASSWORD}.")
+    return url
+
+
+def _shown(url: str) -> str:
+    """An address without its parameters, which may hold a key."""
+    return url.partition("?")[0]
+
+
+def _basic() -> str:
+    return base64.b64encode(f"{os.environ.get(USER, '')}:{os.environ.get(PASSWORD, '')}".encode()).decode()
+
+
+def _gist(error: HTTPError) -> str:
+    """The start of an error page as plain text, without any credential that it repeats."""
+    try:
+        text = error.read(100_000).decode(errors="replace")
+    except (OSError, HTTPException):
+        text = ""
+    if "html" in error.headers.get_content_type():
+        text = html.unescape(re.sub(r"<[^<>]*>", " ", text))
+    for secret in filter(None, (_basic(), os.environ.get(PASSWORD), os.environ.get(TOKEN, "").strip())):
+        text = text.replace(secret, "***")
+    words = " ".join(text.partition("SPARQL query:")[0].split())
+    return "".join(filter(str.isprintable, words))[:300]
+
+
+def _refusal(url: str, what: str, error: HTTPError, said: str) -> UserError:
+    has_login = os.environ.get(USER) or os.environ.get(TOKEN)
+    if error.code == 401 and has_login:
+        return UserError(f"{url} refused the login: the user name, password or token is wrong.")
+    if error.code == 401:
+        return UserError(f"{url} needs a login. Set {USER} and {PASSWORD}, or {TOKEN}.")
+    if 300 <= error.code < 400:
+        return UserError(
+            f"{url} redirects to {_shown(error.headers.get('Location', ''))!r}; give that address."
+        )
+    if what == "update" and (error.code in (403, 404, 405, 415, 501) or _READ_ONLY.search(said)):
+        return UserError(
+            f"{url} is read-only for you (HTTP {error.code}: {said or error.reason}). Name the address that "
+            f"takes updates with --update-url, or log in with {USER} and {PASSWORD}."
+        )
+    return RefusedError(f"{url} refused the {what} (HTTP {error.code}): {said or error.reason}")

@@ -1,0 +1,156 @@
+"""Queries on an endpoint, answered as the embedded index would: whole, and in Oxigraph's own types."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import pyoxigraph
+from pyoxigraph import DefaultGraph, Literal, NamedNode, Quad, QueryResultsFormat, RdfFormat
+
+from kg import sparql
+from kg.remote.connection import TRIPLES, Connection, Reply
+from kg.search.patterns import with_prefixes
+from scenedata.errors import UserError
+from scenedata.names import GEO, XSD
+
+_CAP_HEADER = "X-SPARQL-MaxRows"
+_ROUND_CAP_ROWS = 1000
+_VIRTUOSO_GEOMETRY = "http://www.openlinksw.com/schemas/virtrdf#Geometry"
+_FORM = re.compile(r"(?<![\w?$:-])(SELECT|ASK|CONSTRUCT|DESCRIBE)(?![\w:-])", re.IGNORECASE)
+_OWN_GRAPHS = re.compile(r"(?<![\w?$:-])(FROM|GRAPH)(?![\w:-])", re.IGNORECASE)
+_LAST_VALUES = re.compile(r"\bVALUES[^{}]*\{[^{}]*\}\s*$", re.IGNORECASE)
+_FROM = re.compile(r"(?<![\w?$:-])FROM\s+(?:NAMED\s+)?", re.IGNORECASE)
+
+Row = dict[str, dict[str, Any]]
+
+
+class RemoteIndex:
+    """The union of some graphs on an endpoint, or its default graph if none is named."""
+
+    def __init__(self, connection: Connection, graphs: list[str]) -> None:
+        self._connection = connection
+        self._graphs = graphs
+
+    def query(self, query: str, *, prefixes: Mapping[str, str] | None = None) -> sparql.Result:
+        """As Oxigraph's ``Store.query``. Our prefixes are always declared."""
+        query = with_prefixes(query)
+        form = _FORM.search(sparql.blanked(query))
+        if form is None:
+            raise UserError("The query is not a SELECT, ASK, CONSTRUCT or DESCRIBE query.")
+        if form[1].upper() in ("CONSTRUCT", "DESCRIBE"):
+            return self._triples(query)
+        document = self._document(query) if form[1].upper() == "ASK" else self._whole(query)
+        _respell(document.get("results", {}).get("bindings", []))
+        document["head"].pop("link", None)
+        result = pyoxigraph.parse_query_results(msgspec.json.encode(document), QueryResultsFormat.JSON)
+        assert result is not None
+        return result
+
+    def values(self, query: str) -> list[list[str]]:
+        """The rows of one of our own SELECT queries, in which every variable is bound."""
+        document = self._whole(with_prefixes(query))
+        return [[row[name]["value"] for name in document["head"]["vars"]] for row in _rows(document)]
+
+    def _send(self, query: str, **options: str) -> Reply:
+        # The protocol's graphs would override a query's own FROM, and hide the others from GRAPH.
+        graphs = [] if _OWN_GRAPHS.search(sparql.blanked(query)) else self._graphs
+        return self._connection.query(query, graphs, **options)
+
+    def _document(self, query: str) -> dict[str, Any]:
+        reply = self._send(query)
+        try:
+            document = msgspec.json.decode(reply.body, type=dict[str, Any])
+            return document | {"head": dict(document["head"]), "capped": _CAP_HEADER in reply.headers}
+        except (ValueError, KeyError, TypeError):
+            raise self._cut_short() from None
+
+    def _whole(self, query: str) -> dict[str, Any]:
+        """A SELECT query's answer. One that may have met a cap is counted, and then read in pages."""
+        document = self._document(query)
+        page_rows = len(_rows(document))
+        if document.pop("capped") or (page_rows and page_rows % _ROUND_CAP_ROWS == 0):
+            start, ordered = _for_paging(query, document["head"]["vars"])
+            counted = self._document(f"{start.format('(COUNT(*) AS ?_rows)')} {{ {{ {ordered} }} }}")
+            total = int(_rows(counted)[0]["_rows"]["value"])
+            if total > page_rows:
+                rows: list[Row] = []
+                while len(rows) < total:
+                    page = f"{start.format('*')} {{ {{ {ordered} }} }} OFFSET {len(rows)} LIMIT {page_rows}"
+                    if not (more := _rows(self._document(page))):
+                        break
+                    rows += more
+                if len(rows) != total:
+                    raise UserError(f"The endpoint counts {total:,} rows, but gave {len(rows):,} in pages.")
+                document["results"]["bindings"] = rows
+        return document
+
+    def _triples(self, query: str) -> sparql.Result:
+        reply, scratch = self._send(query, accept=TRIPLES), pyoxigraph.Store()
+        if _CAP_HEADER in reply.headers:
+            raise UserError(
+                f"The endpoint stops at {reply.headers[_CAP_HEADER]} rows, and triples come in no pages. "
+                "Narrow the query, or write it as a SELECT."
+            )
+        try:
+            scratch.load(reply.body, RdfFormat.TURTLE)
+        except SyntaxError:
+            raise self._cut_short() from None
+        return scratch.query("CONSTRUCT WHERE { ?s ?p ?o }")
+
+    def _cut_short(self) -> UserError:
+        return UserError(
+            "The endpoint's answer is cut short, or is no SPARQL result. "
+            "It may have run into its own time limit, or the address may not be a SPARQL endpoint."
+        )
+
+
+def _rows(document: dict[str, Any]) -> list[Row]:
+    return document["results"]["bindings"]
+
+
+def _for_paging(query: str, variables: list[str]) -> tuple[str, str]:
+    """The start of an outer query, with ``{}`` for what it selects; and the query as a sub-select.
+
+    Pages fit together only under a total order, so every variable joins the query's own ORDER BY.
+    """
+    code = sparql.blanked(query)
+    form = _FORM.search(code)
+    assert form is not None
+    end = last.start() if (last := _LAST_VALUES.search(code)) else len(code)
+    modifiers = code.rindex("}", 0, end) + 1
+    limit = re.compile(r"(?<![\w?$:-])(LIMIT|OFFSET)\s", re.IGNORECASE).search(code, modifiers, end)
+    order_end = limit.start() if limit else end
+    is_ordered = re.search(r"\bORDER\s+BY\b", code[modifiers:order_end], re.IGNORECASE)
+    order = " ".join(["" if is_ordered else "ORDER BY", *(f"?{name}" for name in variables)])
+    inner = f"{query[form.start() : order_end]}\n{order} {query[order_end:]}\n"
+    # FROM may stand only in the outer query.
+    sources = []
+    for clause in reversed(list(_FROM.finditer(sparql.blanked(inner)))):
+        if whole := re.compile(r"FROM\s+(NAMED\s+)?(<[^>]*>|[^\s{]+)", re.IGNORECASE).match(
+            inner, clause.start()
+        ):
+            sources.append(whole[0])
+            inner = inner[: whole.start()] + inner[whole.end() :]
+    prologue = query[: form.start()].replace("{", "{{").replace("}", "}}")
+    return f"{prologue}SELECT {{}} {' '.join(sources)}", inner
+
+
+def _respell(rows: list[Row]) -> None:
+    """Spell literals as Oxigraph does: Virtuoso gives 167.59499999999999886 for 167.595, and 1 for true."""
+    scratch, node = pyoxigraph.Store(), NamedNode("urn:literal")
+    spelled: dict[tuple[str, str], str] = {}
+    for term in (term for row in rows for term in row.values()):
+        if term["type"] == "bnode":
+            term["value"] = term["value"].removeprefix("nodeID://")
+        datatype = term.get("datatype", XSD + "string")
+        if datatype == _VIRTUOSO_GEOMETRY:
+            term["datatype"] = GEO + "wktLiteral"
+        elif datatype.startswith(XSD) and datatype not in (XSD + "string", XSD + "integer"):
+            if (key := (term["value"], datatype)) not in spelled:
+                subject = NamedNode(f"urn:{len(spelled)}")
+                scratch.add(Quad(subject, node, Literal(key[0], datatype=NamedNode(datatype))))
+                kept = next(scratch.quads_for_pattern(subject, None, None, DefaultGraph())).object
+                assert isinstance(kept, Literal)
+                spelled[key] = kept.value
+            term["value"] = spelled[key]

@@ -1,0 +1,164 @@
+"""Sending one graph to an endpoint, unseen by its readers, in chunks that a later run need not repeat.
+
+Some servers' default graph is the union of all graphs, so a staging graph alone would hide nothing. Staged
+triples therefore have stand-in predicates, which the swap turns into the real ones.
+"""
+
+import base64
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from kg import record, terms
+from kg.dump import repeated
+from kg.manifest import Graph
+from kg.remote.catalogue import BOOKKEEPING, Entry, noting_work
+from kg.remote.connection import Connection, RefusedError
+from kg.remote.index import RemoteIndex
+from kg.store import State
+from scenedata.errors import UserError
+
+CHUNK_TRIPLES = 4_900
+REQUEST_CHARACTERS = 1_500_000
+# Virtuoso takes no more triples in one update than it gives rows, and never over about 1,400.
+VIRTUOSO_REQUEST_TRIPLES = 995
+PIECE_BYTES = 750_000
+SKOLEM_PATH = ".well-known/genid/"
+PIECE = f"<{BOOKKEEPING}piece>"
+_CHUNK, _STANDS_FOR = f"<{BOOKKEEPING}chunk>", f"<{BOOKKEEPING}standsFor>"
+_TOO_LARGE = re.compile("HTTP 413|dictionary is full|lines of code|memory exhausted")
+_TYPE = terms.iri("rdf:type")
+
+
+def swapping_in(entry: Entry) -> str:
+    """The update that fills a graph from its staging graph."""
+    return f"INSERT {{ GRAPH <{entry.iri}> {{ ?s ?p ?o }} }} WHERE {{ {staged(entry)} }}"
+
+
+def staged(entry: Entry) -> str:
+    """The pattern for the staged triples, as ``?s ?p ?o``."""
+    return f"GRAPH <{entry.staging_graph}> {{ ?standIn {_STANDS_FOR} ?p . ?s ?standIn ?o }}"
+
+
+class Stager:
+    """Sends a graph, less the triples that the ``earlier`` graphs hold."""
+
+    def __init__(self, connection: Connection, state: State, graph: Graph, earlier: Sequence[Graph]) -> None:
+        self._connection, self._state = connection, state
+        self._graph, self._earlier = graph, earlier
+        self._most_triples = VIRTUOSO_REQUEST_TRIPLES if connection.is_virtuoso else 2 * CHUNK_TRIPLES
+        self._predicates: set[str] = set()
+        self._core_predicates: set[str] = set()
+        self._classes: dict[bool, set[str]] = {True: set(), False: set()}
+        self._repeats: dict[str, list[pa.Table]] = {"core": [], "detail": []}
+        self._files: dict[str, int] = {}
+
+    def send(self, entry: Entry, advance: Callable[[int], None]) -> Entry:
+        """Stage the triples, send the files, and return the entry that describes them."""
+        work = [noting_work(graph, entry.store) for graph in (entry.staging_graph, entry.files_graph)]
+        self._connection.update(" ;\n".join(work))
+        arrived = self._chunks_at(entry)
+        chunks = chain(
+            ((entry.staging_graph, text) for text in self._chunks(advance)),
+            ((entry.files_graph, text) for text in self._pieces(entry)),
+        )
+        count = 0
+        for count, (graph, text) in enumerate(chunks, start=1):
+            if count > arrived:
+                mark = f"GRAPH <{entry.staging_graph}> {{ <{BOOKKEEPING}sent> {_CHUNK} {count} }}"
+                self._insert(graph, text.split("\n")[:-1], mark)
+        if self._chunks_at(entry) != count:
+            self._connection.update(f"DROP SILENT GRAPH <{entry.staging_graph}>")
+            raise UserError(
+                f"The endpoint lost chunks of {self._graph.name} that it had taken; publish again."
+            )
+        return msgspec.structs.replace(
+            entry,
+            files=self._files,
+            core_predicates=sorted(self._core_predicates),
+            other_classes=sorted(self._classes[False] - self._classes[True]),
+        )
+
+    def _insert(self, graph: str, lines: list[str], mark: str) -> None:
+        """Send a chunk in as few requests as the endpoint allows, and its mark with the last."""
+        while lines:
+            count = min(len(lines), self._most_triples)
+            while count > 1 and sum(map(len, lines[:count])) > REQUEST_CHARACTERS:
+                count //= 2
+            triples, last = "\n".join(lines[:count]), mark if count == len(lines) else ""
+            try:
+                self._connection.update(f"INSERT DATA {{ GRAPH <{graph}> {{\n{triples}\n}} {last} }}")
+                lines = lines[count:]
+            except RefusedError as error:
+                if count == 1 or not _TOO_LARGE.search(str(error)):
+                    raise
+                self._most_triples = count // 2
+
+    def _chunks_at(self, entry: Entry) -> int:
+        """How many chunks the endpoint has, if they run from the first without a gap."""
+        pattern = f"GRAPH <{entry.staging_graph}> {{ <{BOOKKEEPING}sent> {_CHUNK} ?chunk }}"
+        query = f"SELECT (COUNT(*) AS ?chunks) (COALESCE(MAX(?chunk), 0) AS ?last) {{ {pattern} }}"
+        ((chunks, last),) = RemoteIndex(self._connection, []).values(query) or [["0", "0"]]
+        return int(chunks) if chunks == last else 0
+
+    def _chunks(self, advance: Callable[[int], None]) -> Iterator[str]:
+        for path in self._state.parts(self._graph):
+            layer, whole = path.name.partition("-")[0], record.read_part(path)
+            self._note_links(whole, layer == "core")
+            repeats = repeated(self._state, self._graph, whole, self._earlier)
+            triples = terms.without(whole, repeats) if len(repeats) else whole
+            if len(repeats) and layer in self._repeats:
+                self._repeats[layer].append(repeats)
+            advance(len(whole) - len(triples))
+            for start in range(0, len(triples), CHUNK_TRIPLES):
+                chunk = triples[start : start + CHUNK_TRIPLES]
+                yield self._spelled(chunk)
+                advance(len(chunk))
+
+    def _spelled(self, triples: pa.Table) -> str:
+        """Blank nodes become IRIs, since they would lose their identity between two requests."""
+        skolem = f"<{self._state.manifest.base}{SKOLEM_PATH}\\1>"
+        subjects, objects = (pc.replace_substring_regex(triples[end], "^_:(.*)", skolem) for end in "so")
+        text = terms.to_ntriples(terms.block(subjects, _stand_ins(triples["p"]), objects)).decode()
+        new = sorted(set(triples["p"].unique().to_pylist()) - self._predicates)
+        self._predicates.update(new)
+        return text + terms.to_ntriples(terms.block(_stand_ins(new), _STANDS_FOR, new)).decode()
+
+    def _note_links(self, triples: pa.Table, is_core: bool) -> None:
+        links = triples.filter(pc.starts_with(triples["o"], "<"))
+        self._classes[is_core].update(links["o"].filter(pc.equal(links["p"], _TYPE)).unique().to_pylist())
+        if is_core:
+            self._core_predicates.update(links["p"].unique().to_pylist())
+
+    def _pieces(self, entry: Entry) -> Iterator[str]:
+        for name, content in self._contents():
+            starts = range(0, len(content), PIECE_BYTES)
+            self._files[name] = len(starts)
+            for number, start in enumerate(starts):
+                piece = base64.b64encode(content[start : start + PIECE_BYTES]).decode()
+                yield f'{piece_node(entry, name, number)} {PIECE} "{piece}" .\n'
+
+    def _contents(self) -> Iterator[tuple[str, bytes]]:
+        folder = self._state.folder(self._graph)
+        if self._graph.kind in ("dataset", "osm"):
+            tables = sorted(folder.glob("tables/*")) if self._graph.kind == "dataset" else []
+            for path in (*tables, *self._state.parts(self._graph, ["schema"])):
+                yield path.relative_to(folder).as_posix(), path.read_bytes()
+        for layer, repeats in self._repeats.items():
+            if repeats:
+                pq.write_table(terms.concat(repeats), sink := pa.BufferOutputStream(), compression="zstd")
+                yield f"{layer}-repeats.parquet", sink.getvalue().to_pybytes()
+
+
+def piece_node(entry: Entry, file: str, number: int) -> str:
+    """The term for one piece of a file."""
+    return f"<{entry.files_graph}&file={terms.segment(file)}&piece={number}>"
+
+
+def _stand_ins(predicates: object) -> pa.Array:
+    return terms.join(f"<{BOOKKEEPING}staged:", terms.bare(predicates), ">")

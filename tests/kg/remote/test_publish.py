@@ -1,0 +1,257 @@
+"""Publishing under kills, concurrent readers, other people's graphs and refusals."""
+
+import re
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+import scenekg
+from kg.remote import connection
+from scenedata.errors import UserError
+from tests import endpoints
+from tests.servers import eventually, serving
+from tests.small_stores import BASE, DSO, STREET, count, random_table, store_run, write
+
+SECRET = "not-the-password-31415"
+
+
+@pytest.fixture(scope="module", params=[endpoints.virtuoso, endpoints.oxigraph])
+def running(request, tmp_path_factory):
+    with request.param(tmp_path_factory.mktemp("server")) as started:
+        yield started
+
+
+@pytest.fixture
+def server(running, monkeypatch):
+    for name, value in endpoints.VIRTUOSO_LOGIN.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(connection, "RETRY_WAITS_S", (0.01, 0.01))
+    yield running
+    for name in graphs_on(running):
+        update(running, f"DROP SILENT GRAPH <{name}>")
+
+
+@pytest.fixture
+def graph(tmp_path):
+    graph = scenekg.open(tmp_path / "scenekg-store")
+    graph.load("table", write(tmp_path / "street.csv", STREET))
+    return graph
+
+
+@pytest.fixture
+def updates(monkeypatch):
+    sent, send = [], connection.Connection.update
+    monkeypatch.setattr(
+        connection.Connection, "update", lambda self, text: (send(self, text), sent.append(text))
+    )
+    return sent
+
+
+def update(server, text):
+    link = connection.Connection(server.url)
+    link.query("ASK {}", [])
+    link.update(text)
+
+
+def graphs_on(server):
+    names = [row["g"] for row in server.select("SELECT DISTINCT ?g { GRAPH ?g { ?s ?p ?o } }")]
+    return sorted(name for name in names if name.startswith(("https://w3id.org/", "urn:theirs")))
+
+
+def anywhere(server, pattern):
+    return int(server.select(f"SELECT (COUNT(*) AS ?n) {{ GRAPH ?g {{ {pattern} }} }}")[0]["n"])
+
+
+def agrees(server, graph):
+    assert count(scenekg.connect(server.url), "?s ?p ?o") == count(graph, "?s ?p ?o")
+    assert not [name for name in graphs_on(server) if "staging" in name]
+
+
+def test_only_changes_are_sent_and_other_graphs_stay(server, graph, updates, tmp_path):
+    update(server, "INSERT DATA { GRAPH <urn:theirs> { <urn:a> <urn:b> <urn:c> } }")
+    graph.load("table", random_table(tmp_path / "other.csv", 1))
+    assert graph.publish(server.url, datasets="street").sent == ["ontology", "street", "street/rules"]
+    run = store_run(graph, "street", [("a", "0", "Bus", 0.9)])
+    assert graph.publish(server.url).sent == ["other", "other/rules", run]
+    updates.clear()
+    assert graph.publish(server.url).sent == updates == []
+
+    graph.load("table", write(tmp_path / "street.csv", STREET.replace("bus", "truck")))
+    done = graph.publish(server.url, datasets="street")
+    assert (done.sent, done.removed) == (["street", "street/rules"], [run])
+    graph.remove("other")
+    assert graph.publish(server.url, datasets="street").removed == []
+    assert graph.publish(server.url).removed == ["other", "other/rules"]
+    agrees(server, graph)
+    assert len(graphs_on(server)) == 6  # theirs, the catalogue, three of ours, and the dataset's tables
+    assert anywhere(server, "<urn:a> <urn:b> <urn:c>") == 1
+
+
+def test_a_triple_of_two_graphs_outlives_the_first(server, graph, tmp_path):
+    for name in "ab":
+        graph.load("table", write(tmp_path / f"{name}.csv", "sequence,frame,label\ns,0,wheelbarrow\n"))
+    graph.publish(server.url)
+    graph.remove("a")
+    assert graph.publish(server.url).sent == ["b"]
+    assert anywhere(server, f"<{BASE}class/wheelbarrow> ?p ?o") == 3
+    agrees(server, graph)
+
+
+def test_what_is_not_ours_is_never_overwritten(server, graph, tmp_path):
+    update(server, f"INSERT DATA {{ GRAPH <{BASE}graph/street> {{ <urn:a> <urn:b> <urn:c> }} }}")
+    with pytest.raises(UserError, match="scenekg did not publish"):
+        graph.publish(server.url, replace=True)
+    update(server, f"DROP SILENT GRAPH <{BASE}graph/street>")
+    graph.publish(server.url)
+    theirs = scenekg.open(tmp_path / "theirs")
+    theirs.load("table", random_table(tmp_path / "own.csv", 1))
+    assert theirs.publish(server.url).removed == []
+    theirs.load("table", random_table(tmp_path / "street.csv", 2))
+    with pytest.raises(UserError, match="Another store published street"):
+        theirs.publish(server.url)
+    theirs.publish(server.url, replace=True)
+    agrees(server, theirs)
+
+
+def test_readers_see_the_old_dataset_or_the_new(server, graph, tmp_path):
+    graph.load("table", random_table(tmp_path / "big.csv", 1, sequences=20, frames=10))
+    graph.publish(server.url, datasets="big")
+    graph.load("table", random_table(tmp_path / "big.csv", 2, sequences=30, frames=10))
+    seen, done = set(), threading.Event()
+
+    def watch():
+        while not done.is_set():
+            seen.add(anywhere(server, f"?frame <{DSO}includesType> ?class"))
+            seen.add(anywhere(server, f"?box a <{DSO}Observation>"))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        eventually(lambda: seen)
+        graph.publish(server.url, datasets="big")
+        eventually(lambda: 900 in seen)
+    finally:
+        done.set()
+        watcher.join()
+    assert seen == {600, 900}
+
+
+@pytest.mark.parametrize("victim", ["publish", "server"])
+def test_a_kill_midway_is_resumed(server, graph, updates, tmp_path, victim):
+    graph.load("table", random_table(tmp_path / "big.csv", 1, sequences=60, frames=20))
+    command = [sys.executable, "-m", "scenekg", "publish", server.url, "--store", graph.path]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+        eventually(lambda: anywhere(server, "?s <urn:scenekg:chunk> 5"), 20)
+        if victim == "server":
+            server.kill()
+        process.kill()
+    if victim == "server":
+        server.start()
+    assert anywhere(server, f"?s <{DSO}inDataset> <{BASE}big>") == 0
+    assert "big" in graph.publish(server.url).sent
+    agrees(server, graph)
+    if victim == "publish":
+        chunks = [int(n) for text in updates if "/big?" in text for n in re.findall(r":chunk> (\d+)", text)]
+        assert min(chunks) > 5
+        assert len(chunks) == len(set(chunks))
+
+
+def test_a_wrong_password_and_no_login(server, graph, cli, monkeypatch):
+    if "virtuoso" not in server.command[0]:
+        pytest.skip("Oxigraph's server has no logins")
+    with monkeypatch.context() as patch:
+        patch.setenv(connection.PASSWORD, SECRET)
+        said = cli("publish", server.url, status=2).err
+        assert "password or token is wrong" in said
+        assert SECRET not in said
+        patch.delenv(connection.USER)
+        assert "is read-only for you" in cli("publish", server.url, status=2).err
+
+
+def test_read_only_endpoints_answer_and_take_nothing(graph, cli, tmp_path):
+    with serving(graph) as client:
+        url = f"{client.base_url}/sparql"
+        assert cli("find", "--with", "Bus", "--endpoint", url).out == cli("find", "--with", "Bus").out
+        assert "Nothing was published" in cli("stats", "--endpoint", url, status=2).err
+        assert "named graphs" in cli("publish", url, status=2).err
+    with endpoints.oxigraph(tmp_path):
+        pass
+    with endpoints.oxigraph(tmp_path, mode="serve-read-only") as server:
+        assert "is read-only for you" in cli("publish", server.url, status=2).err
+
+
+@contextmanager
+def mock(answer):
+    """A loopback server whose `answer(request number, headers)` gives a status, headers and a body."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            requests.append(self.headers)
+            status, headers, body = answer(len(requests), self.headers)
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+        do_GET = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *_: None
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/sparql", requests
+        finally:
+            server.shutdown()
+
+
+EMPTY = '{"head": {"vars": ["entry"]}, "results": {"bindings": []}}'
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (lambda *_: time.sleep(1) or (200, {}, EMPTY), "timed out"),
+        (lambda *_: (200, {}, EMPTY[:-9]), "cut short"),
+        (lambda *_: (200, {}, "<html>Welcome</html>"), "not be a SPARQL endpoint"),
+        (lambda *_: (200, {"X-SQL-State": "S1TAT"}, EMPTY), "only part of the answer"),
+        (lambda *_: (503, {}, ""), "after 3 tries"),
+        (lambda *_: (302, {"Location": "/elsewhere"}, ""), "redirects to '/elsewhere'"),
+        (lambda _, headers: (500, {}, f"Bad header {headers['Authorization']}"), "Bad header Bearer ***"),
+    ],
+)
+def test_an_endpoints_failures_are_messages(cli, monkeypatch, answer, message):
+    monkeypatch.setattr(connection, "RETRY_WAITS_S", (0.01, 0.01))
+    monkeypatch.setenv(connection.TOKEN, SECRET)
+    with mock(answer) as (url, _):
+        said = cli("query", "ASK {}", "--endpoint", url, "--timeout", 0.3, status=2).err
+    assert message in said
+    assert SECRET not in said
+
+
+def test_a_busy_server_is_tried_again_and_a_basic_login_is_kept(cli, monkeypatch):
+    monkeypatch.setattr(connection, "RETRY_WAITS_S", (0.01,))
+    monkeypatch.setenv(connection.USER, "ada")
+    monkeypatch.setenv(connection.PASSWORD, "pw")
+
+    def answer(number, headers):
+        if headers["Authorization"] != "Basic YWRhOnB3":
+            return 401, {"WWW-Authenticate": 'Basic realm="x"'}, ""
+        return (503 if number == 2 else 200), {}, EMPTY
+
+    with mock(answer) as (url, requests):
+        cli("query", "SELECT ?entry {}", "--endpoint", url)
+    assert len(requests) == 4
+    said = cli("query", "ASK {}", "--endpoint", url.replace("//", f"//ada:{SECRET}@"), status=2).err
+    assert "Keep credentials out" in said
+    assert SECRET not in said
