@@ -1,7 +1,7 @@
 """A trained model in other tools' forms: Parquet vectors, PyKEEN and PyTorch Geometric."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from embeddings.interactions import ConvKB, HolE
 from embeddings.interactions.convkb import FILTERS
 from embeddings.model import Embedding, TableEmbedding
 from embeddings.trained import TrainedModel
+from scenedata.extras import needing
 from scenedata.folders import write_folder
 from scenedata.names import compact
 
@@ -49,7 +50,8 @@ def write_pykeen(model: TrainedModel, path: Path) -> None:
 
 def to_triples_factory(graph: Graph, triples: np.ndarray) -> "TriplesFactory":
     """A PyKEEN factory of some of the graph's (n, 3) triples, such as ``graph.train``, with our ids."""
-    from pykeen.triples import TriplesFactory
+    with needing("pykeen"):
+        from pykeen.triples import TriplesFactory
 
     return TriplesFactory(
         torch.tensor(triples, dtype=torch.int64),
@@ -61,13 +63,15 @@ def to_triples_factory(graph: Graph, triples: np.ndarray) -> "TriplesFactory":
 @torch.no_grad()
 def to_pykeen_model(embedding: Embedding, graph: Graph) -> "Model":
     """A PyKEEN model that gives the same scores. HolE becomes ComplEx, with its scale in the relations."""
-    from pykeen import models
-    from pykeen.regularizers import NoRegularizer
-    from pykeen.triples import KGInfo
-    from pykeen.utils import NoRandomSeedNecessary
+    with needing("pykeen"):
+        from pykeen import models
+        from pykeen.regularizers import NoRegularizer
+        from pykeen.triples import KGInfo
+        from pykeen.utils import NoRandomSeedNecessary
 
     if not isinstance(embedding, TableEmbedding):
-        return embedding.get_submodule("model")
+        return cast("Model", embedding.get_submodule("model"))
+    model: Any
     interaction, relations = embedding.interaction, embedding.relation_vectors()
     options: dict[str, Any] = {
         "triples_factory": KGInfo(graph.node_count, graph.relation_count, create_inverse_triples=False),

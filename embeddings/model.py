@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import Protocol
 
 import torch
@@ -84,8 +85,10 @@ class TableEmbedding(Embedding):
     def score_candidates(
         self, anchors: Tensor, relations: Tensor, candidates: Tensor, direction: int = 1
     ) -> Tensor:
-        vectors = (self.table.index_select(0, ids) for ids in (anchors, relations + self.nodes, candidates))
-        return self.interaction.score_candidates(*vectors, direction=direction)
+        rows = partial(self.table.index_select, 0)
+        return self.interaction.score_candidates(
+            rows(anchors), rows(relations + self.nodes), rows(candidates), direction
+        )
 
     def score_vectors(self, heads: Tensor, relation: int, tails: Tensor) -> Tensor:
         """Score (n, width) head vectors, which need not be ours, against (m,) tail ids, giving (n, m).

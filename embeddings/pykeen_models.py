@@ -5,10 +5,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
-from pykeen.models import ERModel, LiteralModel, Model, model_resolver
-from pykeen.models.inductive import InductiveERModel
-from pykeen.triples import CoreTriplesFactory
-from pykeen.utils import NoRandomSeedNecessary
 from torch import Tensor
 
 from embeddings.batches import Batch
@@ -18,6 +14,13 @@ from embeddings.settings import OWN_MODELS, Settings
 from learning.checkpoints import Stateful
 from learning.team import Team
 from scenedata.errors import UserError, suggestion
+from scenedata.extras import needing
+
+with needing("pykeen"):
+    from pykeen.models import ERModel, LiteralModel, Model, model_resolver
+    from pykeen.models.inductive import InductiveERModel
+    from pykeen.triples import CoreTriplesFactory
+    from pykeen.utils import NoRandomSeedNecessary
 
 _NEED_INVERSES = {"compgcn", "conve", "nodepiece"}
 _BLOCK_FLOATS = 2**24
@@ -45,11 +48,11 @@ def build_model(settings: Settings, graph: Triples) -> Model:
         torch.as_tensor(graph.train).long(), graph.node_count, graph.relation_count, name in _NEED_INVERSES
     )
     model_class = model_resolver.lookup(name)
-    options: dict[str, Any] = {"embedding_dim": settings.dim}
+    options: dict[str, Any] = {"embedding_dim": settings.dim, "random_seed": NoRandomSeedNecessary}
     if "relation_dim" in inspect.signature(model_class).parameters:
         options["relation_dim"] = settings.dim
     try:
-        return model_class(triples_factory=factory, random_seed=NoRandomSeedNecessary, **options)
+        return model_class(triples_factory=factory, **options)
     except (ValueError, AssertionError) as error:
         raise UserError(f"PyKEEN cannot build {name} with --dim {settings.dim}: {error}") from None
 
@@ -96,7 +99,7 @@ class PykeenEmbedding(Embedding):
         return _PykeenStepper(self.model, team or Team())
 
     @torch.no_grad()
-    def _vectors(self, representations: torch.nn.ModuleList) -> Tensor:
+    def _vectors(self, representations: Any) -> Tensor:
         """All of an item's representations side by side; a complex number is two reals."""
         parts = [representation(indices=None) for representation in representations]
         reals = [torch.view_as_real(part) if part.is_complex() else part for part in parts]

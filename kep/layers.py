@@ -58,7 +58,7 @@ def fit_logistic(
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         logits = scaled @ point[:width] + point[width] + (0 if groups is None else point[width + 1 :][groups])
         error = weight * (expit(logits) - truth)
-        by_group = [] if groups is None else np.bincount(groups, error, own)
+        by_group = np.empty(0) if groups is None else np.bincount(groups, error, own)
         value = np.sum(weight * (np.logaddexp(0, logits) - truth * logits)) + pull @ (point - start) ** 2 / 2
         return value, np.r_[error @ scaled, error.sum(), by_group] + pull * (point - start)
 

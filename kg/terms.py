@@ -168,7 +168,7 @@ def from_ntriples(document: bytes, sequence: int = NO_SEQUENCE) -> pa.Table:
     """The table for N-Triples that Oxigraph wrote."""
     rows = pc.split_pattern(pa.array([document.decode()], pa.large_string()), " .\n").flatten()[:-1]
     terms = pc.split_pattern(rows, " ", max_splits=2)
-    return block(*(pc.list_element(terms, position) for position in range(3)), sequence)  # type: ignore[call-arg]
+    return block(*(pc.list_element(terms, position) for position in range(3)), sequence)
 
 
 def literal_value(term: str) -> str:

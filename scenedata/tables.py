@@ -133,7 +133,7 @@ class SceneTables:
         kept = {
             name: rows[rows["sequence"].isin(names)].reset_index(drop=True) for name, rows in self.items()
         }
-        return replace(self, **kept)  # type: ignore[arg-type]
+        return replace(self, **kept)
 
     def with_frames(self, keep: np.ndarray) -> Self:
         """Keep the frames where ``keep`` is true, and what belongs to them."""

@@ -84,7 +84,7 @@ def _draw_plan(
     for chosen, colour, style in ((close, _NEAR, (0, (2, 2))), (on_things, _SUPPORT, "-")):
         ends = xy_m[chosen[["subject", "object"]].to_numpy()]
         axes.add_collection(LineCollection(ends, colors=colour, linestyles=style, lw=1.3))
-    axes.scatter(*xy_m[~grey].T, s=10, color=colours[~grey], zorder=3)
+    axes.scatter(xy_m[~grey, 0], xy_m[~grey, 1], s=10, color=colours[~grey], zorder=3)
     axes.set_aspect("equal", adjustable="datalim")
     axes.autoscale()
     axes.set_title("From above", loc="left", color=_INK)

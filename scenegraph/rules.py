@@ -4,6 +4,7 @@ Its scores are fixed confidences that order the relations; they are not calibrat
 """
 
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from scenegraph.recall import Predicted
 from scenegraph.scenes import Scenes
 from scenegraph.settings import Settings, Task
 
-NAME = "geometry"
+NAME: Final = "geometry"
 _SLACK = 1.0001
 """Keeps limits off round numbers, where rounding errors would decide a tidy room's relations."""
 CONTACT_M = 0.1 * _SLACK

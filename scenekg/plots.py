@@ -1,6 +1,7 @@
 """Pictures of a store's contents."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -22,7 +23,7 @@ def plot_cooccurrence(shares: pd.DataFrame, path: Path) -> None:
         raise UserError(f"{path} needs a picture's ending, such as .png, .svg or .pdf.")
     axes = figure.subplots()
     image = axes.imshow(shown, cmap="Blues", vmin=0, vmax=1)
-    text = {"fontsize": 9, "parse_math": False}
+    text: dict[str, Any] = {"fontsize": 9, "parse_math": False}
     axes.set_xticks(range(len(shown)), shown.columns, rotation=60, ha="right", rotation_mode="anchor", **text)
     axes.set_yticks(range(len(shown)), shown.index, **text)
     for row, values in enumerate(shown.to_numpy()):

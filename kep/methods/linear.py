@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -142,7 +143,7 @@ def fit_linear(examples: Examples, prior: Prior, others: Sequence[Examples] = ()
 
 def blend(parts: Sequence[Linear], weights: np.ndarray, bias: float) -> Linear:
     """The weighted sum of linear scorers of one domain, as one scorer."""
-    summed = {
+    summed: dict[str, Any] = {
         name: sum(
             np.float32(weight) * getattr(part, name) for part, weight in zip(parts, weights, strict=True)
         )

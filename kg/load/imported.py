@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -56,10 +57,10 @@ def load_rdf(change: Change, path: Path, name: str, *, replace: bool) -> Graph:
     return change.add(wanted, content)
 
 
-def _canonical(triples: Iterable[Triple | Quad], graph_name: str) -> Iterator[pa.Table]:
+def _canonical(triples: Iterable[Triple] | Iterable[Quad], graph_name: str) -> Iterator[pa.Table]:
     """Batches as Oxigraph spells them, with blank nodes renamed so that no other graph shares them."""
     scope = f"_:g{hashlib.sha256(graph_name.encode()).hexdigest()[:12]}-"
-    remaining = iter(triples)
+    remaining: Iterator[Any] = iter(triples)
     while document := pyoxigraph.serialize(islice(remaining, _BATCH_TRIPLES), format=terms.NTRIPLES):
         batch = terms.distinct(terms.canonical(terms.from_ntriples(document)))
         subjects, objects = (pc.replace_substring_regex(batch[end], "^_:", scope) for end in "so")

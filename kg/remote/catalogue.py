@@ -27,6 +27,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     """Stands for the graph's contents in the record."""
     digest: str
     """Stands for what was sent, which leaves out the triples that another published graph holds."""
+    triples: int = 0
+    """As the endpoint counted them."""
     files: dict[str, int] = {}
     """What an export needs beside the triples, by path in the graph's folder: each file's pieces."""
     core_predicates: list[str] = []
@@ -61,6 +63,11 @@ def read_entries(connection: Connection) -> dict[str, Entry]:
             raise UserError(f"The endpoint's graph <{CATALOGUE}> is damaged: {error}") from None
     entries.sort(key=lambda entry: (entry.graph.kind != "ontology", bool(entry.graph.depends_on), entry.iri))
     return {entry.graph.name: entry for entry in entries}
+
+
+def is_whole(connection: Connection, entry: Entry) -> bool:
+    """Whether a graph has as many triples as were sent."""
+    return RemoteIndex(connection, []).count(f"GRAPH <{entry.iri}> {{ ?s ?p ?o }}") == entry.triples
 
 
 def work_graphs(connection: Connection, store: str) -> list[str]:

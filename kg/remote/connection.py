@@ -72,7 +72,8 @@ class Connection:
             raise UserError(f"--timeout needs a positive number of seconds, not {timeout_s}.")
         self._opener = http.build_opener(_NoRedirects)
         self._challenges: dict[str, str] = {}
-        self._digest = http.HTTPDigestAuthHandler(http.HTTPPasswordMgrWithDefaultRealm())
+        self._passwords = http.HTTPPasswordMgrWithDefaultRealm()
+        self._digest = http.HTTPDigestAuthHandler(self._passwords)
         self._server = ""
 
     @property
@@ -139,7 +140,7 @@ class Connection:
         user, password = os.environ.get(USER, ""), os.environ.get(PASSWORD, "")
         scheme, _, fields = self._challenges.get(request.full_url, "").partition(" ")
         if scheme.lower() == "digest":
-            self._digest.add_password(None, request.full_url, user, password)  # type: ignore[arg-type]
+            self._passwords.add_password(None, request.full_url, user, password)
             challenge = http.parse_keqv_list(list(filter(None, http.parse_http_list(fields))))
             value = f"Digest {self._digest.get_authorization(request, challenge)}"
         elif scheme:

@@ -52,6 +52,10 @@ class RemoteIndex:
         document = self._whole(with_prefixes(query))
         return [[row[name]["value"] for name in document["head"]["vars"]] for row in _rows(document)]
 
+    def count(self, pattern: str) -> int:
+        """How many solutions a pattern has."""
+        return sum(int(count) for (count,) in self.values(f"SELECT (COUNT(*) AS ?count) {{ {pattern} }}"))
+
     def _send(self, query: str, **options: str) -> Reply:
         # The protocol's graphs would override a query's own FROM, and hide the others from GRAPH.
         graphs = [] if _OWN_GRAPHS.search(sparql.blanked(query)) else self._graphs

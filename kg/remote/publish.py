@@ -62,6 +62,7 @@ def publish(
         graph
         for graph in graphs
         if getattr(published.get(graph.name), "digest", "") != wanted[graph.name].digest
+        or not catalogue.is_whole(connection, published[graph.name])
     ]
     stale = _stale(manifest, published, wanted, is_whole=not (datasets or runs), chosen=chosen)
     _check_ours(connection, published, [wanted[graph.name] for graph in changed], stale, manifest.id, replace)
@@ -219,8 +220,20 @@ def _swap(
     steps = [catalogue.dropping(entry.iri) for entry in (*leaving, *coming)]
     steps += [catalogue.noting_work(entry.files_graph, store) for entry in old]
     steps += [step for entry in coming for step in (swapping_in(entry), catalogue.entering(entry))]
-    connection.update(" ;\n".join(steps))
+    update = " ;\n".join(steps)
+    try:
+        connection.update(update)
+    except RefusedError as error:
+        if "SR325" not in str(error):
+            raise
+        # Still one transaction. A crash would undo it whole, and the next publish would see that.
+        log.warning(
+            "This is over Virtuoso's TransactionAfterImageLimit, so it is saved at its next checkpoint."
+        )
+        connection.update(f"DEFINE sql:log-enable 0\n{update}")
     for entry in coming:
+        if not catalogue.is_whole(connection, entry):
+            raise UserError(f"The endpoint did not take all of {entry.graph.name}; check its limits.")
         connection.update(catalogue.dropping(entry.staging_graph))
 
 

@@ -50,6 +50,7 @@ class Stager:
 
     def __init__(self, connection: Connection, state: State, graph: Graph, earlier: Sequence[Graph]) -> None:
         self._connection, self._state = connection, state
+        self._index = RemoteIndex(connection, [])
         self._graph, self._earlier = graph, earlier
         self._most_triples = VIRTUOSO_REQUEST_TRIPLES if connection.is_virtuoso else 2 * CHUNK_TRIPLES
         self._predicates: set[str] = set()
@@ -69,16 +70,17 @@ class Stager:
         )
         count = 0
         for count, (graph, text) in enumerate(chunks, start=1):
-            if count > arrived:
+            if count not in arrived:
                 mark = f"GRAPH <{entry.staging_graph}> {{ <{BOOKKEEPING}sent> {_CHUNK} {count} }}"
                 self._insert(graph, text.split("\n")[:-1], mark)
-        if self._chunks_at(entry) != count:
+        if self._chunks_at(entry) != set(range(1, count + 1)):
             self._connection.update(f"DROP SILENT GRAPH <{entry.staging_graph}>")
             raise UserError(
                 f"The endpoint lost chunks of {self._graph.name} that it had taken; publish again."
             )
         return msgspec.structs.replace(
             entry,
+            triples=self._index.count(staged(entry)),
             files=self._files,
             core_predicates=sorted(self._core_predicates),
             other_classes=sorted(self._classes[False] - self._classes[True]),
@@ -99,12 +101,10 @@ class Stager:
                     raise
                 self._most_triples = count // 2
 
-    def _chunks_at(self, entry: Entry) -> int:
-        """How many chunks the endpoint has, if they run from the first without a gap."""
+    def _chunks_at(self, entry: Entry) -> set[int]:
+        """The chunks that the endpoint has."""
         pattern = f"GRAPH <{entry.staging_graph}> {{ <{BOOKKEEPING}sent> {_CHUNK} ?chunk }}"
-        query = f"SELECT (COUNT(*) AS ?chunks) (COALESCE(MAX(?chunk), 0) AS ?last) {{ {pattern} }}"
-        ((chunks, last),) = RemoteIndex(self._connection, []).values(query) or [["0", "0"]]
-        return int(chunks) if chunks == last else 0
+        return {int(chunk) for (chunk,) in self._index.values(f"SELECT ?chunk {{ {pattern} }}")}
 
     def _chunks(self, advance: Callable[[int], None]) -> Iterator[str]:
         for path in self._state.parts(self._graph):

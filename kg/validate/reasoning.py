@@ -11,6 +11,7 @@ from kg import record, terms
 from kg.store import State
 from kg.validate.shapes import Violation
 from scenedata.errors import UserError
+from scenedata.extras import needing
 from scenedata.names import DSO, OWL, RDF, SSG, TYPE, compact
 from scenedata.report import log
 
@@ -44,7 +45,8 @@ def contradictions(state: State) -> Iterator[Violation]:
 
 def reason(triples: pa.Table) -> list[Violation]:
     """Say that ``triples`` are inconsistent, or name each class that can have no member."""
-    import owlready2
+    with needing("reason"):
+        import owlready2
 
     is_active = pc.match_substring_regex(triples["p"], _ACTIVE_PREDICATES)
     is_header = pc.equal(triples["o"], terms.iri("owl:Ontology"))

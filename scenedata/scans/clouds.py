@@ -122,7 +122,7 @@ def read_npz(path: Path, options: ScanOptions) -> Cloud:
         ids = named.get("ids") or [str(row) for row in range(len(mask))]
         if not len(set(ids)) == len(ids) == len(mask):
             raise UserError(f"{path}: ids must name each of the {len(mask):,} masks once.")
-        _check_memberships(path, np.count_nonzero(mask > 0.5))
+        _check_memberships(path, int(np.count_nonzero(mask > 0.5)))
         members = {key: np.flatnonzero(row > 0.5) for key, row in zip(ids, mask, strict=True)}
     labels = named.get("labels") or [""] * len(ids)
     if len(labels) != len(ids):

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import typer
 
@@ -41,8 +42,15 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _ignore_working_folder() -> None:
+    """``python -m`` looks there first, where a user's own ``queries`` or ``embeddings`` would hide ours."""
+    if Path(sys.path[0]) == Path.cwd() != Path(__file__).parents[2]:
+        del sys.path[0]
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. A user's mistake is one message and exit status 2."""
+    _ignore_working_folder()
     handler = logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -63,7 +63,7 @@ def train(
         with_accepted=with_accepted,
         seed=seed,
     )
-    classes = sum(domain.candidates for domain in model.domains).astype(bool).sum()
+    classes = sum(map(any, zip(*(domain.candidates for domain in model.domains), strict=True)))
     log.info(
         "Wrote %s: %s, for %d classes, from %d sequences.",
         out,

@@ -1,6 +1,7 @@
 """One frame of a drive: its images, its boxes from above, its place, and what is probably missing."""
 
 import math
+from operator import itemgetter
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -78,7 +79,7 @@ async def view(
             row | {"is_there": image_file(manifest, site.settings, dataset, row["path"]) is not None}
             for row in images
         ],
-        "missing": sorted(missing, key=lambda row: row["chance"], reverse=True)[:_MAX_PREDICTIONS],
+        "missing": sorted(missing, key=itemgetter("chance"), reverse=True)[:_MAX_PREDICTIONS],
         "has_run": any(dataset in run.depends_on for run in manifest.of_kind("run")),
     }
 

@@ -67,6 +67,12 @@ def anywhere(server, pattern):
     return int(server.select(f"SELECT (COUNT(*) AS ?n) {{ GRAPH ?g {{ {pattern} }} }}")[0]["n"])
 
 
+def marks(server):
+    """The chunks of the dataset `big` that have arrived."""
+    rows = server.select("SELECT ?g ?chunk { GRAPH ?g { ?s <urn:scenekg:chunk> ?chunk } }")
+    return {int(row["chunk"]) for row in rows if "/big?" in row["g"]}
+
+
 def agrees(server, graph):
     assert count(scenekg.connect(server.url), "?s ?p ?o") == count(graph, "?s ?p ?o")
     assert not [name for name in graphs_on(server) if "staging" in name]
@@ -146,18 +152,19 @@ def test_a_kill_midway_is_resumed(server, graph, updates, tmp_path, victim):
     graph.load("table", random_table(tmp_path / "big.csv", 1, sequences=60, frames=20))
     command = [sys.executable, "-m", "scenekg", "publish", server.url, "--store", graph.path]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
-        eventually(lambda: anywhere(server, "?s <urn:scenekg:chunk> 5"), 20)
+        eventually(lambda: len(marks(server)) >= 5, 20)
         if victim == "server":
             server.kill()
         process.kill()
     if victim == "server":
         server.start()
     assert anywhere(server, f"?s <{DSO}inDataset> <{BASE}big>") == 0
+    arrived = marks(server)
     assert "big" in graph.publish(server.url).sent
     agrees(server, graph)
     if victim == "publish":
         chunks = [int(n) for text in updates if "/big?" in text for n in re.findall(r":chunk> (\d+)", text)]
-        assert min(chunks) > 5
+        assert min(chunks) > max(arrived) >= 5
         assert len(chunks) == len(set(chunks))
 
 
