@@ -159,7 +159,7 @@ def ranking(bench: Bench) -> Rows:
                 sample,
                 batch_size=batch_size,
                 additional_filter_triples=[facts],
-                restrict_entities_to=frozenset(classes.tolist()),
+                restrict_entities_to=classes.tolist(),
                 targets=("tail",),
                 pre_filtered_triples=True,
                 do_time_consuming_checks=False,

@@ -70,8 +70,8 @@ class RowAdam:
     def _update(self, values: Tensor, means: Tensor, squares: Tensor, gradients: Tensor, rate: float) -> None:
         steps = torch.full((), self.steps, dtype=torch.float32, device=values.device)
         constants: dict[str, Any] = {"beta1": BETAS[0], "beta2": BETAS[1], "eps": 1e-8, "weight_decay": 0}
-        tensors: tuple[Any, ...] = ([values], [gradients], [means], [squares], [], [steps])
-        adam(*tensors, lr=rate, fused=True, amsgrad=False, maximize=False, **constants)
+        constants |= {"fused": True, "amsgrad": False, "maximize": False}
+        adam([values], [gradients], [means], [squares], [], [steps], lr=rate, **constants)
 
     def state_dict(self) -> dict[str, Any]:
         """The state for a checkpoint."""

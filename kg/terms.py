@@ -168,13 +168,14 @@ def from_ntriples(document: bytes, sequence: int = NO_SEQUENCE) -> pa.Table:
     """The table for N-Triples that Oxigraph wrote."""
     rows = pc.split_pattern(pa.array([document.decode()], pa.large_string()), " .\n").flatten()[:-1]
     terms = pc.split_pattern(rows, " ", max_splits=2)
-    return block(*(pc.list_element(terms, position) for position in range(3)), sequence)
+    subjects, predicates, objects = (pc.list_element(terms, position) for position in range(3))
+    return block(subjects, predicates, objects, sequence)
 
 
 def literal_value(term: str) -> str:
     """The text of a literal term."""
     statement = f"<urn:s> <urn:p> {term} ."
-    return next(pyoxigraph.parse(statement, NTRIPLES)).object.value  # type: ignore[union-attr]
+    return next(pyoxigraph.parse(statement, NTRIPLES)).object.value
 
 
 def without(triples: pa.Table, others: pa.Table) -> pa.Table:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import PurePath
 
 import msgspec
@@ -21,6 +20,7 @@ from kg.store import State
 from scenedata.errors import UserError
 from scenedata.report import log, progress
 
+_UNLOGGED = "DEFINE sql:log-enable 0\n"
 _KEPT_DETAILS = ("format", "sequences", "frames", "objects", "boxes", "predictions", "facts")
 
 
@@ -67,30 +67,21 @@ def publish(
     stale = _stale(manifest, published, wanted, is_whole=not (datasets or runs), chosen=chosen)
     _check_ours(connection, published, [wanted[graph.name] for graph in changed], stale, manifest.id, replace)
 
-    rank = {name: number for number, name in enumerate(dict.fromkeys(map(_family, graphs)))}
     leaving = list(stale)
-    for _, family in groupby(sorted(changed, key=lambda graph: rank[_family(graph)]), _family):
-        members = list(family)
-        with progress(f"Sending {_family(members[0])}", sum(each.triples for each in members)) as advance:
-            entries = [
-                Stager(connection, state, graph, graphs[: graphs.index(graph)]).send(
-                    wanted[graph.name], advance
-                )
-                for graph in members
-            ]
-        made_from = _made_from({entry.graph.name for entry in entries}, leaving) | {
-            entry.graph.name for entry in leaving if _family(entry.graph) == _family(members[0])
-        }
-        _swap(
-            connection,
-            entries,
-            [entry for entry in leaving if entry.graph.name in made_from],
-            published,
-            manifest.id,
-        )
-        leaving = [entry for entry in leaving if entry.graph.name not in made_from]
+    for family in dict.fromkeys(map(_family, changed)):
+        members = [graph for graph in changed if _family(graph) == family]
+        coming = []
+        with progress(f"Sending {family}", sum(graph.triples for graph in members)) as advance:
+            for graph in members:
+                stager = Stager(connection, state, graph, graphs[: graphs.index(graph)])
+                coming.append(stager.send(wanted[graph.name], advance))
+        names = {graph.name for graph in members}
+        made_from = _made_from(names, leaving)
+        going = [each for each in leaving if each.graph.name in made_from or _family(each.graph) == family]
+        _swap(connection, coming, [*going, *(published[name] for name in names if name in published)])
+        leaving = [entry for entry in leaving if entry not in going]
     if leaving:
-        _swap(connection, [], leaving, published, manifest.id)
+        _swap(connection, [], leaving)
 
     there = catalogue.read_entries(connection)
     _drop_work(connection, manifest.id, there)
@@ -212,25 +203,21 @@ def _check_ours(
         )
 
 
-def _swap(
-    connection: Connection, coming: list[Entry], leaving: list[Entry], published: dict[str, Entry], store: str
-) -> None:
+def _swap(connection: Connection, coming: list[Entry], old: list[Entry]) -> None:
     """One request, which SPARQL 1.1 Update runs as one transaction."""
-    old = [*leaving, *(published[name] for each in coming if (name := each.graph.name) in published)]
-    steps = [catalogue.dropping(entry.iri) for entry in (*leaving, *coming)]
-    steps += [catalogue.noting_work(entry.files_graph, store) for entry in old]
-    steps += [step for entry in coming for step in (swapping_in(entry), catalogue.entering(entry))]
+    needed = {entry.files_graph for entry in coming}
+    dropped = [*(entry.iri for entry in old), *{entry.files_graph for entry in old} - needed]
+    steps = [*map(catalogue.dropping, dropped), *map(swapping_in, coming), *map(catalogue.entering, coming)]
     update = " ;\n".join(steps)
+    # After a crash, Virtuoso replays a logged drop and refill out of order, and loses triples. Unlogged, the
+    # swap is undone whole. It also refuses to log a transaction of over 50 MB (SR325).
+    unlogged = connection.is_virtuoso and bool(old)
     try:
-        connection.update(update)
+        connection.update(_UNLOGGED * unlogged + update)
     except RefusedError as error:
-        if "SR325" not in str(error):
+        if unlogged or "SR325" not in str(error):
             raise
-        # Still one transaction. A crash would undo it whole, and the next publish would see that.
-        log.warning(
-            "This is over Virtuoso's TransactionAfterImageLimit, so it is saved at its next checkpoint."
-        )
-        connection.update(f"DEFINE sql:log-enable 0\n{update}")
+        connection.update(_UNLOGGED + update)
     for entry in coming:
         if not catalogue.is_whole(connection, entry):
             raise UserError(f"The endpoint did not take all of {entry.graph.name}; check its limits.")

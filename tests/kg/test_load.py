@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import scenekg
-from kg.load import dataset
+from kg.load import writing
 from kg.load.daylight import sun_elevation_deg
 from scenedata.synthetic.nuscenes import generate
 from tests.small_stores import BASE, DSO, STREET, count, files, indexed, recorded, store_run, write
@@ -42,7 +42,7 @@ def test_triples_do_not_depend_on_the_load_or_its_grouping(tmp_path, monkeypatch
     generate(tmp_path / "data", scenes=3)
     first, second = scenekg.open(tmp_path / "first"), scenekg.open(tmp_path / "second")
     first.load("nuscenes", tmp_path / "data")
-    monkeypatch.setattr(dataset, "_ROWS_PER_GROUP", 10)
+    monkeypatch.setattr(writing, "_ROWS_PER_GROUP", 10)
     second.load("nuscenes", tmp_path / "data")
     assert indexed(first) == indexed(second) == recorded(first)
     assert count(first, "?o dso:distance ?d") > 100

@@ -13,6 +13,7 @@ import pytest
 import scenekg
 from kg.remote import connection
 from scenedata.errors import UserError
+from scenedata.synthetic.nuscenes import generate
 from tests import endpoints
 from tests.servers import eventually, serving
 from tests.small_stores import BASE, DSO, STREET, count, random_table, store_run, write
@@ -20,20 +21,13 @@ from tests.small_stores import BASE, DSO, STREET, count, random_table, store_run
 SECRET = "not-the-password-31415"
 
 
-@pytest.fixture(scope="module", params=[endpoints.virtuoso, endpoints.oxigraph])
-def running(request, tmp_path_factory):
-    with request.param(tmp_path_factory.mktemp("server")) as started:
-        yield started
-
-
-@pytest.fixture
-def server(running, monkeypatch):
+@pytest.fixture(params=[endpoints.virtuoso, endpoints.oxigraph])
+def server(request, tmp_path_factory, monkeypatch):
     for name, value in endpoints.VIRTUOSO_LOGIN.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(connection, "RETRY_WAITS_S", (0.01, 0.01))
-    yield running
-    for name in graphs_on(running):
-        update(running, f"DROP SILENT GRAPH <{name}>")
+    with request.param(tmp_path_factory.mktemp("server")) as running:
+        yield running
 
 
 @pytest.fixture
@@ -166,6 +160,27 @@ def test_a_kill_midway_is_resumed(server, graph, updates, tmp_path, victim):
         chunks = [int(n) for text in updates if "/big?" in text for n in re.findall(r":chunk> (\d+)", text)]
         assert min(chunks) > max(arrived) >= 5
         assert len(chunks) == len(set(chunks))
+
+
+def test_a_crash_after_a_replacement_leaves_the_old_data_or_the_new(server, graph, tmp_path):
+    sizes = []
+    for seed in (1, 2):
+        generate(tmp_path / str(seed), scenes=seed + 1)
+        graph.load("nuscenes", tmp_path / str(seed), replace=True)
+        graph.load("table", random_table(tmp_path / "big.csv", seed, sequences=10))
+        graph.publish(server.url)
+        sizes.append(count(graph, "?s ?p ?o"))
+    server.kill()
+    assert count(scenekg.connect(server.start().url), "?s ?p ?o") in sizes
+    graph.publish(server.url)
+    agrees(server, graph)
+
+
+def test_a_graph_that_lost_triples_is_sent_again(server, graph):
+    graph.publish(server.url)
+    update(server, f"DELETE WHERE {{ GRAPH <{BASE}graph/street> {{ ?s <{DSO}ahead> ?o }} }}")
+    assert graph.publish(server.url).sent == ["street"]
+    agrees(server, graph)
 
 
 def test_a_wrong_password_and_no_login(server, graph, cli, monkeypatch):

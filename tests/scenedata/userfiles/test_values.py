@@ -78,7 +78,7 @@ def test_a_bad_or_ambiguous_value_is_a_message(read, values, message):
     [
         ("2019-05-10 18:58:44", None, None),
         ("2019/5/10 18:58:44", None, None),
-        ("10.05.2019, 18:58:44", None, None),
+        ("10.05.2019, 18:58:44", "dmy", None),
         ("10/05/2019 18:58:44", "dmy", None),
         ("5/10/19 6:58:44 PM", "mdy", None),
         ("10-May-2019 18:58:44", None, None),
