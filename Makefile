@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint docs wheel-check install
 
 demo: install
 	$(BIN)/scenekg demo
@@ -14,6 +14,12 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python docs/generate.py
+
+wheel-check:
+	$(PYTHON) .ci/wheel_check.py
 
 install: .venv/installed
 

@@ -234,7 +234,8 @@ def presets(bench: Bench) -> Rows:
         }
 
 
-PARTS = {part.__name__: part for part in (throughput, fifty_thousand, convergence, ranking, scaling, presets)}
+# Scaling comes first, since its processes inherit the peak memory of this one.
+PARTS = {part.__name__: part for part in (scaling, throughput, fifty_thousand, convergence, ranking, presets)}
 
 
 def main(arguments: list[str] | None = None) -> None:

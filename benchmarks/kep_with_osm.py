@@ -1,7 +1,6 @@
 """The driving paper's section 6.2, on the three real sequences that have maps: KEP with and without OSM."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,11 +9,12 @@ import pandas as pd
 
 import scenekg
 from benchmarks.measure import real_data
+from kep import paper
+from kep.paper.task import map_as_context
 from kg.load.dataset import LoadOptions, load_dataset
 from scenedata import readers
 from scenedata.export import Export, ExportOptions
 from scenedata.names import INCLUDES_TYPE
-from scenekg import kep
 
 _MAPPED = {
     "kitti": ("kitti/training", ["0000"], "karlsruhe-kitti-0000.osm"),
@@ -32,10 +32,7 @@ def graphs(store: Path) -> dict[str, Export]:
             load_dataset(change, tables, name, LoadOptions(name, boxes=False), replace=False)
         graph.enrich(name, osm=real_data() / "osm" / extract)
     mapped = graph.export(options=ExportOptions(with_osm=True))
-    map_classes = mapped.classes.loc[mapped.classes["kind"] == "map_feature", "iri"]
-    names_map_class = mapped.nodes["iri"].isin(map_classes).to_numpy()[mapped.triples[:, 2]]
-    context = replace(mapped, triples=mapped.triples[~(_states_class(mapped) & names_map_class)])
-    return {"no map": graph.export(), "map as context": context, "map as candidates": mapped}
+    return {"no map": graph.export(), "map as context": map_as_context(mapped), "map as candidates": mapped}
 
 
 def _states_class(export: Export) -> np.ndarray:
@@ -59,9 +56,8 @@ def main(arguments: list[str] | None = None) -> None:
     ).set_index("graph")
     print(sizes.join((100 * (sizes / sizes.iloc[0] - 1)).round(1), rsuffix="_growth_%"), flush=True)
     for name, export in exports.items():
-        table = kep.evaluate(
+        table = paper.evaluate(
             export,
-            protocol="paper",
             methods=options.method or ["transe", "hole", "convkb"],
             runs=options.runs,
             epochs=options.epochs,

@@ -3,11 +3,18 @@
 import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 SCENEKG = [sys.executable, "-m", "scenekg"]
+# A process inherits its parent's peak memory, so a small one stands in between.
+_LAUNCHER = """
+import os, subprocess, sys, time
+start_s = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - start_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9)
+sys.exit(bool(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -25,11 +32,8 @@ def real_data() -> Path:
 
 
 def measure(*command: object) -> Cost:
-    start_s = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    assert process.stderr is not None
-    messages = process.stderr.read().decode()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed:\n{messages}")
-    return Cost(time.perf_counter() - start_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9)
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    return Cost(*map(float, done.stdout.split()))

@@ -39,9 +39,9 @@ def train_fold(export: Export, epochs: int | None, out: Path) -> float:
     return time.perf_counter() - start_s
 
 
-def synthetic_boxes(objects: int) -> pd.DataFrame:
+def synthetic_boxes(objects: int, seed: int = 0) -> pd.DataFrame:
     """A floor, and things that stand on it, one a square metre."""
-    random, side_m = np.random.default_rng(0), objects**0.5
+    random, side_m = np.random.default_rng(seed), objects**0.5
     size_m = np.r_[[[side_m, side_m, 0.1]], random.uniform(0.2, 1.1, (objects - 1, 3))]
     centre_m = np.c_[random.uniform(0, side_m, (objects, 2)), size_m[:, 2] / 2]
     centre_m[0] = side_m / 2, side_m / 2, -0.05
@@ -49,10 +49,9 @@ def synthetic_boxes(objects: int) -> pd.DataFrame:
     return boxes.assign(id=boxes.index + 1, label=["floor", *random.choice(LABELS, objects - 1)], yaw=0)
 
 
-def write_scans(folder: Path, points: int) -> dict[str, list[object]]:
-    """The rooms to time, each with its options."""
-    boxes, random = synthetic_boxes(100), np.random.default_rng(0)
-    boxes[["id", "label"]].to_csv(folder / "labels.csv", index=False)
+def write_cloud(path: Path, boxes: pd.DataFrame, points: int, *, binary: bool) -> None:
+    """A PLY of points drawn inside the boxes."""
+    random = np.random.default_rng(0)
     rows = boxes.iloc[random.integers(len(boxes), size=points)]
     xyz_m = (
         rows[["x", "y", "z"]]
@@ -61,8 +60,15 @@ def write_scans(folder: Path, points: int) -> dict[str, list[object]]:
     colours = random.integers(256, size=(3, points), dtype="u1")
     columns = [*xyz_m.to_numpy("<f4").T, *colours, rows["id"].to_numpy("<u2")]
     vertices = np.asarray(np.rec.fromarrays(columns, names="x,y,z,red,green,blue,objectId"))
-    write_vertices(folder / "binary.ply", vertices, binary=True)
-    write_vertices(folder / "ascii.ply", vertices)
+    write_vertices(path, vertices, binary=binary)
+
+
+def write_scans(folder: Path, points: int) -> dict[str, list[object]]:
+    """The rooms to time, each with its options."""
+    boxes = synthetic_boxes(100)
+    boxes[["id", "label"]].to_csv(folder / "labels.csv", index=False)
+    write_cloud(folder / "binary.ply", boxes, points, binary=True)
+    write_cloud(folder / "ascii.ply", boxes, points, binary=False)
     synthetic_boxes(1000).to_csv(folder / "hall.csv", index=False)
     labels = ["--label-file", folder / "labels.csv"]
     return {

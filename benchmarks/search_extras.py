@@ -24,7 +24,7 @@ def add_extras(store: Path, copy: Path) -> None:
     tables = graph.export(datasets="nuscenes", triples=False).tables["nuscenes"]
     chance = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "map.osm").write_text(_map(tables.frames), encoding="utf-8")
+        Path(scratch, "map.osm").write_text(synthetic_map(tables.frames), encoding="utf-8")
         graph.enrich("nuscenes", osm=Path(scratch, "map.osm"))
         _detections(tables, chance).to_parquet(Path(scratch, "detector.parquet"))
         graph.load("detections", Path(scratch, "detector.parquet"), of="nuscenes")
@@ -35,7 +35,7 @@ def add_extras(store: Path, copy: Path) -> None:
     graph.store_predictions(run, datasets=["nuscenes"], model="synthetic", data_checksum="", seed=0)
 
 
-def _map(frames: pd.DataFrame) -> str:
+def synthetic_map(frames: pd.DataFrame) -> str:
     """A street along each drive, with crossings on it."""
     crossing = '<tag k="highway" v="crossing"/>'
     nodes = [

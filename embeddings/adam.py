@@ -24,8 +24,9 @@ class RowAdam:
     its second moment by the steps that it missed, and pay out at once the momentum that they would spread.
     """
 
-    def __init__(self, table: Tensor) -> None:
-        self.table = table
+    def __init__(self, table: Tensor, max_norms: Tensor | None = None) -> None:
+        """A row that a step makes longer than its entry of (rows, 1) ``max_norms`` is scaled back."""
+        self.table, self.max_norms = table, max_norms
         self.means = torch.zeros_like(table)
         self.squares = torch.zeros_like(table)
         self.last_steps = torch.zeros(len(table), dtype=torch.int64, device=table.device)
@@ -49,6 +50,7 @@ class RowAdam:
             summed = embedding_bag(positions[first:last], gradients, starts[block] - first, mode="sum")
             if rows is None:
                 self._update(self.table[block], self.means[block], self.squares[block], summed, rate)
+                self._limit(self.table[block], block)
                 self.last_steps[block] = self.steps + 1
             else:
                 self._update_rows(rows[block], summed, rate)
@@ -63,6 +65,7 @@ class RowAdam:
         means.lerp_(gradients, 1 - mean_fades)
         squares.mul_(square_fades)
         self._update(values, means, squares, gradients, rate)
+        self._limit(values, rows)
         for table, updated in zip(tables, (values, means, squares), strict=True):
             _wide(table).index_copy_(0, rows, _wide(updated))
         self.last_steps.index_fill_(0, rows, self.steps + 1)
@@ -72,6 +75,10 @@ class RowAdam:
         constants: dict[str, Any] = {"beta1": BETAS[0], "beta2": BETAS[1], "eps": 1e-8, "weight_decay": 0}
         constants |= {"fused": True, "amsgrad": False, "maximize": False}
         adam([values], [gradients], [means], [squares], [], [steps], lr=rate, **constants)
+
+    def _limit(self, values: Tensor, rows: Tensor | slice) -> None:
+        if self.max_norms is not None:
+            values.mul_((self.max_norms[rows] / values.norm(dim=1, keepdim=True)).clamp_(max=1))
 
     def state_dict(self) -> dict[str, Any]:
         """The state for a checkpoint."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_MAX_CHUNK_TRIPLES = 64
+_MAX_OWN_DENSITY = 0.5
 _MIN_CHUNKS_PER_BATCH = 32
 _MAX_PADDING = 0.05
 
@@ -36,7 +36,8 @@ class Batches:
 
     A relation's last chunk is filled up with repeats of its other triples. Negatives come from all
     nodes. Such draws hardly ever tell a few classes apart, so ``own_share`` of the negatives come from the
-    nodes that the relation has on that side, unless those are more than ``max_own_nodes``.
+    nodes that the relation has on that side, unless those are more than ``max_own_nodes``, or the
+    relation holds between most of its heads and tails, so that such a negative would usually be true.
     """
 
     def __init__(
@@ -47,13 +48,14 @@ class Batches:
         negatives: int,
         own_share: float,
         max_own_nodes: int,
+        max_chunk_triples: int = 64,
     ) -> None:
-        self.nodes, self.negatives, self.max_own_nodes = nodes, negatives, max_own_nodes
+        self.nodes, self.negatives = nodes, negatives
         self.own_negatives = int(negatives * own_share)
         self.relations, sizes = triples[:, 1].unique(return_counts=True)
         self.ends = triples[triples[:, 1].argsort(stable=True)][:, ::2].contiguous()
         self.sizes: list[int] = sizes.tolist()
-        self.chunk_triples = _chunk_triples(sizes, min(batch_size, len(triples)))
+        self.chunk_triples = _chunk_triples(sizes, min(batch_size, len(triples)), max_chunk_triples)
         chunks = -(-sizes // self.chunk_triples)
         self.chunk_relations = torch.repeat_interleave(chunks)  # as positions in self.relations
         self.steps = min(math.ceil(len(triples) / batch_size), len(self.chunk_relations))
@@ -70,6 +72,10 @@ class Batches:
             pools = 2 * torch.repeat_interleave(sizes)[:, None] + torch.arange(2, device=owners.device)
             members = (pools * nodes + self.ends).unique()
             self.pool_nodes, self.pool_sizes = members % nodes, torch.bincount(members // nodes)
+            pairs = self.pool_sizes.view(-1, 2).prod(dim=1)
+            links = (self.ends[:, 0] * nodes + self.ends[:, 1]).split(self.sizes)
+            is_sparse = sizes.new_tensor([len(each.unique()) for each in links]) <= _MAX_OWN_DENSITY * pairs
+            self.is_pool_used = (self.pool_sizes <= max_own_nodes) & is_sparse.repeat_interleave(2)
 
     def __iter__(self) -> Iterator[Batch]:
         device, count = self.ends.device, len(self.chunk_relations)
@@ -92,14 +98,13 @@ class Batches:
                 self.pool_nodes[_starts(self.pool_sizes)[pools] + draws],
                 negatives[:, : self.own_negatives],
             )
-            anywhere.copy_(torch.where(self.pool_sizes[pools] <= self.max_own_nodes, own, anywhere))
+            anywhere.copy_(torch.where(self.is_pool_used[pools], own, anywhere))
         parts = (anchors, targets, negatives, self.relations[relations], from_tails)
         return map(Batch, *(part.tensor_split(self.steps) for part in parts))
 
 
-def _chunk_triples(relation_sizes: Tensor, batch_size: int) -> int:
+def _chunk_triples(relation_sizes: Tensor, batch_size: int, size: int) -> int:
     """The largest chunk that leaves a batch a mix of relations and negatives, and adds few repeats."""
-    size = _MAX_CHUNK_TRIPLES
     while size > 1 and (
         size * _MIN_CHUNKS_PER_BATCH > batch_size
         or (-relation_sizes % size).sum() > _MAX_PADDING * relation_sizes.sum()

@@ -67,7 +67,7 @@ class TableEmbedding(Embedding):
 
     def __init__(self, settings: Settings, nodes: int, relations: int) -> None:
         super().__init__()
-        self.nodes = nodes
+        self.nodes, self.max_norm = nodes, settings.max_norm
         self.interaction = INTERACTIONS[settings.model](settings.dim)
         width = self.interaction.width
         self.table = torch.nn.Parameter(torch.empty(nodes + relations, width))
@@ -114,7 +114,11 @@ class _TableStepper:
     def __init__(self, model: TableEmbedding, team: Team) -> None:
         self.model, self.team = model, team
         self.scratch = Scratch()
-        self.rows = RowAdam(model.table.data)
+        max_norms = None
+        if model.max_norm:
+            max_norms = torch.full_like(model.table[:, :1], torch.inf)
+            max_norms[: model.nodes] = model.max_norm
+        self.rows = RowAdam(model.table.data, max_norms)
         weights = list(model.interaction.parameters())
         self.dense = torch.optim.Adam(weights, fused=True) if weights else None
         self.optimisers: Mapping[str, Stateful] = {"rows": self.rows} | (

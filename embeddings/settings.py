@@ -30,6 +30,10 @@ class Settings:
     """The share of negatives drawn from the relation's own heads or tails; see ``Batches``."""
     class_share: float = 0.0
     """In a scene graph, repeat the scenes' class triples until they are about this share of an epoch."""
+    chunk_triples: int = 64
+    """The most triples that share their negatives."""
+    max_norm: float | None = None
+    """A node's vector that a step makes longer is scaled back to this."""
     initial_std: float | None = None
     """None is Xavier's normal over a whole table."""
     rate_decay: float = 1.0
@@ -50,8 +54,17 @@ _TUNED: dict[str, Any] = {
     "patience": 4,
 }
 _DEFAULTS = {
-    "transe": Settings("transe", dim=64, negatives=16, learning_rate=0.01, **_TUNED),
-    "hole": Settings("hole", dim=100, negatives=32, learning_rate=0.02, initial_std=0.05, **_TUNED),
+    "transe": Settings("transe", dim=64, negatives=16, learning_rate=0.01, max_norm=1.0, **_TUNED),
+    "hole": Settings(
+        "hole",
+        dim=100,
+        negatives=32,
+        learning_rate=0.01,
+        initial_std=0.01,
+        min_batch_size=32,
+        own_share=0.1,
+        patience=4,
+    ),
     "convkb": Settings("convkb", dim=48, negatives=8, learning_rate=0.02, initial_std=0.1, **_TUNED),
 }
 # The paper states no rate. These did best on the validation triples of its PandaSet graph.
@@ -63,6 +76,8 @@ def settings_for(model: str = "hole", preset: Preset = "default", **overrides: f
     model = model.lower()
     if preset == "paper":
         settings = Settings(model, dim=100, negatives=5, learning_rate=_PAPER_RATES.get(model, 0.005))
+        if model == "transe":  # with five negatives, it learns half as fast from larger chunks
+            settings = replace(settings, chunk_triples=16)
     elif preset == "default":
         settings = _DEFAULTS.get(model) or Settings(model, dim=64, negatives=8, learning_rate=0.01, **_TUNED)
     else:

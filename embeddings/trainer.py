@@ -71,6 +71,7 @@ class Trainer:
             settings.own_share,
             # In a scene graph, a node of the wrong kind is never a useful negative. Elsewhere it may be.
             max_own_nodes=graph.node_count // (10 if graph.class_relation is None else 1),
+            max_chunk_triples=settings.chunk_triples,
         )
 
     def run_epoch(self) -> float:

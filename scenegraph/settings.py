@@ -85,8 +85,8 @@ PRESETS = {
 _USUAL_SCENES = 3000
 _MOST_REPEATS = 5
 _JOINT_PRETRAINING = Schedule(epochs=1)
-_JOINT_TRAINING = Schedule(epochs=20, learning_rate=5e-3)
-_JOINT_SCENES_SEEN = 11_000
+_JOINT_TRAINING = Schedule(epochs=45, learning_rate=5e-3)
+_JOINT_SCENES_SEEN = 22_000
 _LEAST_JOINT_EPOCHS = 3
 _JOINT_OBJECT_WEIGHT = 0.8
 

@@ -177,12 +177,14 @@ def evaluate(
     options = options or ExportOptions()
     if protocol == "paper":
         from kep import paper
+        from kep.paper.task import map_as_context
 
         if truth is not None or plot is not None or folds != FOLDS or isinstance(model, Model):
             raise UserError("--truth, --plot, --folds and models of `kep train` go with --protocol unseen.")
         export = resolve(data, datasets, store, options=options)
         if model is not None:
             return paper.evaluate_model(Path(model), export)
+        export = export if preset == "paper" else map_as_context(export)
         return paper.evaluate(export, methods=names or ["hole"], preset=preset, seed=seed, **paper_options)
     if paper_options or (options.shape, options.scenes, options.ids) != ("complete", "frames", "track"):
         option = next(iter(paper_options), "shape, --scenes or --ids").replace("_", "-")

@@ -7,7 +7,7 @@ from embeddings.interactions.base import Chunks, Interaction, LossSlopes, Scratc
 
 
 class TransE(Interaction):
-    """Minus the L1 norm of head + relation - tail. Vectors are not normalised."""
+    """Minus the L1 norm of head + relation - tail."""
 
     def forward(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
         return -(heads + relations - tails).abs().sum(-1)

@@ -1,6 +1,6 @@
 """The paper's test: recover the (scene, class) triples that the split held out, and its metrics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,16 @@ import numpy as np
 from embeddings.graph import PARTS, Triples
 from embeddings.ranking import rank_metrics
 from scenedata.errors import UserError
+from scenedata.export import Export
+from scenedata.names import DSO, INCLUDES_TYPE
+
+
+def map_as_context(export: Export) -> Export:
+    """An export whose scenes still include their map features, but whose map classes are no candidates."""
+    map_classes = export.classes.loc[export.classes["kind"] == "map_feature", "iri"]
+    names_map_class = export.nodes["iri"].isin(map_classes).to_numpy()[export.triples[:, 2]]
+    states_class = export.relations["iri"].isin([INCLUDES_TYPE, f"{DSO}sequenceIncludesType"]).to_numpy()
+    return replace(export, triples=export.triples[~(states_class[export.triples[:, 1]] & names_map_class)])
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ class RemoteIndex:
         document = self._document(query)
         page_rows = len(_rows(document))
         if document.pop("capped") or (page_rows and page_rows % _ROUND_CAP_ROWS == 0):
-            start, ordered = _for_paging(query, document["head"]["vars"])
+            start, ordered = for_paging(query, document["head"]["vars"])
             counted = self._document(f"{start.format('(COUNT(*) AS ?_rows)')} {{ {{ {ordered} }} }}")
             total = int(_rows(counted)[0]["_rows"]["value"])
             if total > page_rows:
@@ -113,7 +113,7 @@ def _rows(document: dict[str, Any]) -> list[Row]:
     return document["results"]["bindings"]
 
 
-def _for_paging(query: str, variables: list[str]) -> tuple[str, str]:
+def for_paging(query: str, variables: list[str]) -> tuple[str, str]:
     """The start of an outer query, with ``{}`` for what it selects; and the query as a sub-select.
 
     Pages fit together only under a total order, so every variable joins the query's own ORDER BY.

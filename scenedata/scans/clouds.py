@@ -107,7 +107,15 @@ def read_npz(path: Path, options: ScanOptions) -> Cloud:
                 for name in ("ids", "labels")
                 if name in arrays
             }
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError, NotImplementedError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        EOFError,
+        MemoryError,
+        RuntimeError,
+        OSError,
+    ) as error:
         raise UserError(f"{path} is not an NPZ file of plain arrays: {error}") from None
     if xyz.ndim != 2 or xyz.shape[1] < 3 or xyz.dtype.kind not in "fiu":
         raise UserError(f"{path}: {points} must be numbers of shape (n, 3), not {xyz.dtype} {xyz.shape}.")

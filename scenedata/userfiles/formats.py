@@ -182,6 +182,8 @@ def read_xlsx(path: Path, wanted: Wanted, sheet: str | None) -> Grid:
     except (
         zipfile.BadZipFile,
         zlib.error,
+        EOFError,
+        RuntimeError,  # zipfile's, for an encrypted entry or an unknown compression
         SyntaxError,
         LookupError,
         ValueError,

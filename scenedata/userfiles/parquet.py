@@ -169,5 +169,5 @@ def _expanded_bytes(column: pa.Array) -> int:
 def _reading(file: Path) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise UserError(f"{file} is not a readable Parquet file: {error}") from None

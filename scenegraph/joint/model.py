@@ -20,6 +20,7 @@ from scenegraph.scenes import Scenes
 from scenegraph.settings import Input, Task
 
 _PAIRS_AT_ONCE = 4096
+_MEAN_RECALL_WEIGHT = 0.4
 _TEMPERATURE = 1.15
 """Networks are too sure of geometry that they learned in a few dozen rooms."""
 
@@ -109,10 +110,10 @@ class JointModel:
     def _ranking(self, probability: np.ndarray) -> np.ndarray:
         """Lift each pair's most telling predicate above its others: a rare one says more than ``close by``.
 
-        With a weight of 1 + mean count / count, that choice has the highest expected sum of R and mR.
+        With a weight of 1 + w x mean count / count, that choice has the highest expected R + w x mR.
         """
         triplets = self.network.triplets.cpu().numpy() + 10
-        telling = (probability * (1 + triplets.mean() / triplets)).argmax(axis=1)
+        telling = (probability * (1 + _MEAN_RECALL_WEIGHT * triplets.mean() / triplets)).argmax(axis=1)
         ranking = probability.astype(float)
         ranking[np.arange(len(ranking)), telling] = ranking.max(axis=1) * (1 + 1e-9)
         return ranking
