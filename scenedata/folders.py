@@ -69,7 +69,7 @@ def read_info(path: Path, kind: str) -> dict[str, Any]:
         raise UserError(f"{path} holds a scenekg {found}, not a scenekg {kind}.")
     marker = _marker(path)
     for name in marker["files"]:
-        if not (path / name).exists():
+        if not (name.endswith(".png") or (path / name).exists()):  # a picture is never read
             raise UserError(f"{path / name} is missing; copy the whole folder again.")
     return marker["info"]
 

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that ``--help`` is quick."""
 
+import io
 import logging
 import os
 import sys
@@ -51,6 +52,8 @@ def _ignore_working_folder() -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. A user's mistake is one message and exit status 2."""
     _ignore_working_folder()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, which may not hold every label
     handler = logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)

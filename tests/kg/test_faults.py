@@ -223,3 +223,10 @@ def test_a_store_that_lost_its_manifest_is_not_cleared(cli, graph):
     before = files(graph.path)
     cli("load", "table", "street.csv", status=2)
     assert files(graph.path) == before
+
+
+def test_a_reader_that_has_opened_the_manifest_reads_the_old_one_whole(graph, tmp_path):
+    before = (graph.path / "manifest.json").read_bytes()
+    with (graph.path / "manifest.json").open("rb") as opened:
+        graph.load("table", random_table(tmp_path / "more.csv", 1))
+        assert opened.read() == before != (graph.path / "manifest.json").read_bytes()

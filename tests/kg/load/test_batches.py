@@ -13,6 +13,8 @@ from kg import record
 from scenedata.errors import UserError
 from scenedata.readers import table
 from scenedata.readers.driving import assemble
+from tests import small_maps
+from tests.small_maps import drives
 from tests.small_stores import count, indexed, random_table, recorded, store_run, write
 
 CLOSE = "CONSTRUCT { ?f a <urn:Close> } { ?p dso:nearest ?m ; dso:presentIn ?f FILTER(?m < 4) }"
@@ -188,3 +190,17 @@ def test_without_the_index_a_dataset_exports_and_queries_say_so(rows, cli, tmp_p
     assert (graph.export().triples == triples).all()
     cli("load", "table", "all.csv", "--no-index")
     assert count(graph, "?f a dso:FrameScene") == count(graph, "?f a <urn:Close>") == 0
+
+
+def test_enriching_after_an_append_covers_the_new_frames(tmp_path):
+    graph, town = drives(tmp_path, a=[(0, 0), (10, 0)]), small_maps.town().save(tmp_path / "town.osm")
+    graph.enrich("drive", osm=town)
+    graph.add_rule(write(tmp_path / "near.rq", "CONSTRUCT { ?f a <urn:Road> } { ?f dso:onRoad ?road }"))
+    on_road = count(graph, "?f a <urn:Road>")
+    lon, lat = small_maps.lon_lat(100, 50)
+    later = write(tmp_path / "later.csv", f"sequence,frame,label,lon,lat\nb,0,car,{lon},{lat}\n")
+    graph.load("table", later, name="drive", append=True)
+    assert count(graph, "?f a <urn:Road>") == on_road > 0
+    assert graph.enrich("drive", osm=town).covered == 3
+    assert list(graph.find(street="Side Street")["sequence"]) == ["b"]
+    assert indexed(graph) == recorded(graph)
