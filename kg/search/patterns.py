@@ -60,6 +60,11 @@ def scan(*patterns: str) -> str:
     return select("*", *patterns)
 
 
+def unless(frames: str, mark: str) -> str:
+    """Leave out the frames that a pattern gives. Virtuoso gets MINUS wrong where that has a GROUP BY."""
+    return together(f"OPTIONAL {select(f'?frame (true AS {mark})', frames)}", f"FILTER(!BOUND({mark}))")
+
+
 def either(*alternatives: str) -> str:
     """The solutions of each of some patterns."""
     return "\nUNION\n".join(map(group, alternatives))

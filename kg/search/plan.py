@@ -10,7 +10,7 @@ from kg.search.conditions import Condition, Need
 from kg.search.contents import Contents
 from kg.search.context import Context
 from kg.search.hits import Hit
-from kg.search.patterns import count, group, rows, scan, select, spelled, together, with_prefixes
+from kg.search.patterns import count, group, rows, scan, select, spelled, together, unless, with_prefixes
 from kg.search.request import Search
 from kg.search.scope import Scope, report_unseen
 from kg.search.vocabulary import Vocabulary
@@ -106,7 +106,7 @@ class Plan:
             *map(pattern, wanted),
             *(need.pattern for need in needs),
             self.scope.frames,
-            *(f"MINUS {pattern(each)}" for each in unwanted),
+            *(unless(pattern(each), f"?has{number}") for number, each in enumerate(unwanted)),
             *(f"FILTER(?dataset != {spelled(Literal(name))})" for name in barred),
         )
 

@@ -77,6 +77,8 @@ def test_each_named_query(local, remote, name):
     "options",
     [
         {"with_": ["Car:within=20", "Pedestrian:min=2"], "without": "Bus", "clips": True},
+        {"without": ["Car:within=25,min=2", "Pedestrian:min=3"]},
+        {"without": "Animal:min=2", "with_predicted": 0.01},
         {"with_": "Cyclist", "positions": True},
         {"with_": "Parked:within=30,min=2", "night": False},
         {"near": "Crossing", "street": "Street 1"},
