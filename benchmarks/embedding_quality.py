@@ -32,11 +32,13 @@ def main(arguments: list[str] | None = None) -> None:
     for dataset in ("kinships", "umls"):
         graph = tsv.read_folder(Path(pykeen.__file__).with_name("datasets") / dataset, seed=0)
         for model in options.models:
-            settings = settings_for(model, "paper", dim=options.dim, batch_size=256, learning_rate=0.01)
+            same = {"dim": options.dim, "negatives": 5, "batch_size": 256, "learning_rate": 0.01}
+            settings = settings_for(model, "paper", **same)
             trained = {
                 "PyKEEN": run_pykeen(graph, settings, options.epochs, "cpu").embedding,
-                "ours": run_ours(graph, settings, options.epochs, "cpu").embedding,
-                "our default": fit(graph, settings_for(model), device="cpu").embedding,
+                "ours": run_ours(graph, settings_for(model, **same), options.epochs, "cpu").embedding,
+                "our paper preset": run_ours(graph, settings, options.epochs, "cpu").embedding,
+                "our defaults throughout": fit(graph, settings_for(model), device="cpu").embedding,
             }
             rows.append({"dataset": dataset, "model": model})
             for name, embedding in trained.items():

@@ -54,7 +54,7 @@ def main(arguments: list[str] | None = None) -> None:
         ],
         columns=["graph", "classes", "triples"],
     ).set_index("graph")
-    print(sizes.join((100 * (sizes / sizes.iloc[0] - 1)).round(1), rsuffix="_growth_%"), flush=True)
+    print(sizes.join((100 * (sizes / sizes.iloc[0] - 1)).round(1).add_suffix("_growth_%")), flush=True)
     for name, export in exports.items():
         table = paper.evaluate(
             export,

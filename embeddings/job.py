@@ -35,7 +35,7 @@ def train_model(
     team = Team.join(device)
     export = data if isinstance(data, Export) else None
     graph = tsv.read_folder(data, seed) if isinstance(data, Path) else split_export(data, seed)
-    checkpoint = None
+    settings, checkpoint = settings.for_graph(len(graph.train), graph.node_count), None
     if out:
         check_writable(out, KIND)
         # A resumed run may be given more epochs, or a lower rate after a NaN.

@@ -1,13 +1,14 @@
 """What a training run can be told, and the two presets."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from scenedata.errors import UserError, unknown
 
 Preset = Literal["default", "paper"]
 OWN_MODELS = ("transe", "hole", "convkb")
+_SPARSE_TRIPLES_PER_NODE = 10
 _LIMITS = {"dim": 4096, "epochs": 10**6, "batch_size": 2**24, "negatives": 4096}
 
 
@@ -40,6 +41,13 @@ class Settings:
     """Multiplies the rate after each validation that brings no gain."""
     patience: int = 5
     max_epochs: int = 300
+    if_sparse: dict[str, Any] = field(default_factory=dict)
+    """The fields that differ on a graph of under ten training triples a node."""
+
+    def for_graph(self, triples: int, nodes: int) -> "Settings":
+        """The settings for a graph of this size."""
+        changes = self.if_sparse if triples < _SPARSE_TRIPLES_PER_NODE * nodes else {}
+        return replace(self, **changes, if_sparse={})
 
     def batch_size_for(self, triples: int) -> int:
         """The batch size on a graph with so many training triples."""
@@ -53,17 +61,19 @@ _TUNED: dict[str, Any] = {
     "rate_decay": 0.5,
     "patience": 4,
 }
+# With few triples a node, the settings above make HolE learn them by heart.
+_GENTLER = {
+    "learning_rate": 0.01,
+    "initial_std": 0.01,
+    "min_batch_size": 32,
+    "own_share": 0.1,
+    "class_share": 0.0,
+    "rate_decay": 1.0,
+}
 _DEFAULTS = {
     "transe": Settings("transe", dim=64, negatives=16, learning_rate=0.01, max_norm=1.0, **_TUNED),
     "hole": Settings(
-        "hole",
-        dim=100,
-        negatives=32,
-        learning_rate=0.01,
-        initial_std=0.01,
-        min_batch_size=32,
-        own_share=0.1,
-        patience=4,
+        "hole", dim=100, negatives=32, learning_rate=0.02, initial_std=0.05, if_sparse=_GENTLER, **_TUNED
     ),
     "convkb": Settings("convkb", dim=48, negatives=8, learning_rate=0.02, initial_std=0.1, **_TUNED),
 }
@@ -83,7 +93,8 @@ def settings_for(model: str = "hole", preset: Preset = "default", **overrides: f
     else:
         raise unknown("preset", preset, ["default", "paper"])
     given: dict[str, Any] = {name: value for name, value in overrides.items() if value is not None}
-    settings = replace(settings, **given)
+    if_sparse = {name: value for name, value in settings.if_sparse.items() if name not in given}
+    settings = replace(settings, **given, if_sparse=if_sparse)
     for name, limit in _LIMITS.items():
         if name in given and not 1 <= given[name] <= limit:
             raise UserError(

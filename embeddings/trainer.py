@@ -56,6 +56,7 @@ class Trainer:
     ) -> None:
         if not len(graph.train):
             raise UserError("The graph is empty: there are no triples to train on.")
+        settings = self.settings = settings.for_graph(len(graph.train), graph.node_count)
         self.team = device if isinstance(device, Team) else Team(resolve_device(device))
         self.device = self.team.device
         seed_torch(seed)
@@ -130,7 +131,7 @@ def fit(
     torch.Size([3, 8])
     """
     trainer = Trainer(graph, settings, seed, device)
-    model = trainer.embedding
+    model, settings = trainer.embedding, trainer.settings
     validation = Validation(graph, trainer.device) if len(graph.valid) else None
     stopping, curves = (
         EarlyStopping(settings.patience, _MIN_GAIN),
