@@ -26,6 +26,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", default=OWN_MODELS)
     parser.add_argument("--epochs", type=int, default=30)
     parser.add_argument("--dim", type=int, default=50)
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args(arguments)
     logging.getLogger("pykeen").setLevel(logging.ERROR)
     rows = []
@@ -34,18 +35,23 @@ def main(arguments: list[str] | None = None) -> None:
         for model in options.models:
             same = {"dim": options.dim, "negatives": 5, "batch_size": 256, "learning_rate": 0.01}
             settings = settings_for(model, "paper", **same)
-            trained = {
-                "PyKEEN": run_pykeen(graph, settings, options.epochs, "cpu").embedding,
-                "ours": run_ours(graph, settings_for(model, **same), options.epochs, "cpu").embedding,
-                "our paper preset": run_ours(graph, settings, options.epochs, "cpu").embedding,
-                "our defaults throughout": fit(graph, settings_for(model), device="cpu").embedding,
-            }
-            rows.append({"dataset": dataset, "model": model})
-            for name, embedding in trained.items():
-                ranks = rank_both_ends(embedding, graph.test, graph.facts(), graph.node_count)
-                rows[-1][name] = rank_metrics(ranks)["mrr"]
+            for seed in range(options.seeds):
+                trained = {
+                    "PyKEEN": run_pykeen(graph, settings, options.epochs, "cpu", seed).embedding,
+                    "ours": run_ours(
+                        graph, settings_for(model, **same), options.epochs, "cpu", seed
+                    ).embedding,
+                    "our paper preset": run_ours(graph, settings, options.epochs, "cpu", seed).embedding,
+                    "our defaults throughout": fit(
+                        graph, settings_for(model), seed=seed, device="cpu"
+                    ).embedding,
+                }
+                rows.append({"dataset": dataset, "model": model})
+                for name, embedding in trained.items():
+                    ranks = rank_both_ends(embedding, graph.test, graph.facts(), graph.node_count)
+                    rows[-1][name] = rank_metrics(ranks)["mrr"]
     print(f"k = {options.dim}, 5 negatives, batches of 256, Adam at 0.01, {options.epochs} epochs")
-    print_table(pd.DataFrame(rows), "table")
+    print_table(pd.DataFrame(rows).groupby(["dataset", "model"], as_index=False, sort=False).mean(), "table")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyoxigraph
 
 import queries
 from kg import sparql, terms
+from kg.guard import guarded
 from scenedata.names import PREFIXES
 
 
@@ -49,19 +51,45 @@ def derive(rules: Sequence[Rule], facts: pa.Table, background: pa.Table | None =
     ``facts`` holds whole sequences, so a rule given several must not join across them. Each new triple
     takes the sequence of its subject.
     """
-    scratch = pyoxigraph.Store()
     seen = facts if background is None else terms.concat([facts, background])
-    if (predicates := predicates_of(rules)) is not None:
-        seen = seen.filter(pc.is_in(seen["p"], pa.array(sorted(predicates), pa.string())))
-    scratch.bulk_load(terms.to_ntriples(seen), terms.NTRIPLES, lenient=True)
-    outputs = []
-    for rule in rules:
-        outputs.append(sparql.constructed(scratch, rule.text))
-        if rule is not rules[-1]:
-            scratch.bulk_load(outputs[-1], terms.NTRIPLES, lenient=True)
-    derived = terms.distinct(terms.from_ntriples(b"".join(outputs)))
-    derived = derived.sort_by(terms.BY_PREDICATE)
+    (output,) = _outputs(rules, [terms.to_ntriples(_read_by(rules, seen))])
+    derived = terms.distinct(terms.from_ntriples(output)).sort_by(terms.BY_PREDICATE)
     sequence = facts["sequence"].take(pc.index_in(derived["s"], value_set=facts["s"]))
     return terms.block(
         derived["s"], derived["p"], derived["o"], np.asarray(sequence.fill_null(terms.NO_SEQUENCE))
     )
+
+
+def derive_apart(rules: Sequence[Rule], facts: pa.Table, background: pa.Table, sequences: range) -> pa.Table:
+    """As :func:`derive`, but on each of ``sequences`` alone, which then owns what was constructed."""
+    facts = _read_by(rules, facts).sort_by("sequence")
+    lines, common = terms.lines(facts).to_pylist(), terms.to_ntriples(_read_by(rules, background))
+    bounds = np.searchsorted(facts["sequence"], [*sequences, sequences.stop])
+    outputs = _outputs(
+        rules, (common + "".join(lines[start:end]).encode() for start, end in pairwise(bounds))
+    )
+    derived = terms.from_ntriples(b"".join(outputs))
+    owners = np.repeat(sequences, [output.count(b"\n") for output in outputs])
+    return terms.block(derived["s"], derived["p"], derived["o"], owners)
+
+
+def _read_by(rules: Sequence[Rule], triples: pa.Table) -> pa.Table:
+    if (predicates := predicates_of(rules)) is None:
+        return triples
+    return triples.filter(pc.is_in(triples["p"], pa.array(sorted(predicates), pa.string())))
+
+
+def _outputs(rules: Sequence[Rule], documents: Iterable[bytes]) -> list[bytes]:
+    """The N-Triples that ``rules`` construct from each document alone."""
+
+    def constructed(document: bytes) -> bytes:
+        scratch, outputs = pyoxigraph.Store(), [document]
+        for rule in rules:
+            scratch.bulk_load(outputs[-1], terms.NTRIPLES, lenient=True)
+            result = sparql.run(scratch, rule.text)
+            assert isinstance(result, pyoxigraph.QueryTriples)
+            outputs.append(result.serialize(format=terms.NTRIPLES) or b"")
+        return b"".join(outputs[1:])
+
+    longest = max(len(rule.text) for rule in rules)
+    return guarded(lambda: list(map(constructed, documents)), longest, in_write=True)

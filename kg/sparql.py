@@ -72,17 +72,6 @@ def run(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
         return index.query(query, prefixes=PREFIXES, **options)
 
 
-def constructed(index: pyoxigraph.Store, query: str) -> bytes:
-    """The N-Triples of a CONSTRUCT rule, run under :func:`kg.guard.guarded`."""
-
-    def construct() -> bytes:
-        result = run(index, query)
-        assert isinstance(result, pyoxigraph.QueryTriples)
-        return result.serialize(format=pyoxigraph.RdfFormat.N_TRIPLES) or b""
-
-    return guarded(construct, len(query), in_write=True)
-
-
 def _check_size(query: str) -> None:
     if len(query) > MAX_QUERY_CHARACTERS:
         raise UserError(f"The query is over the limit of {MAX_QUERY_CHARACTERS:,} characters.")

@@ -2,11 +2,9 @@
 
 import hashlib
 import re
-from itertools import pairwise
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from kg import record, rules, sparql, terms
@@ -139,21 +137,12 @@ def _background(state: State, inputs: list[Graph], predicates: frozenset[str] | 
 
 def _derive(state: State, chain: list[Rule], inputs: list[Graph], sequences: range) -> pa.Table:
     """The new triples for some sequences. If the rules make entities, the core rules follow them."""
-    derived = _run_each(state, chain, inputs, sequences)
-    if set(derived["p"].unique().to_pylist()) & set(map(terms.iri, _CORE_INPUTS)):
-        derived = _run_each(state, [*chain, *rules.core_rules()], inputs, sequences)
-    return record.not_held(derived, state, inputs).sort_by(terms.BY_PREDICATE)
-
-
-def _run_each(state: State, chain: list[Rule], inputs: list[Graph], sequences: range) -> pa.Table:
-    predicates = rules.predicates_of(chain)
+    predicates = rules.predicates_of([*chain, *rules.core_rules()])
     background = _background(state, inputs, predicates)
-    own = record.scan(state, inputs, p=predicates, sequence=sequences)
     shared = [shared_facts(state, graph, sequences, predicates) for graph in inputs if graph.kind == "osm"]
-    facts = terms.concat([*own, *shared]).sort_by("sequence")
-    bounds = np.searchsorted(facts["sequence"], [*sequences, sequences.stop])
-    outputs = []
-    for sequence, (start, end) in zip(sequences, pairwise(bounds), strict=True):
-        output = rules.derive(chain, facts[start:end], background)
-        outputs.append(terms.block(output["s"], output["p"], output["o"], sequence))
-    return terms.distinct(terms.canonical(terms.concat(outputs)))
+    facts = terms.concat([*record.scan(state, inputs, p=predicates, sequence=sequences), *shared])
+    derived = terms.canonical(rules.derive_apart(chain, facts, background, sequences))
+    if set(derived["p"].unique().to_pylist()) & set(map(terms.iri, _CORE_INPUTS)):
+        followed = rules.derive(rules.core_rules(), terms.concat([facts, derived]), background)
+        derived = terms.concat([derived, followed])
+    return record.not_held(terms.distinct(derived), state, inputs).sort_by(terms.BY_PREDICATE)
