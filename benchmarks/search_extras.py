@@ -15,6 +15,7 @@ from scenedata.tables import SceneTables
 _DETECTED_SHARE = 150 / 850  # nuScenes' validation scenes
 _RECALL = 0.8
 _CROSSING_EVERY = 20
+_WAY_NODES = 200  # OpenStreetMap allows 2,000
 
 
 def add_extras(store: Path, copy: Path) -> None:
@@ -42,12 +43,16 @@ def synthetic_map(frames: pd.DataFrame) -> str:
         f'<node id="{row + 1}" lat="{lat}" lon="{lon}">{"" if row % _CROSSING_EVERY else crossing}</node>'
         for row, lat, lon in frames[["lat", "lon"]].itertuples()
     ]
+    drives = frames.groupby("sequence").indices.values()
+    streets = [
+        rows[start : start + _WAY_NODES + 1] for rows in drives for start in range(0, len(rows), _WAY_NODES)
+    ]
     ways = [
         f'<way id="{number}">'
         + "".join(f'<nd ref="{row + 1}"/>' for row in rows)
         + f'<tag k="highway" v="{("residential", "primary")[number % 2]}"/>'
         + f'<tag k="name" v="Street {number % 100}"/></way>'
-        for number, rows in enumerate(frames.groupby("sequence").indices.values(), start=1)
+        for number, rows in enumerate(streets, start=1)
     ]
     return "\n".join(['<osm version="0.6">', *nodes, *ways, "</osm>"])
 

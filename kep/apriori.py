@@ -27,11 +27,21 @@ class Rules:
         if not len(self.consequents):
             return scores
         classes, starts = np.unique(self.consequents, return_index=True)
-        needs, confidences = self.antecedents.T.astype(np.float32), self.confidences.astype(np.float32)
+        # Few classes occur in rules, and many scenes agree in those.
+        used = np.flatnonzero(self.antecedents.any(axis=0))
+        packed = np.ascontiguousarray(np.packbits(observed[:, used], axis=1))
+        _, firsts, pattern_of = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
+        absent = (~observed[np.ix_(firsts, used)]).astype(np.float32)
+        needs, confidences = (
+            self.antecedents[:, used].T.astype(np.float32),
+            self.confidences.astype(np.float32),
+        )
+        best = np.zeros((len(absent), len(classes)), np.float32)
         size = max(_BLOCK_CELLS // len(self.consequents), 1)
-        for start in range(0, len(observed), size):
-            applies = (~observed[start : start + size]).astype(np.float32) @ needs == 0
-            scores[start : start + size, classes] = np.maximum.reduceat(applies * confidences, starts, axis=1)
+        for start in range(0, len(absent), size):
+            applies = absent[start : start + size] @ needs == 0
+            best[start : start + size] = np.maximum.reduceat(applies * confidences, starts, axis=1)
+        scores[:, classes] = best[pattern_of]
         return scores
 
 

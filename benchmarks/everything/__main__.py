@@ -1,6 +1,6 @@
 """Time every feature as a command, in Python and over HTTP, and print Markdown tables.
 
-    python -m benchmarks.everything [--rows 40000] [--shapes NAME...] [--jobs NAME...] [--seed N]
+    python -m benchmarks.everything [--rows 10000] [--shapes NAME...] [--jobs NAME...] [--seed N]
 
 The seed is fresh unless it is given. The jobs that others need (load, export, kep train) always run.
 """
@@ -82,7 +82,7 @@ def markdown(title: str, tables: dict[str, pd.DataFrame]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rows", type=int, default=40_000, help="of a large table")
+    parser.add_argument("--rows", type=int, default=10_000, help="of a large table")
     parser.add_argument(
         "--shapes", nargs="+", choices=["real", *SHAPES, ROOM], default=["real", *SHAPES, ROOM]
     )

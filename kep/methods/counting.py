@@ -41,8 +41,7 @@ class BestRule:
     def scores(self, block: Block) -> np.ndarray:
         """(frames, classes) log odds of that confidence."""
         rules = Rules(self.antecedents, self.consequents, self.confidences, self.antecedent_counts)
-        patterns, pattern_of = np.unique(block.present, axis=0, return_inverse=True)
-        return _log_odds(np.maximum(rules.scores(patterns), self.base_rates))[pattern_of]
+        return _log_odds(np.maximum(rules.scores(block.present), self.base_rates))
 
 
 def fit_cooccurrence(examples: Examples) -> Cooccurrence:
