@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from kg import record
-from kg.load.batches import Batch, InProcess, Reading, Runner
+from kg.load.batches import Batch, InProcess, Reading, Runner, report_skipped
 from kg.load.cluster import OnDask, dask_runner
 from kg.load.dataset import LoadOptions, append_batches, load_batches
 from kg.manifest import Graph
@@ -88,9 +88,9 @@ def load(graph: "SceneKG", path: Path | None, name: str, options: LoadOptions, h
         elif batches:
             append_batches(change, batches, old, options, runner)
             added = sum(len(batch.sequences) for batch in batches)
-            log.info("Appended %s sequences; any of a name that %s had were left out.", f"{added:,}", name)
+            log.info("Appended %s sequences.", f"{added:,}")
         else:
-            log.warning("Nothing is appended: %s has a sequence of each of these names already.", name)
+            log.warning("Nothing is appended to %s.", name)
 
 
 def _reads(
@@ -113,6 +113,7 @@ def _reads(
         path = path.absolute()
     if len(groups) < 2:
         return [partial(read, path, **given)]
+    report_skipped(sum(len(group) for group in groups if held.issuperset(group)))
     return [partial(read, path, group, **given) for group in groups if not held.issuperset(group)]
 
 

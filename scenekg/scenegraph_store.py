@@ -7,6 +7,7 @@ from pyoxigraph import Literal
 
 import queries
 from kg import record, terms
+from kg.search.scope import report_unseen
 from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
 from scenegraph.answers import ROLES
@@ -18,11 +19,17 @@ def training_scenes(graph: SceneKG, datasets: Sequence[str], query: str | None =
     """The sub-scenes of ``datasets`` outside the validation split, with every triplet that the store holds.
 
     With ``query``, only the triplets that it selects, and only the sub-scenes that have one. What is in the
-    store only because a prediction was accepted is left out in any case.
+    store only because a prediction was accepted is left out in any case. Datasets outside the index give
+    the triplets that they were loaded with.
     """
     for name in datasets:
         if name not in (known := graph.datasets()):
             raise unknown("dataset", name, known)
+    manifest = graph.store.manifest()
+    if not all(manifest.graphs[name].indexed for name in datasets):
+        if query is not None:
+            report_unseen(manifest, datasets)
+        return Scenes.from_export(graph.export(datasets=datasets, triples=False)).in_split("train")
     names = " ".join(str(Literal(name)) for name in datasets)
     objects = graph.query(f"{queries.text('indoor/objects')}VALUES ?dataset {{ {names} }}")
     if objects.empty:

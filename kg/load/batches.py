@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from scenedata.report import Message, gathering
+from scenedata.report import Count, Message, gathering, log
 from scenedata.sampling import thin
 from scenedata.tables import SceneTables, Source
 
@@ -80,6 +80,7 @@ class Reading:
         """Thin ``tables``, leave out the skipped sequences, and cut them up if they go to disk."""
         names = tables.sequences["sequence"]
         if (skipped := names.isin(self.skipped)).any():
+            report_skipped(skipped.sum())
             tables = tables.with_sequences(names[~skipped])
         if tables.frames.empty:
             return []
@@ -93,6 +94,14 @@ class Reading:
         """Run a reader, and return its messages instead of showing them."""
         with gathering() as messages:
             return self.batches(read()), messages
+
+
+def report_skipped(sequences: int) -> None:
+    """Say that an append leaves some sequences out."""
+    if sequences:
+        log.warning(
+            "Left out %s sequences of names that the dataset has; those stay as they are.", Count(sequences)
+        )
 
 
 def _pieces(tables: SceneTables) -> Iterator[SceneTables]:

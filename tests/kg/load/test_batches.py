@@ -13,6 +13,7 @@ from kg import record
 from scenedata.errors import UserError
 from scenedata.readers import table
 from scenedata.readers.driving import assemble
+from scenedata.synthetic.rooms import write_rooms
 from tests import small_maps
 from tests.small_maps import drives
 from tests.small_stores import count, indexed, random_table, recorded, store_run, write
@@ -124,7 +125,7 @@ def test_a_mistake_on_a_worker_is_one_message(rows, cli, tmp_path):
     assert "Traceback" not in said
 
 
-def test_appending_equals_loading_at_once_and_keeps_what_was_derived(rows, tmp_path):
+def test_appending_equals_loading_at_once_and_keeps_what_was_derived(rows, tmp_path, caplog):
     rows.loc[rows["sequence"] == "s11", "label"] = "Wheelbarrow"
     rows.to_csv(tmp_path / "all.csv", index=False)
     rows[:90].to_csv(tmp_path / "first.csv", index=False)
@@ -140,6 +141,7 @@ def test_appending_equals_loading_at_once_and_keeps_what_was_derived(rows, tmp_p
 
     grown.load("table", tmp_path / "all.csv", name="d", append=True)
     after = grown.store.manifest().graphs["d"]
+    assert "Left out 5 sequences" in caplog.text
     assert by_sequence(grown) == by_sequence(whole)
     assert indexed(grown) == recorded(grown)
     assert (after.details["sequences"], after.details["frames"]) == (12, 72)
@@ -190,6 +192,19 @@ def test_without_the_index_a_dataset_exports_and_queries_say_so(rows, cli, tmp_p
     assert (graph.export().triples == triples).all()
     cli("load", "table", "all.csv", "--no-index")
     assert count(graph, "?f a dso:FrameScene") == count(graph, "?f a <urn:Close>") == 0
+
+
+def test_a_prior_learns_from_a_dataset_outside_the_index(tmp_path):
+    write_rooms(tmp_path / "rooms", 4, points_per_object=6)
+    priors = [
+        scenekg.scenegraph.prior(
+            datasets="d",
+            store=loaded(tmp_path / str(index), tmp_path / "rooms", "3dssg", index=index),
+            epochs=1,
+        )
+        for index in (True, False)
+    ]
+    assert priors[0].info.triplets == priors[1].info.triplets > 0
 
 
 def test_enriching_after_an_append_covers_the_new_frames(tmp_path):
