@@ -158,6 +158,9 @@ def test_an_epoch_holds_every_triple_and_own_negatives_are_the_relations_own(tri
         ):
             heads, tails = (targets, anchors) if from_tail else (anchors, targets)
             seen += [(head, relation, tail) for head, tail in zip(heads, tails, strict=True)]
-            assert set(negatives[:2]) <= {t[0 if from_tail else 2] for t in triples if t[1] == relation}
+            own = [t for t in triples if t[1] == relation]
+            ends = [{t[0] for t in own}, {t[2] for t in own}]
+            if len(own) <= len(ends[0]) * len(ends[1]) / 2:  # else most of those would be true
+                assert set(negatives[:2]) <= ends[not from_tail]
     assert set(seen) == triples
     assert len(seen) <= 1.05 * len(triples)
