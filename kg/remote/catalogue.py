@@ -48,7 +48,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_entries(connection: Connection) -> dict[str, Entry]:
-    """The published graphs by name, each after those that it depends on."""
+    """The published graphs by name: the ontology, then those that depend on no other, then the rest."""
     entries = []
     for (text,) in _objects(
         connection, f"SELECT ?entry {{ GRAPH <{CATALOGUE}> {{ ?graph {_ENTRY} ?entry }} }}"
