@@ -145,6 +145,7 @@ def _batches(file: Path, row_group: int, header: list[str]) -> Iterator[tuple[in
     first_row = sum(metadata.row_group(number).num_rows for number in range(row_group))
     with pq.ParquetFile(file, metadata=metadata, read_dictionary=coded) as opened:
         for batch in opened.iter_batches(_BATCH_ROWS, [row_group], header, use_threads=False):
+            batch.validate(full=True)  # Parquet's reader does not check that text is UTF-8.
             yield first_row, batch if batch.column_names == header else batch.select(header)
             first_row += len(batch)
 
