@@ -28,7 +28,7 @@ def graphs(store: Path) -> dict[str, Export]:
     for name, (folder, sequences, extract) in _MAPPED.items():
         tables = readers.reader(name)(real_data() / folder)
         tables = tables.with_frames(tables.frames["sequence"].isin(sequences).to_numpy())
-        with graph.write() as change:
+        with graph.store.write() as change:
             load_dataset(change, tables, name, LoadOptions(name, boxes=False), replace=False)
         graph.enrich(name, osm=real_data() / "osm" / extract)
     mapped = graph.export(options=ExportOptions(with_osm=True))

@@ -15,7 +15,7 @@ import rdflib
 
 import queries
 import scenekg
-from kg import record
+from kg.store import record
 from scenedata.names import PREFIXES
 
 

@@ -10,7 +10,9 @@ import pandas as pd
 
 import scenekg
 from scenedata.names import DSO, INCLUDES_TYPE
+from scenedata.runs import Run
 from scenedata.tables import SceneTables
+from scenekg.api.runs import stored
 
 _DETECTED_SHARE = 150 / 850  # nuScenes' validation scenes
 _RECALL = 0.8
@@ -33,7 +35,9 @@ def add_extras(store: Path, copy: Path) -> None:
         {"subject": tables.frames["iri"], "predicate": INCLUDES_TYPE, "object": DSO + "Animal"}
     )
     run["probability"] = chance.random(len(run)) ** 20
-    graph.store_predictions(run, datasets=["nuscenes"], model="synthetic", data_checksum="", seed=0)
+    stored(
+        pd.DataFrame(), Run(run, datasets=["nuscenes"], model="synthetic", data_checksum="", seed=0), graph
+    ).attrs["run"]
 
 
 def synthetic_map(frames: pd.DataFrame) -> str:

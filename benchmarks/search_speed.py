@@ -28,7 +28,7 @@ from benchmarks.search_extras import add_extras
 from queries.named import library
 from scenedata.report import log
 from scenedata.synthetic.nuscenes import TRAINVAL, generate
-from scenekg.api import SceneKG
+from scenekg.api.graph import SceneKG
 from scenekg.cli.common import print_table
 
 _SCENARIO = {

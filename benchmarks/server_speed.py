@@ -26,7 +26,8 @@ import psutil
 
 import scenekg
 from benchmarks.measure import SCENEKG
-from kg import results, sparql
+from kg.sparql import query as sparql
+from kg.sparql import results
 from scenedata.synthetic.nuscenes import generate
 
 PARTS = ("endpoint", "predict", "views", "soak")

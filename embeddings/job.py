@@ -12,7 +12,7 @@ from embeddings.settings import Settings
 from embeddings.trained import KIND, ModelInfo, TrainedModel
 from embeddings.trainer import fit
 from learning.checkpoints import Checkpoint
-from learning.team import Team
+from learning.process_group import ProcessGroup
 from scenedata.export import Export
 from scenedata.folders import check_writable
 from scenedata.report import log
@@ -32,7 +32,7 @@ def train_model(
     Given ``out``, the run keeps a checkpoint beside it until the model is written there.
     Under torchrun, the processes share the work.
     """
-    team = Team.join(device)
+    processes = ProcessGroup.join(device)
     export = data if isinstance(data, Export) else None
     graph = tsv.read_folder(data, seed) if isinstance(data, Path) else split_export(data, seed)
     settings, checkpoint = settings.for_graph(len(graph.train), graph.node_count), None
@@ -42,7 +42,7 @@ def train_model(
         fixed = {
             name: value for name, value in asdict(settings).items() if name not in ("epochs", "learning_rate")
         }
-        checkpoint = Checkpoint(out, {"data checksum": graph.checksum, "seed": seed} | fixed, team)
+        checkpoint = Checkpoint(out, {"data checksum": graph.checksum, "seed": seed} | fixed, processes)
     log.info(
         "Training %s on %s triples (%s nodes, %s relations), validating on %s.",
         settings.model,
@@ -55,7 +55,7 @@ def train_model(
         graph,
         settings,
         seed=seed,
-        device=team,
+        device=processes,
         checkpoint=checkpoint,
         resume=resume,
         log_level=logging.INFO,
@@ -74,7 +74,7 @@ def train_model(
     )
     classes, labels = (export.classes, export.labels) if export else (pd.DataFrame(), pd.DataFrame())
     model = TrainedModel(info, fitted.embedding, graph, classes, labels)
-    if out and checkpoint and team.is_leader:
+    if out and checkpoint and processes.is_leader:
         model.save(out)
         checkpoint.remove()
     return model

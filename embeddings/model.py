@@ -14,7 +14,7 @@ from embeddings.interactions import INTERACTIONS, Chunks
 from embeddings.interactions.base import Scratch
 from embeddings.settings import Settings
 from learning.checkpoints import Stateful
-from learning.team import Team
+from learning.process_group import ProcessGroup
 
 # A block's working memory: within a CPU's last cache, and a small part of a GPU's memory.
 _BLOCK_FLOATS = {"cpu": 2**22, "cuda": 2**27}
@@ -56,7 +56,7 @@ class Embedding(torch.nn.Module, ABC):
         """(relations, width) reals."""
 
     @abstractmethod
-    def stepper(self, team: Team | None = None) -> Stepper:
+    def stepper(self, processes: ProcessGroup | None = None) -> Stepper:
         """Start to train."""
 
 
@@ -104,15 +104,15 @@ class TableEmbedding(Embedding):
     def relation_vectors(self) -> Tensor:
         return self.table[self.nodes :]
 
-    def stepper(self, team: Team | None = None) -> Stepper:
-        return _TableStepper(self, team or Team())
+    def stepper(self, processes: ProcessGroup | None = None) -> Stepper:
+        return _TableStepper(self, processes or ProcessGroup())
 
 
 class _TableStepper:
     """One gather, the interaction's gradients block by block in place, and one scatter."""
 
-    def __init__(self, model: TableEmbedding, team: Team) -> None:
-        self.model, self.team = model, team
+    def __init__(self, model: TableEmbedding, processes: ProcessGroup) -> None:
+        self.model, self.processes = model, processes
         self.scratch = Scratch()
         max_norms = None
         if model.max_norm:
@@ -126,15 +126,15 @@ class _TableStepper:
         )
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
-        team, (chunks, triples) = self.team, batch.anchors.shape
-        own, part = team.share(chunks)
+        processes, (chunks, triples) = self.processes, batch.anchors.shape
+        own, part = processes.share(chunks)
         ids, gradients, loss = self.gradients(batch.chunks(own))
         if not part:
             gradients.zero_()
-        most_rows = -(-chunks // team.size) * (2 * triples + batch.negatives.shape[1] + 1)
-        self.rows.step(*team.gather_rows(ids, gradients, most_rows), rate)
+        most_rows = -(-chunks // processes.size) * (2 * triples + batch.negatives.shape[1] + 1)
+        self.rows.step(*processes.gather_rows(ids, gradients, most_rows), rate)
         if self.dense:
-            team.add_gradients(self.model.interaction.parameters(), float(part > 0))
+            processes.add_gradients(self.model.interaction.parameters(), float(part > 0))
             self.dense.param_groups[0]["lr"] = rate
             self.dense.step()
             self.dense.zero_grad()

@@ -12,7 +12,7 @@ from embeddings.graph import Triples
 from embeddings.model import Embedding, Stepper
 from embeddings.settings import OWN_MODELS, Settings
 from learning.checkpoints import Stateful
-from learning.team import Team
+from learning.process_group import ProcessGroup
 from scenedata.errors import UserError, suggestion
 from scenedata.extras import needing
 
@@ -95,8 +95,8 @@ class PykeenEmbedding(Embedding):
             :: 2 if self.model.use_inverse_triples else 1
         ]
 
-    def stepper(self, team: Team | None = None) -> Stepper:
-        return _PykeenStepper(self.model, team or Team())
+    def stepper(self, processes: ProcessGroup | None = None) -> Stepper:
+        return _PykeenStepper(self.model, processes or ProcessGroup())
 
     @torch.no_grad()
     def _vectors(self, representations: Any) -> Tensor:
@@ -109,13 +109,13 @@ class PykeenEmbedding(Embedding):
 
 
 class _PykeenStepper:
-    def __init__(self, model: Model, team: Team) -> None:
-        self.model, self.team = model, team
+    def __init__(self, model: Model, processes: ProcessGroup) -> None:
+        self.model, self.processes = model, processes
         self.adam = torch.optim.Adam(model.get_grad_params(), fused=True)
         self.optimisers: Mapping[str, Stateful] = {"dense": self.adam}
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
-        own, part = self.team.share(len(batch.anchors))
+        own, part = self.processes.share(len(batch.anchors))
         batch = batch.chunks(own)
         c, n = batch.anchors.shape
         ends = torch.cat([batch.targets[..., None], batch.negatives[:, None].expand(c, n, -1)], -1)
@@ -129,7 +129,7 @@ class _PykeenStepper:
         loss = -self.model.score_hrt(triples.view(-1, 3)).view(c * n, -1).log_softmax(1)[:, 0].mean()
         self.adam.zero_grad()
         (loss + self.model.collect_regularization_term()).backward()
-        self.team.add_gradients(self.model.get_grad_params(), part)
+        self.processes.add_gradients(self.model.get_grad_params(), part)
         self.adam.param_groups[0]["lr"] = rate
         self.adam.step()
         self.model.post_parameter_update()

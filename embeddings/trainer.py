@@ -15,8 +15,8 @@ from embeddings.validation import Validation
 from learning.checkpoints import Checkpoint
 from learning.curves import Curves
 from learning.device import resolve_device, seed_torch
+from learning.process_group import ProcessGroup
 from learning.stopping import EarlyStopping, check_loss
-from learning.team import Team
 from scenedata.errors import UserError
 from scenedata.report import log
 
@@ -52,16 +52,16 @@ class Trainer:
     """A model in training. :func:`fit` drives it; a benchmark can take an epoch at a time."""
 
     def __init__(
-        self, graph: Triples, settings: Settings, seed: int = 0, device: str | Team = "auto"
+        self, graph: Triples, settings: Settings, seed: int = 0, device: str | ProcessGroup = "auto"
     ) -> None:
         if not len(graph.train):
             raise UserError("The graph is empty: there are no triples to train on.")
         settings = self.settings = settings.for_graph(len(graph.train), graph.node_count)
-        self.team = device if isinstance(device, Team) else Team(resolve_device(device))
-        self.device = self.team.device
+        self.processes = device if isinstance(device, ProcessGroup) else ProcessGroup(resolve_device(device))
+        self.device = self.processes.device
         seed_torch(seed)
         self.embedding = build_embedding(graph, settings).to(self.device).eval()
-        self.step = self.embedding.stepper(self.team)
+        self.step = self.embedding.stepper(self.processes)
         self.base_rate = settings.learning_rate
         self.rate_share = 1.0
         self.batches = Batches(
@@ -79,10 +79,10 @@ class Trainer:
         """Train on every triple once, and return the mean loss."""
         self.embedding.train()
         rate = self.base_rate * self.rate_share
-        self.team.draw_alike()
+        self.processes.draw_alike()
         batches = iter(self.batches)
-        self.team.draw_apart()
-        loss = self.team.total(torch.stack([self.step(batch, rate) for batch in batches]).mean()).item()
+        self.processes.draw_apart()
+        loss = self.processes.total(torch.stack([self.step(batch, rate) for batch in batches]).mean()).item()
         self.embedding.eval()
         return loss
 
@@ -115,7 +115,7 @@ def fit(
     settings: Settings,
     *,
     seed: int = 0,
-    device: str | Team = "auto",
+    device: str | ProcessGroup = "auto",
     checkpoint: Checkpoint | None = None,
     resume: bool = False,
     log_level: int = logging.DEBUG,
@@ -123,7 +123,7 @@ def fit(
     """Train on integer triples, in memory.
 
     It runs ``settings.epochs`` epochs, or else until validation stops improving, or else, with no
-    validation triples, 50. Each epoch is logged at ``log_level``. ``device`` may be a team of processes.
+    validation triples, 50. Each epoch is logged at ``log_level``. ``device`` may be a group of processes.
 
     >>> from embeddings.settings import settings_for
     >>> graph = Triples(node_count=3, relation_count=1, train=np.array([[0, 0, 1], [1, 0, 2]]))
@@ -155,7 +155,7 @@ def fit(
         )
         score = None
         if validation and (epoch % validation.epochs_between == 0 or epoch == last_epoch):
-            score = trainer.team.leaders(validation.score(model) if trainer.team.is_leader else 0)
+            score = trainer.processes.leaders(validation.score(model) if trainer.processes.is_leader else 0)
             stopping.update(score, epoch, model)
             if epoch * trainer.batches.steps < _WARM_UP_STEPS:
                 stopping.idle_checks = 0

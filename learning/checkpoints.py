@@ -9,7 +9,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from learning.team import Team
+from learning.process_group import ProcessGroup
 from scenedata.errors import UserError
 from scenedata.folders import write_file
 from scenedata.report import log
@@ -31,11 +31,11 @@ class Checkpoint:
     ``settings`` holds, as JSON values, whatever must be the same for a run to go on: the data's checksum,
     the seed, the rate. Call :meth:`start` before the first epoch, :meth:`save` after each, and
     :meth:`remove` once the model is written. Torch's random state is kept along with ``parts``.
-    Of a ``team``, every process reads it and the leader alone writes it.
+    Of several ``processes``, each reads it and the leader alone writes it.
     """
 
-    def __init__(self, out: Path, settings: Mapping[str, Any], team: Team | None = None) -> None:
-        self.team = team or Team()
+    def __init__(self, out: Path, settings: Mapping[str, Any], processes: ProcessGroup | None = None) -> None:
+        self.processes = processes or ProcessGroup()
         out = out.resolve()
         self.path = out.with_name(f"{out.name}.checkpoint")
         self.settings = json.loads(json.dumps(settings))
@@ -43,7 +43,7 @@ class Checkpoint:
     def start(self, parts: Mapping[str, Stateful], *, resume: bool) -> int:
         """Return the number of epochs already done, having restored ``parts`` if ``resume`` is set."""
         done = self._restore(parts, resume)
-        if self.team.leaders(done) != done:
+        if self.processes.leaders(done) != done:
             raise UserError(f"To resume, every machine must see the same {self.path}.")
         return done
 
@@ -72,7 +72,7 @@ class Checkpoint:
 
     def save(self, parts: Mapping[str, Stateful], epoch: int) -> None:
         """Record that ``epoch`` epochs are done. A kill meanwhile leaves the previous checkpoint."""
-        if not self.team.is_leader:
+        if not self.processes.is_leader:
             return
         state = {
             "settings": self.settings,
@@ -88,7 +88,7 @@ class Checkpoint:
 
     def remove(self) -> None:
         """Delete the checkpoint."""
-        if self.team.is_leader:
+        if self.processes.is_leader:
             self.path.unlink(missing_ok=True)
 
     def _read(self) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """The OWL files, the SHACL shapes, and the way from a dataset's labels to classes."""
 
 from ontology.classes import EntityClass, entity_classes, files, shape_files
-from ontology.labelling import fold, known_labels, label_table, vocabularies
+from ontology.labelling import known_labels
+from ontology.spellings import label_table, vocabularies
 
 __all__ = [
     "EntityClass",
     "entity_classes",
     "files",
-    "fold",
     "known_labels",
     "label_table",
     "shape_files",

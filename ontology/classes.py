@@ -6,8 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-FOLDER = Path(__file__).parent
-NAMESPACES = {"dso": "https://w3id.org/scenekg/dso#", "ssg": "https://w3id.org/scenekg/ssg#"}
+from ontology.spellings import FOLDER, NAMESPACES
 
 Kind = Literal["object", "event", "condition", "map_feature"]
 

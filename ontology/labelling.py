@@ -1,32 +1,11 @@
 """From a source's labels to classes."""
 
-import csv
-import re
-import unicodedata
 from functools import cache
 
-from ontology.classes import FOLDER, NAMESPACES, entity_classes
+from ontology.classes import entity_classes
+from ontology.spellings import NAMESPACES, fold, label_table, vocabularies
 
 _KIND_ORDER = ("object", "condition", "event", "map_feature")
-
-
-def vocabularies() -> list[str]:
-    """The names of the label tables."""
-    return sorted(path.stem for path in FOLDER.glob("labels/*.csv"))
-
-
-def label_table(vocabulary: str) -> dict[str, str]:
-    """A dataset's labels, spelled as it spells them, with their class IRIs. Empty if it has no table."""
-    if vocabulary not in vocabularies():
-        return {}
-    with (FOLDER / "labels" / f"{vocabulary}.csv").open(encoding="utf-8", newline="") as lines:
-        rows = [(row["label"], *row["class"].split(":")) for row in csv.DictReader(lines)]
-    return {label: NAMESPACES[prefix] + name for label, prefix, name in rows}
-
-
-def fold(label: str) -> str:
-    """Drop what does not change a label's meaning: letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", label).casefold())
 
 
 @cache

@@ -22,6 +22,16 @@ class Count(int):
         return f"{int(self):,}"
 
 
+def listing(names: Iterable[object], most: int = 10, separator: str = ", ") -> str:
+    """Join names for a message, and count those past ``most``.
+
+    >>> listing("abcde", most=2)
+    'a, b and 3 more'
+    """
+    texts = list(map(str, names))
+    return separator.join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
 @contextmanager
 def gathering() -> Iterator[list[Message]]:
     """Keep this thread's messages in a list, and show neither them nor progress."""

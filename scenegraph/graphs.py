@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from learning.team import Team
+from learning.process_group import ProcessGroup
 from scenegraph.scenes import Scenes
 
 _PAIRS_AT_ONCE = 2048
@@ -30,14 +30,17 @@ def graphs_of(scenes: Scenes, classes: list[str], **per_object: Tensor) -> list[
     ]
 
 
-def shuffled_batches(graphs: list[Data], size: int, team: Team) -> Iterator[tuple[Batch, float]]:
+def shuffled_batches(graphs: list[Data], size: int, processes: ProcessGroup) -> Iterator[tuple[Batch, float]]:
     """This process's share of each batch of ``size`` graphs, and what part of the batch that is."""
-    team.draw_alike()
+    processes.draw_alike()
     order = torch.randperm(len(graphs))
-    team.draw_apart()
+    processes.draw_apart()
     for chosen in order.split(size):
-        own, part = team.share(len(chosen))
-        yield Batch.from_data_list([graphs[number] for number in chosen[own].tolist()]).to(team.device), part
+        own, part = processes.share(len(chosen))
+        yield (
+            Batch.from_data_list([graphs[number] for number in chosen[own].tolist()]).to(processes.device),
+            part,
+        )
 
 
 def ordered_batches(graphs: list[Data], device: torch.device) -> Iterator[Batch]:

@@ -13,8 +13,8 @@ from torch_geometric.data import Batch, Data
 
 from learning.checkpoints import Checkpoint, Stateful
 from learning.curves import Curves
+from learning.process_group import ProcessGroup
 from learning.stopping import EarlyStopping, check_loss
-from learning.team import Team
 from scenedata.report import log, progress
 from scenegraph.graphs import shuffled_batches
 from scenegraph.settings import Schedule
@@ -26,7 +26,7 @@ DECAY = 0.7
 class Trainer:
     """Runs the stages of one command. Each has a checkpoint beside ``out`` until :meth:`finish`."""
 
-    team: Team = field(default_factory=Team)
+    processes: ProcessGroup = field(default_factory=ProcessGroup)
     seed: int = 0
     out: Path | None = None
     resume: bool = False
@@ -35,7 +35,7 @@ class Trainer:
     @property
     def device(self) -> torch.device:
         """Where this process trains."""
-        return self.team.device
+        return self.processes.device
 
     def fit(
         self,
@@ -51,9 +51,9 @@ class Trainer:
 
         ``identity`` is what else must be the same for a run to be resumed. Returns the curves and that epoch.
         """
-        team = self.team
-        team.copy_leaders(module.to(self.device))
-        if schedule.batch_size < team.size:
+        processes = self.processes
+        processes.copy_leaders(module.to(self.device))
+        if schedule.batch_size < processes.size:
             log.warning("A step has fewer sub-scenes than there are processes; raise --batch-size.")
         weights = [weight for weight in module.parameters() if weight.requires_grad]
         optimiser = torch.optim.Adam(
@@ -83,18 +83,18 @@ class Trainer:
             for epoch in range(done + 1, schedule.epochs + 1):
                 module.train()
                 total = torch.zeros((), device=self.device)
-                for batch, part in shuffled_batches(graphs, schedule.batch_size, team):
+                for batch, part in shuffled_batches(graphs, schedule.batch_size, processes):
                     optimiser.zero_grad()
                     loss = loss_of(batch)
                     loss.backward()
-                    team.add_gradients(weights, part)
+                    processes.add_gradients(weights, part)
                     optimiser.step()
                     rate.step()
                     total += loss.detach() * part
                     advance(1)
-                check_loss(team.total(total).item(), epoch, checkpoint)
+                check_loss(processes.total(total).item(), epoch, checkpoint)
                 module.eval()
-                score = team.leaders(validate() if team.is_leader else 0) if validate else None
+                score = processes.leaders(validate() if processes.is_leader else 0) if validate else None
                 if score is not None:
                     best.update(score, epoch, module)
                 curves.add(total.item() / steps, score)
@@ -117,5 +117,5 @@ class Trainer:
         if self.out is None:
             return None
         out = self.out.resolve()
-        self._checkpoints.append(Checkpoint(out.with_name(f"{out.name}.{stage}"), identity, self.team))
+        self._checkpoints.append(Checkpoint(out.with_name(f"{out.name}.{stage}"), identity, self.processes))
         return self._checkpoints[-1]

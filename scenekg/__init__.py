@@ -13,8 +13,8 @@ from scenedata.errors import UserError
 if TYPE_CHECKING:
     from scenedata.export import ExportOptions
     from scenekg import embed, kep, rooms, scenegraph, server
-    from scenekg.api import SceneKG
-    from scenekg.queryable import Endpoint
+    from scenekg.api.graph import SceneKG
+    from scenekg.api.queryable import Endpoint
 
 __all__ = [
     "Endpoint",
@@ -32,8 +32,8 @@ __all__ = [
 
 # Imported at first use, since they bring pyoxigraph, pandas or torch with them.
 _MODULE_OF_CLASS = {
-    "Endpoint": "scenekg.queryable",
-    "SceneKG": "scenekg.api",
+    "Endpoint": "scenekg.api.queryable",
+    "SceneKG": "scenekg.api.graph",
     "ExportOptions": "scenedata.export",
 }
 
@@ -43,14 +43,14 @@ def open(path: Path | str | None = None, *, base: str | None = None) -> "SceneKG
 
     ``base`` starts the data IRIs of a new store.
     """
-    from scenekg.api import SceneKG
+    from scenekg.api.graph import SceneKG
 
     return SceneKG(path, base=base)
 
 
 def connect(url: str, *, timeout_s: float | None = None) -> "Endpoint":
     """A SPARQL endpoint that a store was published to, for queries, searches and exports."""
-    from scenekg.queryable import Endpoint
+    from scenekg.api.queryable import Endpoint
 
     return Endpoint(url, timeout_s=timeout_s)
 

@@ -1,21 +1,22 @@
 """An audit's findings as a stored run, which the explorer lists and ``accept --rows`` takes."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kg.predictions import ADDING_KINDS, FINDING_START
 from scenedata.export import Export
 from scenedata.names import INCLUDES_TYPE
+from scenedata.runs import ADDING_KINDS, FINDING_START, Run
 from scenedata.tables import row_of
+from scenekg.api.runs import stored
 
 if TYPE_CHECKING:
-    from scenekg.api import SceneKG
+    pass
 
 
 def store_audit(
-    graph: "SceneKG", export: Export, findings: pd.DataFrame, classes: Mapping[str, str], seed: int
+    graph: Any, export: Export, findings: pd.DataFrame, classes: Mapping[str, str], seed: int
 ) -> str:
     """Keep the findings for the export's one dataset, and return the run's name.
 
@@ -34,12 +35,16 @@ def store_audit(
         predicate=INCLUDES_TYPE,
         object=rows["label"].map(classes).astype("str").array,
     )
-    return graph.store_predictions(
-        predictions,
-        datasets=[dataset],
-        model="audit",
-        data_checksum=export.info.checksum,
-        seed=seed,
-        keep_facts=True,  # a finding stays on the list after an earlier audit's was accepted
-        findings=findings,
-    )
+    return stored(
+        pd.DataFrame(),
+        Run(
+            predictions,
+            datasets=[dataset],
+            model="audit",
+            data_checksum=export.info.checksum,
+            seed=seed,
+            keep_facts=True,  # a finding stays on the list after an earlier audit's was accepted
+            findings=findings,
+        ),
+        graph,
+    ).attrs["run"]

@@ -24,12 +24,14 @@ from scenedata.errors import UserError, unknown
 from scenedata.export import Export, ExportOptions
 from scenedata.folders import folder_kind
 from scenedata.report import log
-from scenekg.data import open_store, resolve
+from scenedata.runs import Run
+from scenekg.api.data import resolve
+from scenekg.api.runs import stored
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
-    from scenekg.api import SceneKG
+    from scenekg.api.graph import SceneKG
 
 Data = Export | Path | str | None
 Model = TrainedModel | Path | str
@@ -152,13 +154,17 @@ def predict(
     )
     if not datasets:
         return Links(table)
-    run = open_store(store).store_predictions(
-        table.rename(columns={"head": "subject", "relation": "predicate", "tail": "object"}),
-        datasets=datasets,
-        model=model.info.settings.model,
-        data_checksum=model.info.data_checksum,
-        seed=model.info.seed,
-    )
+    run = stored(
+        pd.DataFrame(),
+        Run(
+            table.rename(columns={"head": "subject", "relation": "predicate", "tail": "object"}),
+            datasets=datasets,
+            model=model.info.settings.model,
+            data_checksum=model.info.data_checksum,
+            seed=model.info.seed,
+        ),
+        store,
+    ).attrs["run"]
     return Links(table, run)
 
 

@@ -7,6 +7,7 @@ import csv
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -29,12 +30,15 @@ from scenedata.export import Export, ExportOptions
 from scenedata.folders import check_writable, folder_kind
 from scenedata.names import INCLUDES_TYPE
 from scenedata.readers import table as table_reader
+from scenedata.runs import Run
 from scenedata.tables import SceneTables, row_of
-from scenekg.data import open_store, resolve
-from scenekg.images import MediaRoots, with_images
+from scenekg.api.data import resolve
+from scenekg.api.runs import stored
+from scenekg.api.stores import open_store
+from scenekg.pictures.images import MediaRoots, with_images
 
 if TYPE_CHECKING:
-    from scenekg.api import SceneKG
+    from scenekg.api.graph import SceneKG
 
 __all__ = ["Model", "Prediction", "Predictor", "audit", "evaluate", "predict", "train"]
 
@@ -114,8 +118,8 @@ def predict(
         raise UserError("--name goes with --table or --labels; a run for --dataset names itself.")
     if table_options and table is None:
         raise UserError(f"--{next(iter(table_options)).replace('_', '-')} goes with --table.")
-    stored = bool(datasets) or name is not None
-    request = Request(top, limit, min_probability, explain or stored)
+    keeps = bool(datasets) or name is not None
+    request = Request(top, limit, min_probability, explain or keeps)
     if not isinstance(model, Model) and folder_kind(Path(model)) == _EMBEDDING:
         if table is not None or labels is not None or explain or limit:
             raise UserError(
@@ -142,9 +146,11 @@ def predict(
     shown = with_images(shown, tables, media_root) if images else shown
     if name is not None:
         rows = table if labels is None else _labels_table(_counts(labels))
-        found = _load_frames(open_store(store), rows, found, name, overwrite, table_options)
-    if stored:
-        shown.attrs["run"] = _store(open_store(store), found, [name] if name else list(tables), info)
+        found = _load_frames(
+            import_module("scenekg").open(open_store(store).path), rows, found, name, overwrite, table_options
+        )
+    if keeps:
+        shown.attrs["run"] = _store(store, found, [name] if name else list(tables), info)
     return shown
 
 
@@ -231,7 +237,7 @@ def audit(
         from scenekg.audit_run import store_audit
 
         classes = dict(zip(corpus.vocabulary.labels, corpus.vocabulary.iris, strict=True))
-        found.attrs["run"] = store_audit(open_store(store), export, found, classes, seed)
+        found.attrs["run"] = store_audit(store, export, found, classes, seed)
     return found
 
 
@@ -322,12 +328,16 @@ def _load_frames(
     return found.assign(iri=frames["iri"].array.take(row_of(found, frames, FRAME_KEY)))
 
 
-def _store(graph: "SceneKG", found: pd.DataFrame, datasets: list[str], info: ModelInfo) -> str:
+def _store(graph: Any, found: pd.DataFrame, datasets: list[str], info: ModelInfo) -> str:
     statements = found.rename(columns={"iri": "subject", "class": "object"})
-    return graph.store_predictions(
-        statements.assign(predicate=found.get("predicate", INCLUDES_TYPE)),
-        datasets=datasets,
-        model=f"kep {info.method}" + (f", truth {info.truth}" if info.truth else ""),
-        data_checksum=info.data_checksum,
-        seed=info.seed,
-    )
+    return stored(
+        pd.DataFrame(),
+        Run(
+            statements.assign(predicate=found.get("predicate", INCLUDES_TYPE)),
+            datasets=datasets,
+            model=f"kep {info.method}" + (f", truth {info.truth}" if info.truth else ""),
+            data_checksum=info.data_checksum,
+            seed=info.seed,
+        ),
+        graph,
+    ).attrs["run"]

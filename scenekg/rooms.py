@@ -16,6 +16,7 @@ from scenedata.indoor import BOX_COLUMNS
 from scenedata.names import DSO
 from scenedata.readers.ssg3d.files import report
 from scenedata.report import log
+from scenedata.runs import Run
 from scenedata.scans.labels import classes_of
 from scenedata.scans.options import ScanOptions
 from scenedata.scans.reading import read_scan
@@ -27,9 +28,10 @@ from scenegraph.loading import load_model
 from scenegraph.recall import Predicted
 from scenegraph.rooms import ALL_PAIRS_UP_TO, NEIGHBOURS, Rooms
 from scenegraph.settings import Task, check_choice
+from scenekg.api.stores import open_store, writing
 
 if TYPE_CHECKING:
-    from scenekg.api import SceneKG
+    from scenekg.api.graph import SceneKG
 
 __all__ = ["CONFIDENT", "ScanOptions", "SceneGraphs", "load_model", "predict_scan"]
 
@@ -67,7 +69,7 @@ def predict_scan(
     if draw is not None:
         check_plot_path(Path(draw))
     if label_map is not None and not isinstance(label_map, Mapping):
-        from scenekg.loading import read_label_map
+        from scenekg.api.loading import read_label_map
 
         label_map = read_label_map(label_map)
     model = load_model(model, device)
@@ -151,11 +153,10 @@ def _stored(
     replace: bool,
 ) -> SceneGraphs:
     """In one change: the objects, with their given labels, as a dataset; all that was predicted as a run."""
-    from kg import record
     from kg.load.dataset import LoadOptions, load_dataset
     from kg.load.replacing import check_name
-    from kg.predictions import store_run
-    from scenekg.data import open_store
+    from kg.runs.predictions import store_run
+    from kg.store import record
 
     name = objects["scene"].iloc[0]
     check_name(name)
@@ -179,7 +180,7 @@ def _stored(
     options = LoadOptions(
         "scan", {label: iri for label, iri in zip(given["label"], classes, strict=True) if iri}
     )
-    with open_store(store).write() as change:
+    with writing(open_store(store), create=True) as change:
         dataset = load_dataset(change, tables, name, options, replace=replace)
         iri = record.read_tables(change.state, dataset).entities.set_index("entity")["iri"]
         objects = objects.assign(iri=objects["instance"].map(iri))
@@ -188,11 +189,13 @@ def _stored(
         )
         run = store_run(
             change,
-            answers.statements(relations, objects[objects["named"]]),
-            datasets=[name],
-            model=f"scenegraph {info.method} from {info.input}",
-            data_checksum=info.checksum,
-            seed=info.seed,
-            keep_facts=True,
+            Run(
+                answers.statements(relations, objects[objects["named"]]),
+                datasets=[name],
+                model=f"scenegraph {info.method} from {info.input}",
+                data_checksum=info.checksum,
+                seed=info.seed,
+                keep_facts=True,
+            ),
         )
     return SceneGraphs(found.relations, objects, run.name)

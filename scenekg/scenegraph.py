@@ -5,6 +5,7 @@ A room of your own goes to :func:`scenekg.rooms.predict_scan`.
 """
 
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
@@ -12,11 +13,12 @@ import numpy as np
 import pandas as pd
 
 from learning.device import resolve_device
-from learning.team import Team
+from learning.process_group import ProcessGroup
 from scenedata.errors import UserError, unknown
 from scenedata.export import Export
 from scenedata.folders import check_writable, folder_kind
 from scenedata.report import log
+from scenedata.runs import Run
 from scenedata.scans.labels import classes_of
 from scenegraph import answers, evaluation
 from scenegraph.answers import SceneGraphs
@@ -43,10 +45,12 @@ from scenegraph.settings import (
 from scenegraph.suggestions import suggestions
 from scenegraph.trainer import Trainer
 from scenegraph.training import share_of_rooms, train_model
-from scenekg.data import open_store, resolve
+from scenekg.api.data import resolve
+from scenekg.api.runs import stored
+from scenekg.api.stores import open_store
 
 if TYPE_CHECKING:
-    from scenekg.api import SceneKG
+    from scenekg.api.graph import SceneKG
 
 Data: TypeAlias = Export | Path | str | None
 Names: TypeAlias = Sequence[str] | str | None
@@ -77,7 +81,7 @@ def prior(
     export = resolve(data, datasets, store) if data is not None or not datasets else None
     scenes = Scenes.from_export(export).in_split("train") if export else _selected(datasets, store, query)
     learned = _learn_prior(scenes, choose_settings(preset, max(len(scenes), 1), epochs, batch_size), trainer)
-    if out is not None and trainer.team.is_leader:
+    if out is not None and trainer.processes.is_leader:
         learned.save(Path(out))
     trainer.finish()
     return learned
@@ -143,7 +147,7 @@ def train(
         if method == "joint"
         else train_model(scenes, method, input, settings, trainer, learned)
     )
-    if out is not None and trainer.team.is_leader:
+    if out is not None and trainer.processes.is_leader:
         model.save(Path(out))
     trainer.finish()
     return model
@@ -192,14 +196,18 @@ def predict(
         log.info("Drew %s in %s.", objects["scene"].iloc[0], draw)
     used, run = list(objects["dataset"].unique()), None
     if data is None:
-        run = open_store(store).store_predictions(
-            answers.statements(relations, objects if task == "sgcls" else None),
-            datasets=used,
-            model=f"scenegraph {model.info.method} from {model.info.input}, {task}",
-            data_checksum=model.info.checksum,
-            seed=model.info.seed,
-            keep_facts=True,
-        )
+        run = stored(
+            pd.DataFrame(),
+            Run(
+                answers.statements(relations, objects if task == "sgcls" else None),
+                datasets=used,
+                model=f"scenegraph {model.info.method} from {model.info.input}, {task}",
+                data_checksum=model.info.checksum,
+                seed=model.info.seed,
+                keep_facts=True,
+            ),
+            store,
+        ).attrs["run"]
     return SceneGraphs.of(relations, objects, run)
 
 
@@ -240,7 +248,7 @@ def evaluate(
     else:
         scenes = readable(everything.in_split(split), model.info)
         model = retrain_by_fold(
-            model.info, everything, scenes.rooms, folds, Trainer(Team(resolve_device(device)), seed)
+            model.info, everything, scenes.rooms, folds, Trainer(ProcessGroup(resolve_device(device)), seed)
         )
         log.info(
             "Cross-validated by room: this is not the papers' protocol, so their figures do not compare."
@@ -349,10 +357,12 @@ def _scenes(data: Data, datasets: Names, store: Store) -> Scenes:
 
 
 def _selected(datasets: Names, store: Store, query: str | None = None) -> Scenes:
-    from scenekg.scenegraph_store import training_scenes
+    from scenekg.api.prior_scenes import training_scenes
 
     return training_scenes(
-        open_store(store), [datasets] if isinstance(datasets, str) else datasets or [], query
+        import_module("scenekg").open(open_store(store).path),
+        [datasets] if isinstance(datasets, str) else datasets or [],
+        query,
     )
 
 
@@ -370,4 +380,4 @@ def _learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
 def _trainer(out: Path | str | None, kind: str, seed: int, device: str, resume: bool) -> Trainer:
     if out is not None:
         check_writable(Path(out), kind)
-    return Trainer(Team.join(device), seed, None if out is None else Path(out), resume)
+    return Trainer(ProcessGroup.join(device), seed, None if out is None else Path(out), resume)

@@ -21,9 +21,9 @@ import pandas as pd
 
 import scenekg
 from embeddings import tsv
-from kg import sparql
 from kg.load.rdf import read_rdf
 from kg.remote.index import for_paging
+from kg.sparql import query as sparql
 from scenedata.errors import UserError
 from scenedata.ply import write_vertices
 from scenedata.readers import reader

@@ -5,7 +5,9 @@ import random
 import pandas as pd
 import pyoxigraph
 
-from kg import record, terms
+from kg.store import record, terms
+from scenedata.runs import Run
+from scenekg.api.runs import stored
 
 DSO = "https://w3id.org/scenekg/dso#"
 BASE = "https://w3id.org/scenekg/data/"
@@ -71,6 +73,8 @@ def store_run(graph, dataset, rows, **options):
     table = pd.DataFrame(rows, columns=["sequence", "frame", "label", "probability"])
     table["subject"] = f"{BASE}{dataset}/frame/" + table["sequence"] + "/" + table["frame"]
     table = table.assign(predicate=DSO + "includesType", object=DSO + table["label"])
-    return graph.store_predictions(
-        table, datasets=[dataset], model="test", data_checksum="0", seed=0, **options
-    )
+    return stored(
+        pd.DataFrame(),
+        Run(table, datasets=[dataset], model="test", data_checksum="0", seed=0, **options),
+        graph,
+    ).attrs["run"]

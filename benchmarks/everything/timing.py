@@ -22,8 +22,18 @@ _JOBS = {job.name: job for job in (*DRIVING, *ROOMS)}
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
     [
-        *(f"scenekg.{name}" for name in ("api", "embed", "enrich", "kep", "loading", "rooms", "scenegraph")),
-        *("kg.validate", "kg.export", "kg.user_rules", "sklearn.linear_model", "matplotlib.figure", __name__),
+        *(
+            f"scenekg.{name}"
+            for name in ("api.graph", "embed", "api.enrich", "kep", "api.loading", "rooms", "scenegraph")
+        ),
+        *(
+            "kg.validate",
+            "kg.export.build",
+            "kg.enrich.user_rules",
+            "sklearn.linear_model",
+            "matplotlib.figure",
+            __name__,
+        ),
     ]
 )
 

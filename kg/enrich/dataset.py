@@ -7,9 +7,6 @@ from pathlib import Path
 import msgspec
 import pandas as pd
 
-from kg import record
-from kg.change import Change
-from kg.classes import catalogue
 from kg.enrich import nominatim, triples
 from kg.enrich.extract import read_extract
 from kg.enrich.findings import SCHEMAS, Findings, merged
@@ -17,8 +14,11 @@ from kg.enrich.nearby import locate, nothing_covered, positions_of
 from kg.enrich.tag_table import ANY_VALUE, TagTable, no_own_rows, tag_table
 from kg.load.imported import refresh_ontology
 from kg.load.linked import dataset_iri
-from kg.manifest import Graph
-from kg.store import State
+from kg.store import record
+from kg.store.change import Change
+from kg.store.classes import catalogue
+from kg.store.manifest import Graph
+from kg.store.state import State
 from scenedata.errors import UserError
 from scenedata.report import log
 from scenedata.tables import SceneTables

@@ -5,9 +5,9 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kg import record, terms
-from kg.manifest import Graph
-from kg.store import State
+from kg.store import record, terms
+from kg.store.manifest import Graph
+from kg.store.state import State
 
 _FROM_FRAMES = ("dso:nearElement", "dso:onRoad", "dso:atSite", "dso:includes", "dso:hasLocation")
 _FROM_SITES = ("dso:insideBoundary", "dso:geocodedAs")

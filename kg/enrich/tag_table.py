@@ -6,11 +6,11 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-import ontology
-from kg import terms
-from kg.classes import local_name
+from kg.store import terms
+from kg.store.classes import local_name
 from ontology import EntityClass
 from ontology.classes import FOLDER
+from ontology.spellings import fold
 from scenedata.errors import suggestion
 from scenedata.names import DSO, expand
 from scenedata.report import log
@@ -93,17 +93,15 @@ def read_own_rows(path: Path, catalogue: dict[str, EntityClass], base: str) -> p
     prefix = _minted_prefix(base)
     declared = {iri: each for iri, each in catalogue.items() if not iri.startswith(prefix)}
     features = {iri: each for iri, each in declared.items() if each.kind == "map_feature"}
-    named = {
-        ontology.fold(name): iri for iri, each in features.items() for name in (local_name(iri), each.label)
-    }
-    others = {ontology.fold(local_name(iri)) for iri in declared if iri.startswith(DSO)}
+    named = {fold(name): iri for iri, each in features.items() for name in (local_name(iri), each.label)}
+    others = {fold(local_name(iri)) for iri in declared if iri.startswith(DSO)}
 
     def known(name: str) -> str | None:
-        return expand(name) if expand(name) in features else named.get(ontology.fold(name))
+        return expand(name) if expand(name) in features else named.get(fold(name))
 
     named[_NO_CLASS] = ""
     is_new = rows["class"].map(known).isna()
-    taken = rows["class"].str.removeprefix("dso:").map(ontology.fold).isin(others)
+    taken = rows["class"].str.removeprefix("dso:").map(fold).isin(others)
     refuse(path, rows["class"], is_new & taken, "is not a map feature; give the map's class another name.")
     is_iri = rows["class"].str.contains(":", regex=False)
     refuse(
@@ -111,7 +109,7 @@ def read_own_rows(path: Path, catalogue: dict[str, EntityClass], base: str) -> p
     )
     for name in rows.loc[is_new, "class"]:
         if known(name) is None:
-            named[ontology.fold(name)] = prefix + terms.segment(name)
+            named[fold(name)] = prefix + terms.segment(name)
             log.warning("%s: %r is a new class.%s", path, name, suggestion(name, map(local_name, features)))
     classes = rows["class"].map(known)
     stated = rows["parent"].mask(rows["parent"] == "")

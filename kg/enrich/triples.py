@@ -8,12 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kg import rules, terms
 from kg.enrich import nominatim
 from kg.enrich.findings import Findings
 from kg.enrich.tag_table import TagTable
-from kg.new_graph import NewGraph
-from kg.terms import block, describe, iri, iris, join, texts
+from kg.sparql import rules
+from kg.store import terms
+from kg.store.new_graph import NewGraph
+from kg.store.terms import block, describe, iri, iris, join, texts
 from scenedata.report import progress
 from scenedata.tables import SceneTables, row_of
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kg import terms
+from kg.store import terms
 from scenedata.export import ExportOptions
 from scenedata.names import DSO, INCLUDES, INCLUDES_TYPE, SEQUENCE_INCLUDES_TYPE, TYPE
 from scenedata.tables import SceneTables

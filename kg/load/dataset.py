@@ -12,16 +12,16 @@ import msgspec
 import pandas as pd
 import pyarrow as pa
 
-from kg import record, terms
-from kg.change import Change
 from kg.load.batches import Batch, InProcess, Runner
 from kg.load.imported import refresh_ontology
 from kg.load.labels import Labelling, choose_classes
 from kg.load.linked import dataset_iri
 from kg.load.replacing import clear_name
 from kg.load.writing import COUNTED, BatchWriter
-from kg.manifest import Graph
-from kg.new_graph import NewGraph
+from kg.store import record, terms
+from kg.store.change import Change
+from kg.store.manifest import Graph
+from kg.store.new_graph import NewGraph
 from scenedata.report import log, progress, report_once
 from scenedata.tables import SceneTables, Source
 

@@ -12,10 +12,10 @@ import pyoxigraph
 from pyoxigraph import Quad, Triple
 
 import ontology
-from kg import terms
-from kg.change import Change
 from kg.load.replacing import clear_name
-from kg.manifest import Graph
+from kg.store import terms
+from kg.store.change import Change
+from kg.store.manifest import Graph
 from scenedata.errors import UserError
 
 ONTOLOGY = "ontology"

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 import ontology
-from kg import terms
-from kg.classes import catalogue, find_class, spellings
-from kg.store import State
+from kg.store import terms
+from kg.store.classes import catalogue, find_class, spellings
+from kg.store.state import State
+from ontology.spellings import fold
 from scenedata.names import DSO, HAS_PARTICIPANT
 from scenedata.report import log
 from scenedata.tables import SceneTables, Source, row_of
@@ -42,12 +43,12 @@ def choose_classes(
     declared = {iri: each for iri, each in known.items() if not iri.startswith(minted_prefix)}
     spelled = spellings(declared, indoor=source.indoor)
     mapped = {label: find_class(name, known, indoor=source.indoor) for label, name in label_map.items()}
-    mapped_folded = {ontology.fold(label): iri for label, iri in mapped.items()}
+    mapped_folded = {fold(label): iri for label, iri in mapped.items()}
     own_table = ontology.label_table(source.vocabulary)
 
     classes: dict[str, str] = {}
     for label in sorted(labels, key=lambda label: (-labels[label], label)):  # the commonest spelling mints
-        folded = ontology.fold(label)
+        folded = fold(label)
         found = mapped.get(label) or mapped_folded.get(folded) or own_table.get(label) or spelled.get(folded)
         if found is None:
             new = ontology.EntityClass(minted_prefix + terms.segment(label), label, (), "object")
@@ -60,8 +61,8 @@ def choose_classes(
         log.warning(
             "New classes for unknown labels (--label-map can map them): %s", _listing(list(used.values()))
         )
-    met = set(map(ontology.fold, [*classes, *(settled or ())]))
-    if unused := [label for label in mapped if ontology.fold(label) not in met]:
+    met = set(map(fold, [*classes, *(settled or ())]))
+    if unused := [label for label in mapped if fold(label) not in met]:
         log.warning("Labels of the label map that are not in the data: %s", _listing(unused))
     return Labelling(own_table | mapped | classes | dict(settled or {}), used)
 

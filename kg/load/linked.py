@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kg import terms
 from kg.load.daylight import is_night
 from kg.load.labels import Labelling, entity_classes
+from kg.store import terms
 from scenedata.tables import SceneTables, row_of
 
 _FRAME_KEY = ["sequence", "frame"]

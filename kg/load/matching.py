@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kg import record, terms
-from kg.classes import catalogue
 from kg.load.labels import Labelling
 from kg.load.linked import dataset_iri, id_paths
-from kg.store import State
+from kg.store import record, terms
+from kg.store.classes import catalogue
+from kg.store.state import State
 from ontology import EntityClass
 from scenedata.report import log
 from scenedata.tables import SceneTables, row_of

@@ -9,9 +9,9 @@ from urllib.parse import quote
 import pyoxigraph
 from pyoxigraph import RdfFormat, Triple
 
-from kg.dump import FORMATS
+from kg.export.dump import FORMATS
 from kg.load import rdf_checks
-from kg.manifest import DEFAULT_BASE
+from kg.store.manifest import DEFAULT_BASE
 from scenedata.errors import UserError
 from scenedata.userfiles import limits
 

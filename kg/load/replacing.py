@@ -2,8 +2,8 @@
 
 from pathlib import PurePath
 
-from kg.change import Change
-from kg.manifest import LOADED_KINDS, Graph
+from kg.store.change import Change
+from kg.store.manifest import LOADED_KINDS, Graph
 from scenedata.errors import UserError
 from scenedata.report import log
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kg import terms
 from kg.load.linked import Linked, id_paths
-from kg.terms import describe, doubles, iri, iris, join, texts
+from kg.store import terms
+from kg.store.terms import describe, doubles, iri, iris, join, texts
 from scenedata.names import DSO, GEO, HAS_PARTICIPANT
 
 METRE_DECIMALS = 3

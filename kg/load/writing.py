@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 
 import ontology
-from kg import record, rules, terms
 from kg.load.batches import Batch
 from kg.load.labels import Labelling
 from kg.load.linked import Linked, dataset_iri, identified
 from kg.load.matching import match_detections
 from kg.load.triples import TripleWriter
-from kg.new_graph import NewGraph
-from kg.store import State
+from kg.sparql import rules
+from kg.store import record, terms
+from kg.store.new_graph import NewGraph
+from kg.store.state import State
 from scenedata.names import DSO
 from scenedata.report import Message, gathering
 from scenedata.tables import SceneTables

@@ -3,9 +3,9 @@
 import msgspec
 from pyoxigraph import Literal
 
-from kg.manifest import FORMAT_VERSION, Graph
 from kg.remote.connection import Connection
 from kg.remote.index import RemoteIndex
+from kg.store.manifest import FORMAT_VERSION, Graph
 from scenedata.errors import UserError
 
 CATALOGUE = "https://w3id.org/scenekg/catalogue"

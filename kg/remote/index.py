@@ -8,9 +8,9 @@ import msgspec
 import pyoxigraph
 from pyoxigraph import DefaultGraph, Literal, NamedNode, Quad, QueryResultsFormat, RdfFormat
 
-from kg import sparql
 from kg.remote.connection import TRIPLES, Connection, Reply
 from kg.search.patterns import with_prefixes
+from kg.sparql import query as sparql
 from scenedata.errors import UserError
 from scenedata.names import GEO, XSD
 

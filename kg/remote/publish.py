@@ -7,16 +7,16 @@ from pathlib import PurePath
 
 import msgspec
 
-from kg import record, terms
-from kg.dump import graph_iri, repeated, select_graphs
-from kg.manifest import Graph, Manifest
+from kg.export.dump import graph_iri, repeated, select_graphs
 from kg.remote import catalogue
 from kg.remote.catalogue import Entry
 from kg.remote.connection import Connection, RefusedError
 from kg.remote.index import RemoteIndex
 from kg.remote.staging import Stager, swapping_in
 from kg.search.patterns import with_prefixes
-from kg.store import State
+from kg.store import record, terms
+from kg.store.manifest import Graph, Manifest
+from kg.store.state import State
 from scenedata.errors import UserError
 from scenedata.report import log, progress
 

@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kg import record, terms
-from kg.dump import repeated
-from kg.manifest import Graph
+from kg.export.dump import repeated
 from kg.remote.catalogue import BOOKKEEPING, Entry, noting_work
 from kg.remote.connection import Connection, RefusedError
 from kg.remote.index import RemoteIndex
-from kg.store import State
+from kg.store import record, terms
+from kg.store.manifest import Graph
+from kg.store.state import State
 from scenedata.errors import UserError
 
 CHUNK_TRIPLES = 4_900

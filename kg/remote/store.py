@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from kg.manifest import Graph, Manifest
 from kg.remote.catalogue import Entry, read_entries
 from kg.remote.connection import Connection, RefusedError
 from kg.remote.index import RemoteIndex
-from kg.store import Snapshot
+from kg.store.manifest import Graph, Manifest
+from kg.store.state import Snapshot
 from scenedata.errors import UserError
 
 if TYPE_CHECKING:
@@ -82,8 +82,8 @@ class _Mirror(Snapshot):
         return folder
 
     def parts(self, graph: Graph, layers: Collection[str] | None = None) -> list[Path]:
-        from kg.record import scan, write_part
-        from kg.terms import concat, without
+        from kg.store.record import scan, write_part
+        from kg.store.terms import concat, without
 
         found = []
         for layer in layers or ("schema", "core", "detail"):
@@ -120,8 +120,8 @@ class _Mirror(Snapshot):
         return paths
 
     def _links(self, entry: Entry, *, is_core: bool) -> "pa.Table":
-        from kg import terms
         from kg.remote.staging import SKOLEM_PATH
+        from kg.store import terms
 
         index, rdf_type = RemoteIndex(self.connection, [entry.iri]), terms.iri("rdf:type")
         predicates = entry.core_predicates

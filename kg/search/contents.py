@@ -21,7 +21,7 @@ from kg.search.patterns import (
 from kg.search.request import Search, Wanted
 from kg.search.scope import Scope
 from kg.search.vocabulary import Vocabulary
-from kg.store import Snapshot
+from kg.store.state import Snapshot
 from scenedata.errors import UserError
 from scenedata.names import DSO, local_name
 from scenedata.report import log

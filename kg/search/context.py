@@ -21,7 +21,8 @@ from kg.search.patterns import (
 from kg.search.request import Search
 from kg.search.scope import Scope
 from kg.search.vocabulary import Vocabulary
-from kg.store import Snapshot
+from kg.store.state import Snapshot
+from ontology.spellings import fold
 from scenedata.errors import UserError, suggestion, unknown
 from scenedata.names import DSO
 
@@ -72,9 +73,9 @@ class Context:
             raise UserError("--street needs a name.")
         address = _address("street")
         streets = self._values([address])
-        folded = ontology.fold(name)
-        named = [street for street in streets if ontology.fold(street) == folded]
-        named = named or [street for street in streets if folded in ontology.fold(street)]
+        folded = fold(name)
+        named = [street for street in streets if fold(street) == folded]
+        named = named or [street for street in streets if folded in fold(street)]
         return Condition(
             description=f"the street {name!r}",
             outline=any_frame_of([address.frames(values("?value", map(Literal, named)))]),

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from pyoxigraph import Literal, NamedNode, Store
 
-import ontology
-from kg import sparql
 from kg.search.patterns import Term, rows, values
 from kg.search.scope import datasets_in
 from kg.search.vocabulary import Vocabulary
+from kg.sparql import query as sparql
+from ontology.spellings import fold
 from queries.named import Parameter, parameters_of
 from scenedata.errors import UserError, unknown
 from scenedata.names import PREFIXES, XSD, expand, local_name
@@ -108,10 +108,8 @@ class _Kinds:
             ?member rdfs:subPropertyOf* ?relation
         }"""
         known = rows(self._index, query)
-        wanted = ontology.fold(local_name(expand(name)))
-        found = {
-            member for iri, label, member in known if wanted in map(ontology.fold, (local_name(iri), label))
-        }
+        wanted = fold(local_name(expand(name)))
+        found = {member for iri, label, member in known if wanted in map(fold, (local_name(iri), label))}
         if not found:
             raise unknown("relation", name, {local_name(iri) for iri, _, _ in known})
         return sorted(found)

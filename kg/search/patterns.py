@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from pyoxigraph import Literal, NamedNode, QueryResultsFormat, QuerySolutions, Store
 
-from kg import sparql
+from kg.sparql import query as sparql
 from scenedata.names import PREFIXES, XSD, compact
 
 Term = NamedNode | Literal

@@ -14,7 +14,7 @@ from kg.search.patterns import count, group, rows, scan, select, spelled, togeth
 from kg.search.request import Search
 from kg.search.scope import Scope, report_unseen
 from kg.search.vocabulary import Vocabulary
-from kg.store import Snapshot
+from kg.store.state import Snapshot
 from scenedata.report import log
 
 _FEW_FRAMES = 0.15

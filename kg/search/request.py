@@ -69,12 +69,3 @@ class Search:
         for option, number in {"--limit": self.limit, "--per-sequence": self.per_sequence}.items():
             if number is not None and number < 1:
                 raise UserError(f"{option} must be at least 1, not {number}.")
-
-
-def pairs(texts: Sequence[str], option: str) -> list[tuple[str, str]]:
-    """``KEY=VALUE`` arguments, in their order."""
-    split = [(key.strip(), equals, value.strip()) for key, equals, value in (t.partition("=") for t in texts)]
-    for text, (key, equals, _) in zip(texts, split, strict=True):
-        if not (key and equals):
-            raise UserError(f"{option} takes KEY=VALUE, not {text!r}.")
-    return [(key, value) for key, _, value in split]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from pyoxigraph import Literal, NamedNode, Store
 
-from kg.manifest import Manifest
 from kg.search.patterns import column, rows, scan, select, spelled, together, values
 from kg.search.request import Search
+from kg.store.manifest import Manifest
 from scenedata.errors import UserError, unknown
 from scenedata.report import log
 

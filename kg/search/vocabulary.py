@@ -7,7 +7,9 @@ from pyoxigraph import Store
 
 import ontology
 from kg.search.patterns import rows
+from ontology.spellings import fold
 from scenedata.errors import UserError, suggestion
+from scenedata.labels import LabelResolver
 from scenedata.names import DSO, expand, local_name
 
 # What one dataset has as a class, another has as an attribute of a box, which is an event here.
@@ -51,14 +53,14 @@ class Vocabulary:
         classes = self.under(DSO + "Entity")
         if expand(name) in classes:
             return expand(name)
-        folded = ontology.fold(name)
+        folded = fold(name)
         meanings = [
             iri
             for iri in sorted(classes)
-            if folded and folded in map(ontology.fold, (local_name(iri), self._labels.get(iri, "")))
+            if folded and folded in map(fold, (local_name(iri), self._labels.get(iri, "")))
         ]
         if len(meanings) != 1:  # reading the ontology's files is left until the store cannot tell
-            loaded_as = ontology.known_labels(indoor).get(folded)
+            loaded_as = LabelResolver(ontology.known_labels(indoor)).get(name)
             meanings = [loaded_as, *meanings] if loaded_as else meanings
         if not meanings:
             names = [

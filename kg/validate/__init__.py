@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from kg.store import Snapshot, Store
+from kg.store.local import Store
+from kg.store.state import Snapshot
 from kg.validate.portions import SAMPLE_SEQUENCES, chosen_graphs, portions
 from kg.validate.reasoning import check_java, contradictions
 from kg.validate.shacl import Checker

@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from kg import record, terms
-from kg.manifest import Graph, Manifest
-from kg.store import State
+from kg.store import record, terms
+from kg.store.manifest import Graph, Manifest
+from kg.store.state import State
 
 SAMPLE_SEQUENCES = 20
 SAMPLE_NODES = 200_000

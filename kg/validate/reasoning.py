@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kg import record, terms
-from kg.store import State
+from kg.store import record, terms
+from kg.store.state import State
 from kg.validate.shapes import Violation
 from scenedata.errors import UserError
 from scenedata.extras import needing

@@ -11,7 +11,7 @@ import pyoxigraph
 import rdflib
 from rdflib import RDF, SH
 
-from kg import terms
+from kg.store import terms
 from kg.validate.forms import forms
 from kg.validate.shapes import NodeShape, Violation, load_shapes
 from scenedata.names import PREFIXES, TYPE, XSD, compact

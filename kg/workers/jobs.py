@@ -12,14 +12,15 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 import msgspec
 from pyoxigraph import NamedNode, QueryTriples
 
-from kg import results, sparql
-from kg.guard import guarded
 from kg.search.hits import Listing
 from kg.search.parameters import bound
 from kg.search.patterns import with_prefixes
 from kg.search.plan import Plan
 from kg.search.request import Search
-from kg.store import Snapshot
+from kg.sparql import query as sparql
+from kg.sparql import results
+from kg.sparql.guard import guarded
+from kg.store.state import Snapshot
 from scenedata.errors import UserError
 from scenedata.report import log
 

@@ -11,9 +11,10 @@ from contextlib import ExitStack
 
 import msgspec
 
-from kg import sparql
-from kg.manifest import FILE_NAME
-from kg.store import Snapshot, Store, is_corruption
+from kg.sparql import query as sparql
+from kg.store.local import Store
+from kg.store.manifest import FILE_NAME
+from kg.store.state import Snapshot, is_corruption
 from kg.workers.jobs import LENGTH, Job, Refusal, Reply, too_large
 from scenedata.errors import UserError
 from scenedata.report import log

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from ontology import fold, label_table
+from ontology.spellings import fold, label_table
 from scenedata.errors import UserError, suggestion
 from scenedata.names import expand, local_name
 from scenedata.readers.ssg3d.files import report

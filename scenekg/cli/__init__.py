@@ -9,8 +9,9 @@ from pathlib import Path
 
 import typer
 
-from kg.guard import as_command
+from kg.sparql.guard import as_command
 from scenedata.errors import UserError
+from scenedata.options import as_flag, spelled
 from scenedata.report import log
 from scenekg.cli.common import APP_SETTINGS
 
@@ -58,7 +59,7 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        with as_command():
+        with as_command(), spelled(as_flag):
             build_app()(args=arguments, prog_name="scenekg")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

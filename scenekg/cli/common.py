@@ -12,7 +12,7 @@ import scenekg
 if TYPE_CHECKING:
     import pandas as pd
 
-    from scenekg.queryable import Queryable
+    from scenekg.api.queryable import Queryable
 
 # Plain help: rendering it with rich would double the time of `--help`.
 APP_SETTINGS: dict[str, Any] = {

@@ -18,7 +18,7 @@ def demo(
 ) -> None:
     """Generate synthetic scenes and a synthetic room, learn from them, and query the predictions."""
     from scenekg.cli import build_app
-    from scenekg.demo import run
+    from scenekg.demo.drives import run
 
     commands = build_app()
     run(folder, lambda words: commands(args=words, prog_name="scenekg", standalone_mode=False))

@@ -56,10 +56,8 @@ def enrich(
     import pandas as pd
 
     from kg.enrich.triples import CREDIT
-    from scenekg.enrich import enrich as enrich_frames
 
-    summary = enrich_frames(
-        scenekg.open(store),
+    summary = scenekg.open(store).enrich(
         name,
         osm=osm,
         nominatim=nominatim,

@@ -98,7 +98,7 @@ def find(
     A class includes its subclasses. Frames that cannot answer a condition are left out and counted.
     Detections are searched only when --dataset names them.
     """
-    from scenekg import search
+    from scenekg.api import search
 
     conditions: dict[str, Any] = {
         "with_": with_,

@@ -126,9 +126,9 @@ def predict(
 
     table_options = _given(min_score=min_score, time_format=time_format, encoding=encoding, sheet=sheet)
     if columns:
-        from kg.search.request import pairs
+        from scenedata.options import key_values
 
-        table_options["columns"] = dict(pairs(",".join(columns).split(","), "--columns"))
+        table_options["columns"] = dict(key_values(",".join(columns).split(","), "columns"))
     found = kep.predict(
         model,
         data,

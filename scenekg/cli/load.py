@@ -71,9 +71,9 @@ def load(
     store: StoreOption = None,
 ) -> None:
     """Load a dataset, a table, a detector's results or an RDF file."""
-    from kg.search.request import pairs
+    from scenedata.options import key_values
 
-    headers = dict(pairs(",".join(columns).split(","), "--columns")) if columns else None
+    headers = dict(key_values(",".join(columns).split(","), "columns")) if columns else None
     given: dict[str, Any] = {"of": of, "version": version, "scans": scans, "columns": headers}
     given |= {"min_score": min_score, "min_points": min_points}
     given |= {"time_format": time_format, "encoding": encoding, "sheet": sheet}

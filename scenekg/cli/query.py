@@ -50,9 +50,10 @@ def query(
 
     The prefixes dso, ssg, geo, prov, rdf, rdfs, owl and xsd are declared already.
     """
-    from kg import results, sparql
-    from kg.search.request import pairs
-    from scenekg import search
+    from kg.sparql import query as sparql
+    from kg.sparql import results
+    from scenedata.options import key_values
+    from scenekg.api import search
 
     if list_named:
         _print_library(text, result_format)
@@ -63,7 +64,7 @@ def query(
         text = sys.stdin.read()
     elif text.lower().endswith((".rq", ".sparql")):
         text = sparql.read_file(Path(text))
-    given = dict(pairs(params or [], "--param"))
+    given = dict(key_values(params or [], "params"))
     if len(given) < len(params or []):
         raise UserError("Give each --param once. Several datasets go in one, separated by commas.")
     graph = source(store, endpoint, timeout)
@@ -88,7 +89,7 @@ def query(
 
 def _print_library(name: str | None, result_format: str) -> None:
     from queries.named import parameters_of
-    from scenekg import search
+    from scenekg.api import search
 
     if result_format not in ("table", "csv", "json"):
         raise UserError("--list prints as table, csv or json.")

@@ -64,7 +64,7 @@ def prior(
 
     text = None
     if query is not None:
-        from kg.sparql import read_file
+        from kg.sparql.query import read_file
 
         text = read_file(query)
     scenegraph.prior(
@@ -255,9 +255,9 @@ def predict(
 def _pairs(columns: str | None) -> dict[str, str] | None:
     if columns is None:
         return None
-    from kg.search.request import pairs
+    from scenedata.options import key_values
 
-    return dict(pairs(columns.split(","), "--columns"))
+    return dict(key_values(columns.split(","), "columns"))
 
 
 @app.command()

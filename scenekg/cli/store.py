@@ -45,7 +45,7 @@ def stats(
     graph = source(store, endpoint, timeout)
     chosen = [*(names or ()), *(datasets or ())]
     if plot is not None:
-        from scenekg.plots import plot_cooccurrence
+        from scenekg.pictures.cooccurrence import plot_cooccurrence
 
         plot_cooccurrence(graph.cooccurrence(chosen), plot)
         log.info("Wrote %s.", plot)

@@ -24,7 +24,7 @@ def validate(
 ) -> None:
     """Check the store against the SHACL shapes. Violations give exit status 1."""
     from kg import validate as validation
-    from kg.store import Store
+    from kg.store.local import Store
 
     violations = validation.validate(Store(store), datasets or (), everything=everything, reason=reason)
     if len(violations) or table_format != "table":

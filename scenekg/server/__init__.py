@@ -7,11 +7,11 @@ from typing import cast
 import uvicorn
 from fastapi import FastAPI
 
-from kg.manifest import Manifest, read_manifest
 from kg.search.scope import report_unseen
+from kg.store.manifest import Manifest, read_manifest
 from scenedata.errors import UserError
 from scenedata.report import log
-from scenekg.api import SceneKG
+from scenekg.api.graph import SceneKG
 from scenekg.server.app import build_app
 from scenekg.server.settings import Settings
 

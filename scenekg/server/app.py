@@ -15,11 +15,11 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from kg.manifest import read_manifest
+from kg.store.manifest import read_manifest
 from kg.workers.jobs import Refusal
 from kg.workers.pool import Pool
 from scenedata.errors import UserError
-from scenekg.api import SceneKG
+from scenekg.api.graph import SceneKG
 from scenekg.server import endpoint, predicting, resources
 from scenekg.server.access import Admission, Gate
 from scenekg.server.explorer import datasets, editor, media, review, scene, search, summaries

@@ -7,9 +7,9 @@ import pyoxigraph
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from kg import sparql
-from kg.guard import guarded
-from kg.results import serialised
+from kg.sparql import query as sparql
+from kg.sparql.guard import guarded
+from kg.sparql.results import serialised
 from kg.workers.jobs import Document, Serialise
 from scenedata.errors import UserError
 from scenekg.server.negotiation import (

@@ -12,7 +12,7 @@ HTML = "text/html"
 JSON = "application/json"
 JSON_LD = "application/ld+json"
 
-# The names of `kg.results` by media type. A format's first type is its own, and the first format the default.
+# Result formats by media type. A format's first type is its own, and the first format is the default.
 SOLUTION_FORMATS = {
     "application/sparql-results+json": "json",
     "application/sparql-results+xml": "xml",

@@ -9,7 +9,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from kg.manifest import DEFAULT_BASE, LOADED_KINDS, Manifest, read_manifest
+from kg.store.manifest import DEFAULT_BASE, LOADED_KINDS, Manifest, read_manifest
 from scenedata.errors import UserError
 from scenedata.names import DSO, SSG, compact
 from scenekg.server.site import Site

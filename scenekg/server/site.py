@@ -8,7 +8,7 @@ from pyoxigraph import NamedNode
 from kg.workers.jobs import Tabulate
 from kg.workers.pool import Pool
 from scenedata.errors import UserError
-from scenekg.api import SceneKG
+from scenekg.api.graph import SceneKG
 from scenekg.server.settings import Settings
 
 _MAX_ROWS = 1_000_000

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import scenekg
-from kg.manifest import FORMAT_VERSION
+from kg.store.manifest import FORMAT_VERSION
 from tests.formats.samples import answers
 from tests.small_stores import STREET, count, write
 

@@ -13,12 +13,12 @@ import pytest
 
 import scenekg
 import scenekg.kep
-from kg import change
+from kg.store import change
 from tests.small_stores import count, files, indexed, random_table, recorded, store_run, write
 
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["scenekg.api", "scenekg.loading", "scenekg.kep", "kg.load.dataset", __name__]
+    ["scenekg.api.graph", "scenekg.api.loading", "scenekg.kep", "kg.load.dataset", __name__]
 )
 
 
@@ -142,13 +142,13 @@ def test_a_reader_keeps_its_generation_and_record(graph):
         graph.remove("street")
         assert snapshot.index.query("ASK { ?f ?p 'a' }")
         assert any(snapshot.folder(snapshot.manifest.graphs["street"]).glob("*.parquet"))
-    with graph.write():
+    with graph.store.write():
         pass
     assert_no_leftovers(graph)
 
 
 def test_a_second_writer_says_who_holds_the_lock_and_waits(graph, tmp_path):
-    with graph.write():
+    with graph.store.write():
         command = [sys.executable, "-m", "scenekg", "remove", "street", "--store", graph.path]
         second = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         assert f"Waiting for process {os.getpid()}" in second.stderr.readline()

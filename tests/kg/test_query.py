@@ -6,7 +6,7 @@ import rdflib
 from rdflib.query import Result
 
 import scenekg
-from kg import sparql
+from kg.sparql import query as sparql
 from tests.small_stores import BASE, DSO, count, files, indexed, store_run, write
 
 LABELS = "SELECT ?name { ?s a dso:SequenceScene ; rdfs:label ?name } ORDER BY ?name"

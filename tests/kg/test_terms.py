@@ -7,7 +7,7 @@ import pyoxigraph
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from kg import terms
+from kg.store import terms
 
 
 def through_oxigraph(objects):

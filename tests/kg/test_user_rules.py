@@ -1,6 +1,6 @@
 import pytest
 
-from kg.user_rules import compile_rule
+from kg.enrich.user_rules import compile_rule
 from tests.small_stores import DSO, STREET, count, indexed, recorded, write
 
 CLOSE = """PREFIX my: <urn:my:>

@@ -10,9 +10,11 @@ from rdflib import RDF, SH
 
 import ontology
 import scenekg
-from kg.manifest import DEFAULT_BASE
+from kg.store.manifest import DEFAULT_BASE
 from kg.validate import validate
 from scenedata.names import DSO, INCLUDES_TYPE, PREFIXES, compact
+from scenedata.runs import Run
+from scenekg.api.runs import stored
 
 needs_java = pytest.mark.skipif(shutil.which("java") is None, reason="the reasoner needs Java")
 
@@ -85,7 +87,9 @@ def broken(tmp_path_factory):
 
 def test_a_table_its_predictions_and_background_knowledge_pass(kg, cli):
     guess = {"subject": FRAME[1:-1], "predicate": INCLUDES_TYPE, "object": DSO + "Bus", "probability": 0.7}
-    run = kg.store_predictions(pd.DataFrame([guess]), datasets=["log"], model="m", data_checksum="c", seed=0)
+    run = stored(
+        pd.DataFrame(), Run(pd.DataFrame([guess]), datasets=["log"], model="m", data_checksum="c", seed=0), kg
+    ).attrs["run"]
     cli("accept", run, "--min-probability", "0.5")
     load_turtle(kg, "<urn:Tractor> rdfs:subClassOf dso:Vehicle . <urn:mine> a <urn:Tractor> .")
     outcome = cli("validate")

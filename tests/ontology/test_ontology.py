@@ -9,6 +9,7 @@ import rdflib
 from rdflib import OWL, RDF, RDFS
 
 import ontology
+from scenedata.labels import LabelResolver
 from scenedata.names import DSO, PREFIXES, SSG
 
 needs_java = pytest.mark.skipif(shutil.which("java") is None, reason="the reasoner needs Java")
@@ -100,20 +101,20 @@ def test_each_detection_name_covers_the_nuscenes_categories_that_it_merges():
     ],
 )
 def test_known_labels(label, name):
-    assert ontology.known_labels()[ontology.fold(label)] == DSO + name
+    assert LabelResolver(ontology.known_labels()).get(label) == DSO + name
 
 
 def test_indoors_the_indoor_meaning_wins():
-    known = ontology.known_labels(indoor=True)
-    assert all(known[ontology.fold(label)].startswith(SSG) for label in ontology.label_table("3dssg"))
-    assert ontology.known_labels()["object"] == DSO + "Object"
+    known = LabelResolver(ontology.known_labels(indoor=True))
+    assert all(known.get(label).startswith(SSG) for label in ontology.label_table("3dssg"))
+    assert LabelResolver(ontology.known_labels()).get("object") == DSO + "Object"
 
 
 @pytest.mark.parametrize("name", ["pandaset-counts", "bdd100k-val-counts", "kitti-rrc-detections"])
 def test_real_tables_resolve_to_one_class_a_label(real_data, name):
     with (real_data / "tables" / f"{name}.csv").open() as lines:
         labels = {row["label"] for row in csv.DictReader(lines)} - {""}
-    assert len({ontology.known_labels()[ontology.fold(label)] for label in labels}) == len(labels)
+    assert len({LabelResolver(ontology.known_labels()).get(label) for label in labels}) == len(labels)
 
 
 def test_importing_it_loads_no_heavy_library():

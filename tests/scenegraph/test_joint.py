@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rdflib import OWL, RDF, RDFS, Graph, URIRef
 
 import ontology
-from learning.team import Team
+from learning.process_group import ProcessGroup
 from scenedata.indoor import BOX_COLUMNS, PREDICATES
 from scenedata.names import SSG
 from scenegraph import crossvalidation
@@ -172,7 +172,7 @@ def test_intervals_and_conditions(rooms):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_agrees_with_the_cpu(few, tmp_path):
-    JointTraining("points", TINY, Trainer(Team.join("cuda"))).train(few, None).save(tmp_path / "m")
+    JointTraining("points", TINY, Trainer(ProcessGroup.join("cuda"))).train(few, None).save(tmp_path / "m")
     cpu, cuda = (
         pd.DataFrame(load_model(tmp_path / "m", name).predict(few).predicates) for name in ("cpu", "cuda")
     )

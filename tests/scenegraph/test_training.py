@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from learning.checkpoints import Checkpoint
-from learning.team import Team
+from learning.process_group import ProcessGroup
 from scenedata.errors import UserError
 from scenegraph.model import Model
 from scenegraph.prior import Prior, learn_prior
@@ -112,7 +112,7 @@ def test_the_paper_preset_trains(few):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_cuda_trains_and_agrees_with_the_cpu(few):
-    model = run(few, Trainer(Team.join("cuda")))
+    model = run(few, Trainer(ProcessGroup.join("cuda")))
     on_cpu = model.predict(few, "sgcls")
     model.network.cuda()
     np.testing.assert_allclose(model.predict(few, "sgcls").predicates, on_cpu.predicates, atol=1e-3)

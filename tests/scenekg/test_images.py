@@ -8,7 +8,7 @@ from PIL import Image
 
 import scenekg
 from scenedata.tables import SceneTables, Source
-from scenekg.images import with_images
+from scenekg.pictures.images import with_images
 from tests.small_stores import write
 
 SHOTS = """sequence,frame,label,camera,image

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 import scenekg
-from scenekg import enrich, options, search
+from scenekg.api import enrich, options, search
 from tests.small_stores import BASE, DSO, STREET, count, write
 
 ROOT = Path(__file__).parents[2]

@@ -14,7 +14,7 @@ from scenedata.indoor import PREDICATE_LABELS, PREDICATES
 from scenedata.synthetic.rooms import write_rooms
 from scenegraph.answers import PRINTED
 from scenekg import scenegraph
-from scenekg.scenegraph_store import training_scenes
+from scenekg.api.prior_scenes import training_scenes
 
 DATA = ("--dataset", "rooms")
 HELD_OUT = "synthetic-0-0003_1"

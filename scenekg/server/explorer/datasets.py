@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from kg.manifest import LOADED_KINDS
+from kg.store.manifest import LOADED_KINDS
 from scenedata.names import expand
 from scenekg.server.explorer import summaries
 from scenekg.server.pages import page, page_rows, published

@@ -6,10 +6,10 @@ from pathlib import Path
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
-from kg.manifest import LOADED_KINDS, Manifest, read_manifest
+from kg.store.manifest import LOADED_KINDS, Manifest, read_manifest
 from scenedata.errors import UserError
-from scenekg.api import SceneKG
-from scenekg.images import roots_by_dataset
+from scenekg.api.graph import SceneKG
+from scenekg.pictures.images import roots_by_dataset
 from scenekg.server.settings import Settings
 from scenekg.server.site import NotFound, Site, node
 

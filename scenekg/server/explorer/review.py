@@ -7,7 +7,7 @@ import pandas as pd
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from kg.predictions import ADDING_KINDS
+from kg.runs.predictions import ADDING_KINDS
 from scenedata.errors import UserError
 from scenekg.server.endpoint import form_fields
 from scenekg.server.explorer import summaries

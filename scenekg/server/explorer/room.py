@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from kg.manifest import Manifest
+from kg.store.manifest import Manifest
 from scenedata.names import TYPE, local_name
 from scenekg.server.explorer.drawing import number
 from scenekg.server.explorer.sequence import optional

@@ -11,7 +11,7 @@ from starlette.datastructures import QueryParams
 from kg.workers.jobs import Find, Hits
 from scenedata.errors import UserError
 from scenedata.names import compact, local_name
-from scenekg.search import search_of
+from scenekg.api.search import search_of
 from scenekg.server.explorer import summaries
 from scenekg.server.explorer.datasets import PageNumber
 from scenekg.server.explorer.spreadsheet import download

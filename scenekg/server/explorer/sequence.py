@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 
-from kg.manifest import Manifest
+from kg.store.manifest import Manifest
 from scenedata.names import local_name
 from scenekg.server.explorer import drawing, summaries
 from scenekg.server.explorer.drawing import number

@@ -10,11 +10,13 @@ from typing import TypeVar, cast
 import pandas as pd
 from cachetools import LRUCache
 
-from kg import record, stats
-from kg.classes import catalogue
-from kg.export import build_export
-from kg.manifest import LOADED_KINDS, Graph
-from kg.store import State, Store
+from kg.export import stats
+from kg.export.build import build_export
+from kg.store import record
+from kg.store.classes import catalogue
+from kg.store.local import Store
+from kg.store.manifest import LOADED_KINDS, Graph
+from kg.store.state import State
 from ontology import EntityClass
 from scenedata.errors import UserError
 from scenedata.export import ExportOptions
@@ -32,7 +34,7 @@ class Summary:
     """One dataset at a glance."""
 
     counts: pd.DataFrame
-    """As :func:`kg.stats.class_counts` gives them."""
+    """As :func:`kg.export.stats.class_counts` gives them."""
     shares: pd.DataFrame
     """The co-occurrence of the commonest classes."""
     classes: list[str]

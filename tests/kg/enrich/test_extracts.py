@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import ontology
 import scenekg
-from kg import record, terms
 from kg.enrich.extract import read_extract
 from kg.enrich.nearby import locate
 from kg.enrich.tag_table import no_own_rows, tag_table
+from kg.store import record, terms
 from scenedata.errors import UserError
 from scenedata.export import ExportOptions
 from tests.small_maps import Map, address_part, by_frame, drives, lon_lat, map_classes, town

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import scenekg
-from kg import record
+from kg.store import record
 from scenedata.errors import UserError
 from scenedata.readers import table
 from scenedata.readers.driving import assemble

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyoxigraph import Literal, NamedNode, RdfFormat, Triple
 
-from kg.dump import FORMATS
+from kg.export.dump import FORMATS
 from kg.load import rdf_checks
 from kg.load.rdf import read_rdf
 from scenedata.errors import UserError

@@ -6,7 +6,7 @@ import pytest
 
 import scenekg
 from benchmarks.search_extras import add_extras
-from kg.dump import graph_iri
+from kg.export.dump import graph_iri
 from queries.named import library
 from scenedata.errors import UserError
 from scenedata.export import ExportOptions

@@ -13,7 +13,7 @@ from rdflib.plugins.sparql import prepareQuery
 
 import scenekg
 from kg.search import plan
-from scenekg.search import find_query
+from scenekg.api.search import find_query
 from tests.small_stores import store_run, write
 
 TOWN = """sequence,frame,label,id,x,y,time,lat,lon,Weather,colour

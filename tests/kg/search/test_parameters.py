@@ -8,7 +8,7 @@ from rdflib.plugins.sparql import prepareQuery
 
 from queries.named import library, parameters_of
 from scenedata.names import PREFIXES
-from scenekg.search import named_queries, query_text
+from scenekg.api.search import named_queries, query_text
 from tests.small_stores import DSO, write
 
 

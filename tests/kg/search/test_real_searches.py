@@ -14,6 +14,8 @@ import scenekg
 from queries.named import library
 from scenedata.export import ExportOptions
 from scenedata.names import DSO, SSG
+from scenedata.runs import Run
+from scenekg.api.runs import stored
 from tests.stores import driving_store  # noqa: F401
 
 FRAME = ["dataset", "sequence", "frame"]
@@ -200,7 +202,9 @@ def likely_classes(real):
     )
     run = run.assign(subject=run["iri"], probability=np.arange(len(run)) / 200, reason="why")
     columns = ["subject", "predicate", "object", "probability", "reason"]
-    name = real.graph.store_predictions(run[columns], datasets=["av2"], model="m", data_checksum="0", seed=0)
+    name = stored(
+        pd.DataFrame(), Run(run[columns], datasets=["av2"], model="m", data_checksum="0", seed=0), real.graph
+    ).attrs["run"]
     return run[run["probability"] >= 0.7].assign(run=name)[["run", *FRAME, "object", "probability", "reason"]]
 
 

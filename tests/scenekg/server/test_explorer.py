@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
 
 import scenekg
-from kg.stats import class_counts
+from kg.export.stats import class_counts
+from scenedata.runs import Run
+from scenekg.api.runs import stored
 from scenekg.server.explorer import drawing
 from scenekg.server.explorer.spreadsheet import as_text
 from scenekg.server.pages import address
@@ -138,9 +140,11 @@ def test_a_real_room_turns_and_shows_true_and_predicted_relations(tab, real_data
     rows = pd.concat([true, backwards]).assign(
         predicate="https://w3id.org/scenekg/ssg#standingOn", probability=0.8
     )
-    graph.store_predictions(
-        rows, datasets=["3dssg"], model="test", data_checksum="0", seed=0, keep_facts=True
-    )
+    stored(
+        pd.DataFrame(),
+        Run(rows, datasets=["3dssg"], model="test", data_checksum="0", seed=0, keep_facts=True),
+        graph,
+    ).attrs["run"]
     with serving(graph) as client:
         visit(tab, client, "/scene", dataset="3dssg", frame=scene)
         for status in ("both", "predicted"):

@@ -1,0 +1,150 @@
+"""A user's own CONSTRUCT rules: kept in the manifest, and run on one sequence at a time."""
+
+import hashlib
+import re
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from kg.enrich.shared import shared_facts
+from kg.sparql import query as sparql
+from kg.sparql import rules
+from kg.sparql.rules import Rule
+from kg.store import record, terms
+from kg.store.change import Change
+from kg.store.manifest import Graph
+from kg.store.state import State
+from scenedata.errors import UserError, unknown
+from scenedata.names import PREFIXES
+from scenedata.report import progress
+
+# What a rule sees of loaded RDF: the terms that extend the ontology.
+_SCHEMA_PREDICATES = ("rdfs:subClassOf", "rdfs:subPropertyOf", "owl:equivalentClass", "owl:inverseOf")
+_CORE_INPUTS = ("dso:includes", "dso:includesType", "rdf:type")
+_INPUT_KINDS = ("dataset", "rules", "osm")
+_TRIPLES_PER_GROUP = 1_000_000
+
+
+def add_rule(change: Change, name: str, text: str) -> None:
+    """Keep a rule, in place of any of its name. :func:`refresh` runs it."""
+    sparql.check(text)
+    compile_rule(name, text)
+    change.manifest = msgspec.structs.replace(change.manifest, rules=change.manifest.rules | {name: text})
+
+
+def remove_rule(change: Change, name: str) -> None:
+    """Forget a rule. :func:`refresh` takes its triples out."""
+    if name not in change.manifest.rules:
+        raise unknown("rule", name, change.manifest.rules)
+    kept = {key: text for key, text in change.manifest.rules.items() if key != name}
+    change.manifest = msgspec.structs.replace(change.manifest, rules=kept)
+
+
+def compile_rule(name: str, text: str) -> Rule:
+    """Check that ``text`` is a CONSTRUCT rule, and find the predicates that it reads."""
+    from rdflib import Variable
+    from rdflib.plugins.sparql import algebra, prepareQuery
+
+    code = sparql.blanked(text)
+    form = re.search(r"(?<![\w:])(CONSTRUCT|SELECT|ASK|DESCRIBE)(?![\w:])", code, re.IGNORECASE)
+    if form is None or form[1].upper() != "CONSTRUCT":
+        raise UserError(f"The rule {name!r} must be a CONSTRUCT query.")
+    paths: list[Any] = []
+
+    def collect(node: Any) -> None:
+        if isinstance(node, dict) and "triples" in node:
+            paths.extend(path for row in node["triples"] for path in row[1::3])
+
+    try:
+        algebra.traverse(prepareQuery(text, initNs=PREFIXES).algebra["p"], visitPre=collect)
+        spelled = " ".join(path.n3() for path in paths)
+    except Exception:  # rdflib raises bare exceptions at Oxigraph's extensions, such as LATERAL
+        return Rule(name, text, None)
+    if "!" in spelled or any(isinstance(path, Variable) for path in paths):
+        return Rule(name, text, None)
+    return Rule(name, text, frozenset(re.findall("<[^>]*>", spelled)))
+
+
+def refresh(change: Change) -> None:
+    """Bring every dataset's rule output up to date with the rules, its data and the ontology."""
+    compiled = [compile_rule(name, text) for name, text in change.manifest.rules.items()]
+    for dataset in change.manifest.of_kind("dataset"):
+        inputs = [each for each in change.manifest.family(dataset.name) if each.kind in _INPUT_KINDS]
+        # Appended sequences leave the basis as it is, and so the output for the earlier ones.
+        others = [
+            *(each for each in inputs if each.kind == "osm"),
+            *change.manifest.of_kind("ontology", "rdf"),
+        ]
+        basis = _digest(change.manifest.rules, [each.checksum for each in others])
+        name = f"{dataset.name}/user-rules"
+        old = change.manifest.graphs.get(name)
+        if old is None or old.details["basis"] != basis:
+            change.remove(name)
+        elif old.details["sequences"] == dataset.details["sequences"]:
+            continue
+        if compiled:
+            _write_output(change, compiled, inputs, basis)
+
+
+def _write_output(change: Change, compiled: list[Rule], inputs: list[Graph], basis: str) -> None:
+    """What follows only from map data gets a graph of its own, so that an export can leave it out."""
+    dataset, state = inputs[0], change.state
+    name, mapped_name = f"{dataset.name}/user-rules", f"{dataset.name}/osm-rules"
+    plain, mapped = (
+        change.new_graph(indexed=dataset.indexed, extending=state.manifest.graphs.get(each))
+        for each in (name, mapped_name)
+    )
+    new = range(plain.extends.details["sequences"] if plain.extends else 0, dataset.details["sequences"])
+    step = max(1, new.stop * _TRIPLES_PER_GROUP // dataset.triples)
+    with progress(f"Running your rules on {dataset.name}", len(new)) as advance:
+        for sequences in (new[start : start + step] for start in range(0, len(new), step)):
+            output = _derive(state, compiled, inputs, sequences)
+            if inputs[-1].kind == "osm":
+                only_mapped = terms.without(output, _derive(state, compiled, inputs[:-1], sequences))
+                mapped.append(only_mapped)
+                output = terms.without(output, only_mapped)
+            plain.append(output)
+            advance(len(sequences))
+    checksum, details = _digest(basis, dataset.checksum), {"basis": basis, "sequences": new.stop}
+    change.add(
+        Graph(name=name, kind="user-rules", checksum=checksum, depends_on=(dataset.name,), details=details),
+        plain,
+    )
+    if mapped.triples:
+        depends_on, licence = (name, inputs[-1].name), inputs[-1].licence
+        change.add(
+            Graph(
+                name=mapped_name, kind="osm-rules", checksum=checksum, depends_on=depends_on, licence=licence
+            ),
+            mapped,
+        )
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()
+
+
+def _background(state: State, inputs: list[Graph], predicates: frozenset[str] | None) -> pa.Table:
+    schema = set(map(terms.iri, _SCHEMA_PREDICATES))
+    return terms.concat(
+        [
+            *record.scan(state, [*state.manifest.of_kind("ontology"), *inputs], ["schema"], p=predicates),
+            *record.scan(
+                state, state.manifest.of_kind("rdf"), p=schema if predicates is None else schema & predicates
+            ),
+        ]
+    )
+
+
+def _derive(state: State, chain: list[Rule], inputs: list[Graph], sequences: range) -> pa.Table:
+    """The new triples for some sequences. If the rules make entities, the core rules follow them."""
+    predicates = rules.predicates_of([*chain, *rules.core_rules()])
+    background = _background(state, inputs, predicates)
+    shared = [shared_facts(state, graph, sequences, predicates) for graph in inputs if graph.kind == "osm"]
+    facts = terms.concat([*record.scan(state, inputs, p=predicates, sequence=sequences), *shared])
+    derived = terms.canonical(rules.derive_apart(chain, facts, background, sequences))
+    if set(derived["p"].unique().to_pylist()) & set(map(terms.iri, _CORE_INPUTS)):
+        followed = rules.derive(rules.core_rules(), terms.concat([facts, derived]), background)
+        derived = terms.concat([derived, followed])
+    return record.not_held(terms.distinct(derived), state, inputs).sort_by(terms.BY_PREDICATE)

@@ -1,0 +1,143 @@
+"""From the record to an export, without the index."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kg.export.shapes import Edges, reshape
+from kg.store import record, terms
+from kg.store.classes import catalogue
+from kg.store.manifest import LOADED_KINDS, Graph, Manifest
+from kg.store.state import State
+from scenedata.errors import UserError
+from scenedata.export import DatasetInfo, Export, ExportInfo, ExportOptions
+from scenedata.names import INCLUDES_TYPE
+from scenedata.sampling import thin
+from scenedata.tables import SCHEMAS, SceneTables, row_of, rows_in
+
+_PRESENCE_TYPES = {
+    **dict.fromkeys(["dataset", "sequence", "frame", "iri", "class"], "str"),
+    **{"count": "int64", "nearest_m": "float64", "score": "float64", "accepted": "bool"},
+}
+
+
+def build_export(
+    state: State,
+    names: Sequence[str],
+    options: ExportOptions,
+    *,
+    triples: bool = True,
+    only: Collection[str] = SCHEMAS,
+) -> Export:
+    """Export the named datasets, or all but detections. ``triples=False`` leaves the graph empty.
+
+    Typed tables that are not named in ``only`` come back empty.
+    """
+    manifest = state.manifest
+    datasets = [manifest.named(name, "dataset", *LOADED_KINDS) for name in dict.fromkeys(names)]
+    datasets = datasets or [graph for graph in manifest.of_kind(*LOADED_KINDS) if not graph.depends_on]
+    if not datasets:
+        raise UserError(
+            "There is no dataset to export. Add one with `scenekg load`, or `publish` for an endpoint."
+        )
+    datasets.sort(key=lambda graph: graph.name)
+    graphs = _graphs(manifest, {graph.name for graph in datasets}, options)
+
+    whole = {graph.name: record.read_tables(state, graph, only) for graph in datasets}
+    tables = whole
+    if options.every_s is not None:
+        tables = {name: thin(each, options.every_s) for name, each in whole.items()}
+    classes = catalogue(state)
+    edges = Edges.of(_links(state, graphs, options) if triples else terms.concat([]))
+    if triples:
+        edges = reshape(edges, options, whole.values(), tables.values(), list(classes), manifest.base)
+    integer_triples, nodes, relations = edges.numbered()
+
+    identity = [options, manifest.base, [graph.checksum for graph in graphs]]
+    info = ExportInfo(
+        options=options,
+        datasets={
+            graph.name: DatasetInfo(
+                tables[graph.name].source, graph.checksum, graph.options.get("detections_of")
+            )
+            for graph in datasets
+        },
+        checksum=hashlib.sha256(msgspec.json.encode(identity)).hexdigest(),
+    )
+    labels = [
+        record.read_table(state, graph, "labels").assign(dataset=graph.name)
+        for graph in datasets
+        if graph.kind == "dataset"
+    ]
+    return Export(
+        info=info,
+        triples=integer_triples,
+        nodes=pd.DataFrame({"iri": nodes}, dtype="str"),
+        relations=pd.DataFrame({"iri": relations}, dtype="str"),
+        classes=pd.DataFrame(
+            [(each.iri, each.label, list(each.parents), each.kind) for each in classes.values()],
+            columns=["iri", "label", "parents", "kind"],
+        ),
+        labels=pd.concat(
+            [pd.DataFrame(columns=["dataset", "label", "class"], dtype="str"), *labels], ignore_index=True
+        ),
+        presence=_presence(state, graphs, tables, list(classes)),
+        tables=tables,
+    )
+
+
+def _graphs(manifest: Manifest, names: set[str], options: ExportOptions) -> list[Graph]:
+    kinds = {*LOADED_KINDS, "rules", "user-rules", *(("osm", "osm-rules") if options.with_osm else ())}
+    own = [graph for graph in manifest.of_kind(*kinds) if graph.name.partition("/")[0] in names]
+    accepted = [graph for graph in manifest.of_kind("acceptance") if names.issuperset(graph.depends_on)]
+    return sorted(own, key=lambda graph: graph.name) + (accepted if options.with_accepted else [])
+
+
+def _links(state: State, graphs: list[Graph], options: ExportOptions) -> pa.Table:
+    """The triples between two IRIs."""
+    links = []
+    for triples in record.scan(state, graphs, ["core", "detail"] if options.with_boxes else ["core"]):
+        between_iris = pc.and_(pc.starts_with(triples["s"], "<"), pc.starts_with(triples["o"], "<"))
+        links.append(
+            triples.filter(pc.and_(between_iris, pc.not_equal(triples["p"], terms.iri("dso:inDataset"))))
+        )
+    return terms.concat(links)
+
+
+def _presence(
+    state: State, graphs: list[Graph], tables: dict[str, SceneTables], classes: list[str]
+) -> pd.DataFrame:
+    """Each dataset's own presences, then the classes that other graphs give its frames."""
+    listed = [each.frames.assign(dataset=name) for name, each in tables.items() if len(each.frames)]
+    if not listed:
+        return pd.DataFrame(columns=list(_PRESENCE_TYPES)).astype(_PRESENCE_TYPES)
+    frames = pd.concat([each[["dataset", "sequence", "frame", "iri"]] for each in listed], ignore_index=True)
+    parts = []
+    for graph in sorted(graphs, key=lambda graph: (graph.kind != "dataset", graph.kind == "acceptance")):
+        if graph.kind == "dataset":
+            found = rows_in(record.read_table(state, graph, "presence"), frames, ["iri"]).assign(
+                dataset=graph.name
+            )
+        elif graph.kind != "rules":
+            triples = terms.concat(record.scan(state, [graph], p=[terms.iri(INCLUDES_TYPE)]))
+            stated = pd.DataFrame(
+                {"iri": terms.bare(triples["s"]), "class": terms.bare(triples["o"])}, dtype="str"
+            )
+            found = (
+                stated[stated["class"].isin(classes)]
+                .sort_values("class", kind="stable")
+                .merge(frames)
+                .assign(count=1, nearest_m=np.nan, score=np.nan)
+            )
+        else:
+            continue
+        parts.append(found.assign(accepted=graph.kind == "acceptance"))
+    presence = (
+        pd.concat(parts)[list(_PRESENCE_TYPES)].astype(_PRESENCE_TYPES).drop_duplicates(["iri", "class"])
+    )
+    return presence.iloc[np.argsort(row_of(presence, frames, ["iri"]), kind="stable")].reset_index(drop=True)

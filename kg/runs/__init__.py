@@ -1,0 +1,1 @@
+"""Prediction runs in the store, and accepting their predictions as facts."""

@@ -1,0 +1,1 @@
+"""Checking and running SPARQL queries and CONSTRUCT rules on Oxigraph, and formatting their results."""

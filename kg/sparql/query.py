@@ -1,0 +1,149 @@
+"""Checking and running a user's SPARQL."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyoxigraph
+
+from kg.sparql.guard import guarded
+from scenedata.errors import UserError
+from scenedata.names import PREFIXES
+
+Result = pyoxigraph.QuerySolutions | pyoxigraph.QueryBoolean | pyoxigraph.QueryTriples
+
+MAX_QUERY_CHARACTERS = 1_000_000
+MAX_NESTING = 200
+MAX_OPERATORS = 10_000
+MAX_PATH_STEPS = 300
+"""Oxigraph's planning time grows with the square of a chain's length, and with the cube of a path's."""
+
+_TEXT_AND_COMMENTS = re.compile(
+    r'''"""(?:[^\\]|\\.)*?"""|\'\'\'(?:[^\\]|\\.)*?\'\'\'|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*\''''
+    r"""|(<[^<>"{}|^`\\\s]*>)|\\.|#[^\n]*""",
+    re.DOTALL,
+)
+_UPDATE = re.compile(r"(?<![\w?$:])(INSERT|DELETE|LOAD|CLEAR|DROP|CREATE|COPY|MOVE)\s", re.IGNORECASE)
+_OPERATORS = re.compile(
+    r"\|\|?|&&|[+*]|<<|(?<=[\w)])\s*-(?=\s*[\d?$(])|\b(?:UNION|OPTIONAL|MINUS|BIND|FILTER)\b", re.IGNORECASE
+)
+_VALUES_DATA = re.compile(r"\bVALUES[^{}]{0,999}\{[^{}]*\}", re.IGNORECASE)
+NO_SERVICE = "SERVICE calls another server; allow that with --allow-service."
+NO_UPDATES = "Updates are not run here; change the store with load, accept and remove."
+NO_GRAPHS = (
+    "GRAPH and FROM select nothing here: the store answers over all its graphs at once. "
+    'Choose a dataset with `?scene dso:inDataset/rdfs:label "NAME"`, '
+    'and a run with `?prediction prov:wasGeneratedBy/rdfs:label "RUN"`.'
+)
+
+
+def read_file(path: Path) -> str:
+    """The text of a ``.rq`` file, which SPARQL requires to be UTF-8."""
+    if not path.is_file():
+        raise UserError(f"There is no query file {path}.")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_QUERY_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8; save it in that encoding.") from None
+
+
+def code_of(query: str) -> str:
+    """A query without its strings and comments."""
+    return _TEXT_AND_COMMENTS.sub(lambda match: match[1] or " ", query)
+
+
+def blanked(query: str) -> str:
+    """A query with as many spaces in place of its strings, IRIs and comments."""
+    return _TEXT_AND_COMMENTS.sub(lambda match: " " * len(match[0]), query)
+
+
+def check(query: str, *, allow_service: bool = False, allow_graphs: bool = False) -> None:
+    """Refuse a query that would crash, call another server unasked, or be silently empty."""
+    _check_size(query)
+    guarded(lambda: _check_keywords(query, allow_service, allow_graphs), len(query))
+
+
+def run(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
+    """Run a query with our prefixes declared. A user's must have passed :func:`check`, and be ``guarded``."""
+    with _as_user_error(query):
+        return index.query(query, prefixes=PREFIXES, **options)
+
+
+def _check_size(query: str) -> None:
+    if len(query) > MAX_QUERY_CHARACTERS:
+        raise UserError(f"The query is over the limit of {MAX_QUERY_CHARACTERS:,} characters.")
+    depth = 0
+    for bracket in re.findall(r"[(\[{}\])]", code_of(query)):
+        depth += 1 if bracket in "([{" else -1
+        if depth > MAX_NESTING:
+            raise UserError(f"The query nests brackets more than {MAX_NESTING} deep.")
+    code = _VALUES_DATA.sub(" ", _TEXT_AND_COMMENTS.sub("_", query))
+    if len(_OPERATORS.findall(code)) > MAX_OPERATORS:
+        raise UserError(
+            f"The query has over {MAX_OPERATORS:,} operators. A long list can go in VALUES or IN."
+        )
+    if code.count("/") > MAX_PATH_STEPS:
+        raise UserError(f"The query has over {MAX_PATH_STEPS} path steps and divisions.")
+
+
+def _check_keywords(query: str, allow_service: bool, allow_graphs: bool) -> None:
+    # A word is a keyword if misspelling it breaks the query: no pattern finds them all.
+    if _parses(query, "service", *(() if allow_graphs else ("graph", "from"))):
+        return
+    if not _parses(query, "service"):
+        if allow_service and re.search("service", code_of(query), re.IGNORECASE):
+            return
+        if re.search(r"(?<![\w?$:/#])service", code_of(query), re.IGNORECASE):
+            raise UserError(NO_SERVICE)
+        with _as_user_error(query):
+            pyoxigraph.Store().query(_misspell(query, "service"), prefixes=PREFIXES)
+    raise UserError(NO_GRAPHS)
+
+
+def _misspell(query: str, *keywords: str) -> str:
+    return re.sub("|".join(keywords), lambda word: word[0][:-1] + "q", query, flags=re.IGNORECASE)
+
+
+def _parses(query: str, *misspelled: str) -> bool:
+    try:
+        pyoxigraph.Store().query(_misspell(query, *misspelled), prefixes=PREFIXES)
+    except SyntaxError:
+        return False
+    except RuntimeError:  # it parsed; the real run reports the rest
+        pass
+    return True
+
+
+@contextmanager
+def _as_user_error(query: str) -> Iterator[None]:
+    try:
+        yield
+    except SyntaxError as error:
+        raise UserError(_explain(query, str(error))) from None
+    except RuntimeError as error:
+        if "not supported" not in str(error):
+            raise
+        raise UserError(f"The query cannot be run: {error}") from None
+
+
+def _explain(query: str, parser_message: str) -> str:
+    """Say where a query breaks. The parser's own list of expected characters runs to a page."""
+    code = blanked(query)
+    if _UPDATE.search(code):
+        return NO_UPDATES
+    declared = {*PREFIXES, *re.findall(r"PREFIX\s+([\w.-]*):", code, re.IGNORECASE), "_"}
+    if undeclared := set(re.findall(r"(?<![\w?$:.-])([A-Za-z_][\w.-]*|):", code)) - declared:
+        known = ", ".join(f"{prefix}:" for prefix in PREFIXES)
+        return (
+            f"The query uses the undeclared prefix '{min(undeclared)}:'. Those declared already are {known}."
+        )
+    place = re.match(r"error at (\d+):(\d+): (.*)", parser_message, re.DOTALL)
+    if place is None:
+        return f"The query is not valid SPARQL: {parser_message[:200]}"
+    line, column = int(place[1]), int(place[2])
+    before = [*query.split("\n"), ""][line - 1][: column - 1][-40:]
+    expected = f" ({place[3]})" if len(place[3]) < 160 and "\n" not in place[3] else ""
+    return f"The query is not valid SPARQL at line {line}, column {column}, after {before!r}{expected}."

@@ -1,0 +1,175 @@
+"""One write to a store: graphs added and removed, then published together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from kg.store import record
+from kg.store.index import IndexBuilder
+from kg.store.manifest import Generation, Graph, Manifest, sync, write_manifest
+from kg.store.new_graph import NewGraph
+from kg.store.state import HELD_GRAPHS, State, is_corruption, is_whole
+from scenedata.errors import UserError
+
+# Deleting a triple from Oxigraph costs about this many times what loading one does.
+_DELETE_COST = 4
+
+
+class Change:
+    """What ``Store.write`` yields. Remove graphs before adding any: that decides how the index is built."""
+
+    def __init__(self, path: Path, published: Manifest) -> None:
+        self.path = path
+        self.manifest = published
+        """The state so far, with this change's finished graphs."""
+        self._published = published
+        self._must_rebuild = False
+        self._builder: IndexBuilder | None = None
+        self._indexed: list[Graph] = []
+        self._extended: list[Graph] = []
+
+    @property
+    def state(self) -> State:
+        """The state so far, for reading the record."""
+        return State(self.path, self.manifest)
+
+    def remove(self, name: str) -> list[Graph]:
+        """Remove a graph, if it is there, and all that was derived from it. Returns the derived graphs."""
+        derived = self.manifest.derived_from(name)
+        gone = {name, *(graph.name for graph in derived)}
+        kept = {key: graph for key, graph in self.manifest.graphs.items() if key not in gone}
+        self.manifest = replace(self.manifest, graphs=kept)
+        return derived
+
+    def new_graph(self, *, indexed: bool = True, extending: Graph | None = None) -> NewGraph:
+        """Start a graph, which :meth:`add` then names. One that is never added must stay without triples."""
+        content = NewGraph(self.path, self._index_part if indexed else None)
+        if extending:
+            content.start_from(self.state, extending)
+        return content
+
+    def add(self, graph: Graph, content: NewGraph) -> Graph:
+        """Put a finished graph into the manifest."""
+        assert self.manifest.graphs.get(graph.name) == content.extends
+        graph = replace(
+            graph,
+            folder=content.folder.name,
+            triples=content.triples,
+            details=graph.details | {"parts": len(content.parts)},
+            indexed=content.on_part is not None,
+        )
+        for path in (*content.folder.rglob("*"), content.folder, content.folder.parent):
+            sync(path)
+        self._put(graph)
+        if content.extends:
+            self._extended.append(content.extends)
+        if content.parts and graph.indexed:
+            self._indexed.append(graph)
+        return graph
+
+    def set_indexed(self, graphs: list[Graph], indexed: bool) -> None:
+        """Bring graphs that the record holds into the index, or take them out of it."""
+        for graph in (replace(each, indexed=indexed) for each in graphs if each.indexed != indexed):
+            if indexed:
+                for part in self.state.parts(graph):
+                    self._index_part(part)
+                self._indexed.append(graph)
+            self._put(graph)
+
+    @contextmanager
+    def graph(self, **description: Any) -> Iterator[NewGraph]:
+        """Write the graph with these :class:`Graph` fields, in place of any of its name."""
+        self.remove(description["name"])
+        content = self.new_graph()
+        yield content
+        self.add(Graph(**description), content)
+
+    def next_name(self, prefix: str) -> str:
+        """A name such as ``run-3`` that this store has never used."""
+        number = self.manifest.last_number.get(prefix, 0) + 1
+        while f"{prefix}-{number}" in self.manifest.graphs:
+            number += 1
+        self.manifest = replace(self.manifest, last_number=self.manifest.last_number | {prefix: number})
+        return f"{prefix}-{number}"
+
+    def rebuild_index(self) -> None:
+        """Build the index from the record alone."""
+        self.close()
+        self._must_rebuild = True
+
+    def publish(self) -> None:
+        """Finish the index and replace the manifest."""
+        if self.manifest == self._published and not self._must_rebuild:
+            return
+        try:
+            generation = self._finish_index()
+        except (OSError, RuntimeError, UserError) as error:
+            # Damage in the old index, or in the record of a graph being removed, need not stop a write.
+            if self._must_rebuild or not (is_corruption(error) or isinstance(error, UserError)):
+                raise
+            self.rebuild_index()
+            generation = self._finish_index()
+        folders = [graph.folder for graph in self.manifest.graphs.values()]
+        (self.path / "index" / generation.folder / HELD_GRAPHS).write_text("\n".join(folders))
+        write_manifest(self.path, replace(self.manifest, index=generation))
+
+    def close(self) -> None:
+        """Stop any indexing."""
+        if self._builder is not None:
+            self._builder.close()
+        self._builder = None
+
+    def _put(self, graph: Graph) -> None:
+        self.manifest = replace(self.manifest, graphs=self.manifest.graphs | {graph.name: graph})
+
+    def _index_part(self, path: Path) -> None:
+        self._started().add(path)
+
+    def _gone(self, graphs: list[Graph]) -> list[Graph]:
+        """Those of ``graphs`` whose triples the index must lose."""
+        staying = [*_in_index(self.manifest), *self._extended]
+        return [graph for graph in graphs if graph not in staying]
+
+    def _finish_index(self) -> Generation:
+        builder = self._started()
+        builder.drain()
+        for triples in record.scan(self.state, self._gone(self._indexed)):
+            builder.delete(record.not_held(triples, self.state, _in_index(self.manifest)))
+        return builder.finish()
+
+    def _started(self) -> IndexBuilder:
+        if self._builder is None:
+            self._builder = self._clone() or self._fresh()
+        return self._builder
+
+    def _clone(self) -> IndexBuilder | None:
+        old, kept = _in_index(self._published), _in_index(self.manifest)
+        removed_triples = sum(graph.triples for graph in self._gone(old))
+        generation = self._published.index
+        if (
+            self._must_rebuild
+            or generation is None
+            or removed_triples * _DELETE_COST > sum(graph.triples for graph in kept)
+            or not is_whole(self.path, generation)
+        ):
+            return None
+        self._indexed = old
+        try:
+            return IndexBuilder(self.path, clone_of=generation)
+        except (OSError, RuntimeError):
+            return None
+
+    def _fresh(self) -> IndexBuilder:
+        builder = self._builder = IndexBuilder(self.path, clone_of=None)
+        self._indexed = _in_index(self.manifest)
+        for graph in self._indexed:
+            for path in self.state.parts(graph):
+                builder.add(path)
+        return builder
+
+
+def _in_index(manifest: Manifest) -> list[Graph]:
+    return [graph for graph in manifest.graphs.values() if graph.indexed]

@@ -1,0 +1,75 @@
+"""The sub-scenes that a prior learns from, selected from the store by SPARQL."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from pyoxigraph import Literal
+
+import queries
+from kg.search.scope import report_unseen
+from kg.store import record, terms
+from scenedata.errors import UserError, unknown
+from scenedata.names import TYPE
+from scenegraph.answers import ROLES
+from scenegraph.scenes import Scenes
+from scenekg.api.graph import SceneKG
+
+
+def training_scenes(graph: SceneKG, datasets: Sequence[str], query: str | None = None) -> Scenes:
+    """The sub-scenes of ``datasets`` outside the validation split, with every triplet that the store holds.
+
+    With ``query``, only the triplets that it selects, and only the sub-scenes that have one. What is in the
+    store only because a prediction was accepted is left out in any case. Datasets outside the index give
+    the triplets that they were loaded with.
+    """
+    for name in datasets:
+        if name not in (known := graph.datasets()):
+            raise unknown("dataset", name, known)
+    manifest = graph.store.manifest()
+    if not all(manifest.graphs[name].indexed for name in datasets):
+        if query is not None:
+            report_unseen(manifest, datasets)
+        return Scenes.from_export(graph.export(datasets=datasets, triples=False)).in_split("train")
+    names = " ".join(str(Literal(name)) for name in datasets)
+    objects = graph.query(f"{queries.text('indoor/objects')}VALUES ?dataset {{ {names} }}")
+    if objects.empty:
+        raise UserError(
+            f"{', '.join(datasets)}: no indoor sub-scene outside the validation split to learn from."
+        )
+    triplets = graph.query(queries.text("indoor/triplets") if query is None else query)
+    if absent := [role for role in ROLES if role not in triplets]:
+        raise UserError(f"The query must select ?subject, ?predicate and ?object; it lacks ?{absent[0]}.")
+    accepted = _only_accepted(graph)
+    triplets = triplets[ROLES].astype("str")
+    triplets = triplets[~pd.MultiIndex.from_frame(triplets).isin(accepted)]
+    objects = objects[
+        ~pd.MultiIndex.from_frame(objects.assign(type=TYPE)[["iri", "type", "class"]]).isin(accepted)
+    ]
+
+    classes = dict(graph.query(queries.text("indoor/classes")).to_numpy())
+    # An object of several classes counts once, as one of the 160 if it can.
+    objects = objects.assign(other=~objects["class"].isin(list(classes))).sort_values(
+        ["other", "class", "label"]
+    )
+    objects = objects.drop_duplicates(["scene", "iri"]).reset_index(drop=True)
+    objects = objects.assign(
+        scene=objects["sceneName"].astype("str"),
+        room=objects["room"].fillna(objects["sceneName"]).astype("str"),
+        instance=objects["instance"].astype("str").fillna(objects["iri"]),
+        split="train",
+    )
+    scenes = Scenes.of(objects, triplets, classes)
+    if query is None:
+        return scenes
+    return scenes.where(pd.Series(scenes.scene_of).isin(scenes.scene_of[scenes.triplets[:, 0]]))
+
+
+def _only_accepted(graph: SceneKG) -> pd.MultiIndex:
+    """The triples that no graph but an acceptance holds. SPARQL sees them as it sees any other."""
+    with graph.store.snapshot() as snapshot:
+        graphs = snapshot.manifest.graphs.values()
+        accepted = terms.concat(record.scan(snapshot, [each for each in graphs if each.kind == "acceptance"]))
+        if len(accepted):
+            facts = [each for each in graphs if each.kind not in ("acceptance", "run")]
+            accepted = record.not_held(accepted, snapshot, facts)
+    return pd.MultiIndex.from_arrays([terms.bare(accepted[name]).to_pylist() for name in "spo"])

@@ -1,0 +1,56 @@
+"""Storing a learner's predictions as a run. Every result carries its run's name in ``attrs["run"]``."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeVar
+
+from scenedata.runs import Run
+from scenedata.tables import SceneTables
+from scenekg.api.stores import StoreLike, open_store, writing
+
+
+class Result(Protocol):
+    """What a prediction returns: a DataFrame, or an object with ``attrs`` like a DataFrame's."""
+
+    @property
+    def attrs(self) -> dict[Any, Any]: ...
+
+
+R = TypeVar("R", bound=Result)
+
+
+def stored(result: R, run: Run, store: StoreLike) -> R:
+    """Store ``run``, which is about datasets in the store, and return ``result`` with the run's name."""
+    from kg.runs.predictions import store_run
+
+    with writing(open_store(store)) as change:
+        result.attrs["run"] = store_run(change, run).name
+    return result
+
+
+def stored_with_dataset(
+    result: R,
+    run_for: Callable[[SceneTables], Run],
+    store: StoreLike,
+    *,
+    tables: SceneTables,
+    name: str,
+    format: str,
+    label_map: Mapping[str, str] | None = None,
+    reader_options: Mapping[str, Any] | None = None,
+    replace: bool = False,
+) -> R:
+    """As :func:`stored`, for ``tables`` that are not in the store yet: one change loads them as ``name``.
+
+    ``run_for`` is given the loaded tables, whose frames and entities now have an ``iri``.
+    """
+    from kg.load.dataset import LoadOptions, load_dataset
+    from kg.load.replacing import check_name
+    from kg.runs.predictions import store_run
+    from kg.store import record
+
+    check_name(name)
+    options = LoadOptions(format, dict(label_map or {}), reader=dict(reader_options or {}))
+    with writing(open_store(store), create=True) as change:
+        dataset = load_dataset(change, tables, name, options, replace=replace)
+        result.attrs["run"] = store_run(change, run_for(record.read_tables(change.state, dataset))).name
+    return result

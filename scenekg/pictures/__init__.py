@@ -1,0 +1,1 @@
+"""Camera images of frames, contact sheets and plots of a store's contents."""
