@@ -69,7 +69,7 @@ def predict_scan(
     if draw is not None:
         check_plot_path(Path(draw))
     if label_map is not None and not isinstance(label_map, Mapping):
-        from scenekg.api.loading import read_label_map
+        from scenedata.userfiles.label_maps import read_label_map
 
         label_map = read_label_map(label_map)
     model = load_model(model, device)

@@ -19,7 +19,7 @@ from scenedata.errors import UserError
 from scenedata.names import INCLUDES_TYPE
 from scenedata.report import log
 from scenedata.runs import ADDING_KINDS, FINDING_START, Run
-from scenedata.userfiles import from_dataframe, read_user_table
+from scenedata.userfiles import read_user_table
 
 _STATEMENT = ["subject", "predicate", "object"]
 _YES = {"yes", "y", "true", "1", "x", "accept", "accepted", "ok"}
@@ -148,10 +148,7 @@ def _reviewed(predictions: pd.DataFrame, reviewed: pd.DataFrame | Path | str, ru
         printed = {"scene": "scene"} | {role: f"printed_{role}" for role in _STATEMENT}
     elif not set(printed) <= set(predictions):
         printed = {role: role for role in _STATEMENT}
-    if isinstance(reviewed, pd.DataFrame):
-        rows = from_dataframe("The reviewed rows", reviewed, list(printed))
-    else:
-        rows = read_user_table(Path(reviewed), list(printed))
+    rows = read_user_table(reviewed, list(printed), name="The reviewed rows")
     if "dataset" in rows and "dataset" in predictions:
         printed["dataset"] = "dataset"
     if "accept" in rows:

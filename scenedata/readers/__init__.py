@@ -6,11 +6,11 @@ of sequence names, and ``read(path, group, **options)`` reads just those.
 
 from collections.abc import Callable, Collection
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scenedata.tables import SceneTables
+    from scenedata.userfiles import UserTable
 
 MODULES = {
     "nuscenes": "nuscenes",
@@ -29,7 +29,7 @@ def reader(format_name: str) -> Callable[..., "SceneTables"]:
     return import_module(f"{__name__}.{MODULES[format_name]}").read
 
 
-def groups(format_name: str, path: Path | None, **options: Any) -> list[Collection[str]]:
+def groups(format_name: str, path: "UserTable | None", **options: Any) -> list[Collection[str]]:
     """The groups in which a source can be read; none if it must be read whole."""
     split = getattr(import_module(f"{__name__}.{MODULES[format_name]}"), "groups", None)
     return split(path, **options) if split else []

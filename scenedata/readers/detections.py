@@ -16,12 +16,13 @@ from scenedata.readers.driving.results_json import SCORING_RANGE_M, read_results
 from scenedata.readers.table import TimeFormat
 from scenedata.report import log
 from scenedata.tables import DEFAULT_MIN_SCORE, SceneTables, Source, row_of, rows_in
+from scenedata.userfiles import UserTable, table_name
 
 _FRAME_KEY = ["sequence", "frame"]
 
 
 def read(
-    path: Path,
+    path: UserTable,
     *,
     of: SceneTables,
     min_score: float = DEFAULT_MIN_SCORE,
@@ -30,32 +31,29 @@ def read(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> SceneTables:
-    """Read nuScenes or Lyft results (``.json``), KITTI results (``.txt`` or a folder), or a table.
+    """Read nuScenes or Lyft results (``.json``), KITTI results (``.txt`` or a folder), or any table.
 
     The result has the frames that the file covers, with their time, pose and images from ``of``.
     Rows scored under ``min_score`` are weak detections. The other options are the table reader's.
     """
-    if not path.exists():
-        raise UserError(f"{path} does not exist.")
     if math.isnan(min_score):
         raise UserError("The minimum score must be a number.")
     if of.source.indoor:
         raise UserError("--of names an indoor dataset; detections go with a driving dataset.")
-    source = replace(of.source, path=str(path.resolve()), min_score=min_score, scoring_range_m={})
-    from_format = _kitti if path.is_dir() else {".json": _json, ".txt": _kitti}.get(path.suffix.lower())
-    if from_format is None:
-        own = table.read(
-            path,
-            columns=columns,
-            min_score=min_score,
-            time_format=time_format,
-            encoding=encoding,
-            sheet=sheet,
-        )
-        return _joined(path, own, of)
-    if columns or time_format or encoding or sheet:
-        raise UserError(f"{path} is not a table, so it takes no table options such as --columns.")
-    return from_format(path, source, of)
+    if not isinstance(path, pd.DataFrame):
+        path = Path(path)
+        if not path.exists():
+            raise UserError(f"{path} does not exist.")
+        from_format = _kitti if path.is_dir() else {".json": _json, ".txt": _kitti}.get(path.suffix.lower())
+        if from_format and (columns or time_format or encoding or sheet):
+            raise UserError(f"{path} is not a table, so it takes no table options such as --columns.")
+        if from_format:
+            source = replace(of.source, path=str(path.resolve()), min_score=min_score, scoring_range_m={})
+            return from_format(path, source, of)
+    own = table.read(
+        path, columns=columns, min_score=min_score, time_format=time_format, encoding=encoding, sheet=sheet
+    )
+    return _joined(table_name(path), own, of)
 
 
 def _json(path: Path, source: Source, of: SceneTables) -> SceneTables:
@@ -136,7 +134,7 @@ def _dataset(source: Source, of: SceneTables, frames: pd.DataFrame, boxes: pd.Da
     )
 
 
-def _joined(path: Path, own: SceneTables, of: SceneTables) -> SceneTables:
+def _joined(path: str, own: SceneTables, of: SceneTables) -> SceneTables:
     """Put a table's rows on the frames of ``of``, under that dataset's spelling of their ids."""
     found = _frame_rows(own.frames, of.frames)
     _report_strays(path, _names(own.frames[found < 0]), len(found))
@@ -178,7 +176,7 @@ def _names(frames: pd.DataFrame) -> list[str]:
     return (frames["sequence"] + "/" + frames["frame"]).tolist()
 
 
-def _report_strays(path: Path, strays: list[str], total: int) -> None:
+def _report_strays(path: Path | str, strays: list[str], total: int) -> None:
     if strays and len(strays) == total:
         raise UserError(
             f"None of the {total:,} frames in {path} is in the dataset named by --of (first: {strays[0]})."

@@ -11,7 +11,7 @@ from scenedata.readers.ssg3d.files import decode
 from scenedata.report import log
 from scenedata.scans.clouds import SegGroups, check_count
 from scenedata.scans.options import ScanOptions
-from scenedata.userfiles import from_dataframe, numbered_ids, numbers, read_user_table, refuse
+from scenedata.userfiles import numbered_ids, numbers, read_user_table, refuse
 
 _PLACE, _SIZES = ["x", "y", "z"], ["length", "width", "height"]
 _FULL_TURN_RAD = 6.3
@@ -20,17 +20,15 @@ _FULL_TURN_RAD = 6.3
 def read_boxes(source: Path | pd.DataFrame, name: str, options: ScanOptions) -> pd.DataFrame:
     """``instance``, ``label`` and ``BOX_COLUMNS``, still in the table's own unit and frame."""
     required, optional = ["id", *_PLACE, *_SIZES], ["label", "yaw"]
-    if isinstance(source, pd.DataFrame):
-        table = from_dataframe(name, source, required, optional=optional, columns=options.columns)
-    else:
-        table = read_user_table(
-            source,
-            required,
-            optional=optional,
-            columns=options.columns or {},
-            encoding=options.encoding,
-            sheet=options.sheet,
-        )
+    table = read_user_table(
+        source,
+        required,
+        optional=optional,
+        columns=options.columns or {},
+        encoding=options.encoding,
+        sheet=options.sheet,
+        name=name,
+    )
     check_count(name, len(table))
     unused = [column for column in table if column not in (*required, *optional)]
     absent = [column for column in optional if column not in table]

@@ -8,6 +8,7 @@ import re
 import warnings
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -227,6 +228,22 @@ def _xlsx_text(cell: Any) -> str:
     return cell_text(cell.value)
 
 
+def read_dataframe(table: pd.DataFrame) -> Grid:
+    """Read a DataFrame. A named index counts as columns."""
+    if any(table.index.names) and not set(table.index.names) & set(table.columns):
+        table = table.reset_index()
+    columns = [_series_text(column) for _, column in table.items()]
+    return Grid(list(map(str, table.columns)), text_rows(columns, pd.RangeIndex(len(table), name="row")))
+
+
+def _series_text(column: pd.Series) -> pa.Array | pa.ChunkedArray:
+    if column.dtype != object:
+        # Arrow has no type for some columns, such as sparse ones and categories of mixed types.
+        with suppress(pa.ArrowException, TypeError):
+            return column_text(pa.array(column))
+    return pa.array([cell_text(value) for value in column], pa.large_string())
+
+
 def cell_text(value: object) -> str:
     """Any cell's value as text; an absent one is empty."""
     if isinstance(value, str):
@@ -244,6 +261,8 @@ def cell_text(value: object) -> str:
 
 def column_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Any Arrow column as text; absent values are empty."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         return pa.array([cell_text(value) for value in column.to_pylist()], pa.large_string())
     if pa.types.is_duration(column.type):

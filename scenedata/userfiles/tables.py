@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from scenedata.errors import UserError
 from scenedata.report import log
@@ -12,11 +11,19 @@ from scenedata.userfiles import formats, limits, parquet
 from scenedata.userfiles.headers import Wanted, normal_header
 from scenedata.userfiles.values import refuse
 
+UserTable = pd.DataFrame | Path | str
+"""A table as users give one: in memory, or the path of a file."""
+
 _PADDING = " \t\xa0"
 
 
+def table_name(table: UserTable, dataframe_name: str = "The DataFrame") -> str:
+    """What messages call a table: its path, or ``dataframe_name`` if it has none."""
+    return dataframe_name if isinstance(table, pd.DataFrame) else str(table)
+
+
 def read_user_table(
-    path: Path,
+    table: UserTable,
     required: Sequence[str],
     *,
     optional: Sequence[str] = (),
@@ -24,15 +31,20 @@ def read_user_table(
     encoding: str | None = None,
     sheet: str | None = None,
     only: parquet.RowsWith | None = None,
+    name: str | None = None,
 ) -> pd.DataFrame:
-    """Read CSV, TSV, JSON Lines (each plain or gzipped), xlsx, or Parquet (a file or a folder of them).
+    """Read a DataFrame, CSV, TSV or JSON Lines (plain or gzipped), xlsx, or Parquet (a file or a folder).
 
     Every column comes back as text, empty where a cell is, under its :func:`normal_header`. The index
-    holds the file's own line or row numbers, for :func:`refuse`. Titles above the header and empty
-    rows are dropped. ``columns`` maps a name in ``required`` or ``optional`` to the user's header for
-    it, or to ``""`` for none; a column that this displaces is kept as ``source_<name>``.
+    holds the file's own line or row numbers, or a DataFrame's positions from 0, for :func:`refuse`.
+    Titles above the header and empty rows are dropped. ``columns`` maps a name in ``required`` or
+    ``optional`` to the user's header for it, or to ``""`` for none; a column that this displaces is kept
+    as ``source_<name>``. Messages call a DataFrame ``name``.
     """
     wanted = Wanted(required, optional, columns)
+    if isinstance(table, pd.DataFrame):
+        return _named(name or table_name(table), formats.read_dataframe(table), wanted)
+    path = Path(table)
     suffix = limits.content_suffix(path)
     if parquet.files_of(path):
         grid = parquet.read_parquet(path, only)
@@ -47,29 +59,6 @@ def read_user_table(
     else:
         grid = formats.read_delimited(path, formats.read_text(path, encoding), wanted)
     return _named(path, grid, wanted)
-
-
-def from_dataframe(
-    name: str,
-    table: pd.DataFrame,
-    required: Sequence[str],
-    *,
-    optional: Sequence[str] = (),
-    columns: Mapping[str, str] | None = None,
-) -> pd.DataFrame:
-    """As :func:`read_user_table`, for a table in memory. Messages call it ``name`` and count rows from 0."""
-    if any(table.index.names) and not set(table.index.names) & set(table.columns):
-        table = table.reset_index()
-    texts = {at: pd.array(_text(table.iloc[:, at]), dtype="str") for at in range(table.shape[1])}
-    rows = pd.DataFrame(texts, index=pd.RangeIndex(len(table), name="row"))
-    grid = formats.Grid([str(header) for header in table.columns], rows)
-    return _named(name, grid, Wanted(required, optional, columns))
-
-
-def _text(column: pd.Series) -> pa.Array:
-    if column.dtype == object:
-        return pa.array([formats.cell_text(value) for value in column], pa.large_string())
-    return formats.column_text(pa.array(column))
 
 
 def _named(source: object, grid: formats.Grid, wanted: Wanted) -> pd.DataFrame:

@@ -66,6 +66,7 @@ class SceneKG(Queryable):
         from kg.load.dataset import LoadOptions
         from kg.load.imported import load_rdf
         from kg.load.replacing import check_name
+        from scenedata.userfiles.label_maps import read_label_map
         from scenekg.api import loading
 
         format, source = format.lower(), None if path is None else Path(path).expanduser()
@@ -81,7 +82,7 @@ class SceneKG(Queryable):
                 return load_rdf(change, source, name, replace=replace).name
         if reader_options.get("of") == name:
             raise UserError(f"The detections need a name other than {name!r}; give --name.")
-        mapped = loading.read_label_map(label_map)
+        mapped = read_label_map(label_map)
         options = LoadOptions(format, mapped, every_s, boxes, reader_options.get("of"), reader_options)
         if format == "detections":
             loading.refuse_options(format, ["workers"] * bool(workers) + ["scheduler"] * bool(scheduler))

@@ -1,7 +1,7 @@
 """Choosing a reader, checking its options, and handing its tables to the store."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +18,6 @@ from kg.store.local import Store
 from kg.store.manifest import Graph
 from scenedata import readers
 from scenedata.errors import UserError, unknown
-from scenedata.options import key_values
 from scenedata.report import log, progress, report_once
 from scenedata.tables import SceneTables
 from scenekg.api.stores import writing
@@ -175,24 +174,3 @@ def refuse_options(format_name: str, names: list[str]) -> None:
     """Refuse options that a format would ignore."""
     if names:
         raise UserError(f"--{names[0].replace('_', '-')} does not apply to the format {format_name}.")
-
-
-def read_label_map(label_map: Mapping[str, str] | Path | str | None) -> dict[str, str]:
-    """Classes by label, from a mapping, ``label=Class,...``, a JSON object or a ``label,class`` table."""
-    if label_map is None or isinstance(label_map, Mapping):
-        return dict(label_map or {})
-    path = Path(label_map)
-    if "=" in str(label_map) and not path.is_file():
-        return dict(key_values(str(label_map).split(","), "label_map"))
-    if path.suffix.lower() == ".json":
-        try:
-            return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, str])
-        except ValueError as error:
-            raise UserError(f"{path} is not a JSON object of labels and classes: {error}") from None
-    from scenedata.userfiles import read_user_table
-
-    rows = read_user_table(path, ["label", "class"])[["label", "class"]].drop_duplicates()
-    rows = rows[(rows != "").all(axis=1)]
-    if (repeated := rows["label"].duplicated()).any():
-        raise UserError(f"{path} gives the label {rows['label'][repeated].iloc[0]!r} two classes.")
-    return dict(zip(rows["label"], rows["class"], strict=True))

@@ -10,7 +10,7 @@ from scenedata.readers.table.contents import contents, properties
 from scenedata.readers.table.frames import frames_of, images
 from scenedata.report import log
 from scenedata.tables import DEFAULT_MIN_SCORE, SceneTables, Source
-from scenedata.userfiles import from_dataframe, numbered_ids, parquet, read_user_table, refuse
+from scenedata.userfiles import UserTable, numbered_ids, parquet, read_user_table, refuse, table_name
 from scenedata.userfiles.headers import Wanted
 from scenedata.userfiles.times import TimeFormat
 
@@ -20,7 +20,7 @@ ROWS_PER_GROUP = 150_000
 
 
 def read(
-    path: Path,
+    path: UserTable,
     group: parquet.RowsWith | None = None,
     *,
     columns: dict[str, str] | None = None,
@@ -29,46 +29,20 @@ def read(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> SceneTables:
-    """Read a CSV, TSV, Parquet, JSON Lines or xlsx file. ``columns`` maps our names to its headers."""
-    path = Path(path)
+    """Read a table's file, or a DataFrame. ``columns`` maps our column names to the table's headers.
+
+    Image paths are relative to the file's folder, or for a DataFrame to the current folder.
+    """
+    name = table_name(path)
     rows = read_user_table(
         path, REQUIRED, optional=OPTIONAL, columns=columns or {}, encoding=encoding, sheet=sheet, only=group
     )
+    file = Path() if isinstance(path, pd.DataFrame) else Path(path)
     source = Source(
-        path=str(path.resolve()),
-        media_root=str((path if path.is_dir() else path.parent).absolute()) if "image" in rows else None,
+        path="" if isinstance(path, pd.DataFrame) else str(file.resolve()),
+        media_root=str((file if file.is_dir() else file.parent).absolute()) if "image" in rows else None,
         min_score=min_score if "score" in rows else None,
     )
-    return _tables(str(path), rows, source, min_score, time_format)
-
-
-def groups(path: Path, *, columns: dict[str, str] | None = None, **_: object) -> list[parquet.RowsWith]:
-    """A Parquet table's sequences, in groups that :func:`read` takes. Other formats are read whole."""
-    if not parquet.files_of(path):
-        return []
-    return parquet.split_by(path, Wanted(REQUIRED, OPTIONAL, columns or {}), "sequence", ROWS_PER_GROUP)
-
-
-def read_dataframe(
-    table: pd.DataFrame,
-    *,
-    columns: dict[str, str] | None = None,
-    min_score: float = DEFAULT_MIN_SCORE,
-    time_format: TimeFormat | None = None,
-) -> SceneTables:
-    """As :func:`read`, for a table in memory. Image paths are relative to the current folder."""
-    name = "The DataFrame"
-    rows = from_dataframe(name, table, REQUIRED, optional=OPTIONAL, columns=columns or {})
-    source = Source(
-        media_root=str(Path.cwd()) if "image" in rows else None,
-        min_score=min_score if "score" in rows else None,
-    )
-    return _tables(name, rows, source, min_score, time_format)
-
-
-def _tables(
-    name: str, rows: pd.DataFrame, source: Source, min_score: float, time_format: TimeFormat | None
-) -> SceneTables:
     if math.isnan(min_score):
         raise UserError("The minimum score must be a number.")
     if rows.empty:
@@ -93,3 +67,14 @@ def _tables(
         images=images(rows),
         properties=properties(rows, others, frame_of_row, found),
     )
+
+
+read_dataframe = read
+
+
+def groups(path: UserTable, *, columns: dict[str, str] | None = None, **_: object) -> list[parquet.RowsWith]:
+    """A Parquet table's sequences, in groups that :func:`read` takes. Other tables are read whole."""
+    if isinstance(path, pd.DataFrame) or not parquet.files_of(Path(path)):
+        return []
+    wanted = Wanted(REQUIRED, OPTIONAL, columns or {})
+    return parquet.split_by(Path(path), wanted, "sequence", ROWS_PER_GROUP)

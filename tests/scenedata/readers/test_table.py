@@ -1,10 +1,14 @@
+import datetime as dt
 import io
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from scenedata.errors import UserError
-from scenedata.readers import table
+from scenedata.readers import detections, table
+from scenedata.userfiles.label_maps import read_label_map
 
 
 @pytest.fixture
@@ -150,6 +154,43 @@ def test_a_dataframe_gives_what_its_file_gives(read):
         table.read_dataframe(in_memory).items(), read(text).items(), strict=True
     ):
         pd.testing.assert_frame_equal(got, expected)
+
+
+def column_of(values, *dtypes):
+    return st.builds(pd.Series, st.lists(values, min_size=4, max_size=4), dtype=st.sampled_from(dtypes))
+
+
+WORDS = st.sampled_from(["Car", "007", "NA", "é, x"])
+INSTANTS = st.datetimes(dt.datetime(1990, 1, 1), dt.datetime(2030, 1, 1))
+TIMES = column_of(st.none() | INSTANTS, "datetime64[us]", "datetime64[ns]")
+COLUMNS = {
+    "sequence": column_of(WORDS, "str", "string", "category", object),
+    "frame": column_of(st.sampled_from([0, 7, 10**15]), "int64", "UInt64", "float64", "category"),
+    "label": column_of(st.none() | WORDS, "str", "category", object),
+    "id": column_of(st.sampled_from([None, 1.0, 1e15]), "Int64", "float64", "category", "int64[pyarrow]"),
+    "count": column_of(st.none() | st.integers(0, 9), "Int8", "float32", object),
+    "score": column_of(st.none() | st.floats(0, 1), "float64", "Float64", "category"),
+    "time": TIMES | TIMES.map(lambda times: times.dt.tz_localize("UTC").dt.tz_convert("Asia/Kolkata")),
+}
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.fixed_dictionaries(COLUMNS).map(pd.DataFrame), st.sampled_from(["csv", "parquet"]))
+def test_a_dataframe_of_any_types_gives_what_it_gives_once_saved(tmp_path_factory, in_memory, ending):
+    path = tmp_path_factory.mktemp("saved") / f"t.{ending}"
+    getattr(in_memory, f"to_{ending}")(path, index=False)
+    found = table.read(in_memory)
+    assert (found.source.path, table.groups(in_memory)) == ("", [])
+    for (_, got), (_, expected) in zip(found.items(), table.read(str(path)).items(), strict=True):
+        pd.testing.assert_frame_equal(got, expected, check_exact=True)
+
+
+def test_detections_and_label_maps_may_be_dataframes(read):
+    found = pd.DataFrame({"sequence": "s", "frame": [7], "label": "Bus", "score": 0.9, "class": "Car"})
+    detected = detections.read(found, of=read("\ns,007,Car"))
+    assert rows(detected.observations, "frame", "score") == [["007", 0.9]]
+    assert detected.source.path == ""
+    assert read_label_map(found) == {"Bus": "Car"}
 
 
 def test_pandaset_objects_agree_with_pandaset_counts(real_data):

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scenedata.errors import UserError
-from scenedata.userfiles import from_dataframe, limits, read_user_table
+from scenedata.userfiles import limits, read_user_table
 
 REQUIRED = ["frame", "label"]
 CLEAN = "frame,label,road_type\n001,Fußgänger,€ zone\n002,NA,\n"
@@ -71,7 +71,7 @@ def test_the_other_formats_give_the_same(tmp_path):
     table = pd.DataFrame(EXPECTED).replace("", None)
     assert read(tmp_path, table.to_parquet(), "t.parquet").to_dict("list") == EXPECTED
     assert read(tmp_path, table.to_json(orient="records", lines=True), "t.jsonl").to_dict("list") == EXPECTED
-    assert from_dataframe("it", table.set_index("frame"), REQUIRED).to_dict("list") == EXPECTED
+    assert read_user_table(table.set_index("frame"), REQUIRED).to_dict("list") == EXPECTED
     rows = [["A title"], [], list(EXPECTED), ["001", "Fußgänger", "€ zone"], [2, "NA"]]
     from_sheet = read(tmp_path, workbook(notes=[["nothing"]], data=rows), "t.xlsx")
     assert from_sheet.to_dict("list") == EXPECTED
@@ -88,7 +88,7 @@ def test_typed_cells_become_the_text_that_they_show():
             "mixed": [dt.date(2024, 5, 1), np.array([1, 2])],
         }
     )
-    assert from_dataframe("it", table, REQUIRED).to_numpy().tolist() == [
+    assert read_user_table(table, REQUIRED).to_numpy().tolist() == [
         ["1556675185903083", "Car", "0.7", "1.5", "2024-05-01"],
         ["", "", "1", "0", "[1, 2]"],
     ]

@@ -1,0 +1,32 @@
+"""Label maps: a user's own list of which class each label stands for."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+
+from scenedata.errors import UserError
+from scenedata.options import key_values
+from scenedata.userfiles.tables import UserTable, read_user_table, table_name
+
+
+def read_label_map(label_map: Mapping[str, str] | UserTable | None) -> dict[str, str]:
+    """Classes by label, from a mapping, ``label=Class,...``, a JSON object or a ``label,class`` table."""
+    if label_map is None or isinstance(label_map, Mapping):
+        return dict(label_map or {})
+    if not isinstance(label_map, pd.DataFrame):
+        path = Path(label_map)
+        if "=" in str(label_map) and not path.is_file():
+            return dict(key_values(str(label_map).split(","), "label_map"))
+        if path.suffix.lower() == ".json":
+            try:
+                return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, str])
+            except ValueError as error:
+                raise UserError(f"{path} is not a JSON object of labels and classes: {error}") from None
+    name = table_name(label_map, "The label map")
+    rows = read_user_table(label_map, ["label", "class"], name=name)[["label", "class"]].drop_duplicates()
+    rows = rows[(rows != "").all(axis=1)]
+    if (repeated := rows["label"].duplicated()).any():
+        raise UserError(f"{name} gives the label {rows['label'][repeated].iloc[0]!r} two classes.")
+    return dict(zip(rows["label"], rows["class"], strict=True))
