@@ -26,8 +26,8 @@ import psutil
 
 import scenekg
 from benchmarks.measure import SCENEKG
-from kg.sparql import query as sparql
 from kg.sparql import results
+from kg.sparql.query import run_query
 from scenedata.synthetic.nuscenes import generate
 
 PARTS = ("endpoint", "predict", "views", "soak")
@@ -88,7 +88,7 @@ def in_process(graph: scenekg.SceneKG, queries: list[str]) -> tuple[list[bytes],
     with graph.store.snapshot() as snapshot:
         for query in queries:
             start_s = time.perf_counter()
-            answers.append(results.serialised(sparql.run(snapshot.index, query), "json"))
+            answers.append(results.serialised(run_query(snapshot.index, query), "json"))
             times_ms.append(1000 * (time.perf_counter() - start_s))
     return answers, times_ms
 

@@ -23,7 +23,7 @@ import scenekg
 from embeddings import tsv
 from kg.load.rdf import read_rdf
 from kg.remote.index import for_paging
-from kg.sparql import query as sparql
+from kg.sparql.query import blanked, check_query, read_query
 from scenedata.errors import UserError
 from scenedata.ply import write_vertices
 from scenedata.readers import reader
@@ -155,8 +155,8 @@ def _query(folder):
     (folder / "query.rq").write_text(QUERY)
 
     def check():
-        sparql.check(text := sparql.read_file(folder / "query.rq"), allow_graphs=True)
-        if "SELECT" in sparql.blanked(text).split():
+        check_query(text := read_query(folder / "query.rq"), allow_graphs=True)
+        if "SELECT" in blanked(text).split():
             for_paging(text, ["s"])
 
     return check

@@ -1,5 +1,5 @@
 """Addresses and map features from OpenStreetMap, in a graph of their own.
 
 ``extract`` reads a file around the frames, ``nearby`` measures what is near which frame, and ``nominatim``
-asks a server. ``findings`` keeps and merges those results, and ``triples`` runs the rules on them.
+asks a server. ``surroundings`` keeps and merges those results, and ``triples`` runs the rules on them.
 """

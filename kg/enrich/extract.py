@@ -8,7 +8,7 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from kg.enrich.opl import Block, Box, Lines, as_lines, joined
+from kg.enrich.opl import Box, Elements, OplFile, as_opl, joined
 from kg.enrich.tag_table import TagTable
 from scenedata.errors import UserError
 from scenedata.report import log
@@ -40,30 +40,30 @@ def boundaries(tags: pd.DataFrame) -> pd.Series:
 
 def read_extract(path: Path, lon_lat: np.ndarray, table: TagTable) -> Extract:
     """Read the elements that ``table`` maps near (n, 2) positions, and all administrative boundaries."""
-    with as_lines(path) as lines:
-        near_ids, nodes, node_box = _near_nodes(lines, lon_lat, table)
+    with as_opl(path) as opl:
+        near_ids, nodes, node_box = _near_nodes(opl, lon_lat, table)
         if not np.isfinite(node_box).all():
             raise UserError(f"{path} holds no nodes, so nothing in it has a position.")
-        near_way_ids, ways = _near_ways(lines, near_ids, table, path)
-        relations = _areas(lines, near_way_ids, table)
+        near_way_ids, ways = _near_ways(opl, near_ids, table, path)
+        relations = _areas(opl, near_way_ids, table)
         members = relations.member_ways()
         member_ids = pd.Index(members["way"].unique())
-        listed = [each.where(_among(each.ids(), member_ids)) for each in lines.blocks("way")]
-        pieces = _pieces(lines, joined("way", [ways, *listed]))
+        listed = [each.where(_among(each.ids(), member_ids)) for each in opl.scan("way")]
+        pieces = _pieces(opl, joined("way", [ways, *listed]))
 
-    tags = pd.concat([block.tags() for block in (nodes, ways, relations)], ignore_index=True)
+    tags = pd.concat([elements.tags() for elements in (nodes, ways, relations)], ignore_index=True)
     points = pd.DataFrame({"element": nodes.names(), "shape": shapely.points(nodes.lon_lat())})
     shapes = [points, _way_shapes(ways, pieces, tags), _relation_shapes(relations, members, pieces)]
     return Extract(
         pd.concat(shapes, ignore_index=True).astype({"element": "str"}),
         tags.drop_duplicates(["element", "key"]),
-        lines.declared_box or node_box,
-        lines.declared_box is not None,
+        opl.declared_box or node_box,
+        opl.declared_box is not None,
     )
 
 
 def _among(ids: np.ndarray, wanted: pd.Index) -> np.ndarray:
-    return wanted.get_indexer(pd.Index(ids)) >= 0  # the index keeps its hash table from block to block
+    return wanted.get_indexer(pd.Index(ids)) >= 0  # the index keeps its hash table from block to elements
 
 
 def _on_sphere_m(lon_lat: np.ndarray) -> np.ndarray:
@@ -73,51 +73,53 @@ def _on_sphere_m(lon_lat: np.ndarray) -> np.ndarray:
     )
 
 
-def _wanted(block: Block, table: TagTable) -> Block:
-    if not len(block):  # most blocks of a large file
-        return block
-    tags = block.tags()
-    return block.where(block.names().isin(pd.concat([table.mapped(tags), boundaries(tags)])).to_numpy())
+def _wanted(elements: Elements, table: TagTable) -> Elements:
+    if not len(elements):  # most blocks of a large file
+        return elements
+    tags = elements.tags()
+    return elements.where(elements.names().isin(pd.concat([table.mapped(tags), boundaries(tags)])).to_numpy())
 
 
-def _near_nodes(lines: Lines, lon_lat: np.ndarray, table: TagTable) -> tuple[pd.Index, Block, Box]:
+def _near_nodes(opl: OplFile, lon_lat: np.ndarray, table: TagTable) -> tuple[pd.Index, Elements, Box]:
     """The ids of all nodes within reach, those among them that are wanted, and the box of the whole file."""
     driven = KDTree(np.unique(_on_sphere_m(lon_lat).round(-2), axis=0))
     ids, wanted = [np.empty(0, np.int64)], []
     low, high = np.full(2, np.inf), np.full(2, -np.inf)
-    for block in lines.blocks("node"):
-        positions = block.lon_lat()
+    for elements in opl.scan("node"):
+        positions = elements.lon_lat()
         placed = np.isfinite(positions).all(axis=1)
         positions = positions[placed]
         low = np.minimum(low, positions.min(axis=0, initial=np.inf))
         high = np.maximum(high, positions.max(axis=0, initial=-np.inf))
         distance_m, _ = driven.query(_on_sphere_m(positions), distance_upper_bound=REACH_M)
-        near = block.where(placed).where(np.isfinite(distance_m))
+        near = elements.where(placed).where(np.isfinite(distance_m))
         ids.append(near.ids().copy())
         wanted.append(_wanted(near, table))
     return pd.Index(np.concatenate(ids)).unique(), joined("node", wanted), (low[0], low[1], high[0], high[1])
 
 
-def _near_ways(lines: Lines, node_ids: pd.Index, table: TagTable, path: Path) -> tuple[pd.Index, Block]:
+def _near_ways(opl: OplFile, node_ids: pd.Index, table: TagTable, path: Path) -> tuple[pd.Index, Elements]:
     """The ids of all ways through these nodes, and the wanted ones, with boundaries from anywhere."""
     ids, wanted = [np.empty(0, np.int64)], []
-    for block in lines.blocks("way"):
-        rows, nodes = block.nodes()
-        is_near = np.bincount(rows[_among(nodes, node_ids)], minlength=len(block)) > 0
-        ids.append(block.ids()[is_near])
-        wanted.append(_wanted(block.where(is_near | block.has_key("admin_level")), table))
+    for elements in opl.scan("way"):
+        rows, nodes = elements.nodes()
+        is_near = np.bincount(rows[_among(nodes, node_ids)], minlength=len(elements)) > 0
+        ids.append(elements.ids()[is_near])
+        wanted.append(_wanted(elements.where(is_near | elements.has_key("admin_level")), table))
     if not wanted:
         log.warning("%s holds nodes but no ways, so no roads. It may be cut off.", path)
     return pd.Index(np.concatenate(ids)).unique(), joined("way", wanted)
 
 
-def _areas(lines: Lines, way_ids: pd.Index, table: TagTable) -> Block:
+def _areas(opl: OplFile, way_ids: pd.Index, table: TagTable) -> Elements:
     """The wanted relations that enclose an area and use these ways, with boundaries from anywhere."""
     wanted = []
-    for block in lines.blocks("relation"):
-        members = block.member_ways()
+    for elements in opl.scan("relation"):
+        members = elements.member_ways()
         near_rows = members.loc[_among(members["way"].to_numpy(), way_ids), "row"]
-        kept = block.where((np.bincount(near_rows, minlength=len(block)) > 0) | block.has_key("admin_level"))
+        kept = elements.where(
+            (np.bincount(near_rows, minlength=len(elements)) > 0) | elements.has_key("admin_level")
+        )
         tags = kept.tags()
         areas = tags.loc[
             (tags["key"] == "type") & tags["value"].isin(["multipolygon", "boundary"]), "element"
@@ -126,14 +128,14 @@ def _areas(lines: Lines, way_ids: pd.Index, table: TagTable) -> Block:
     return joined("relation", wanted)
 
 
-def _pieces(lines: Lines, ways: Block) -> pd.DataFrame:
+def _pieces(opl: OplFile, ways: Elements) -> pd.DataFrame:
     """``way`` and ``shape``: a line for each run of two or more nodes that the file holds."""
     rows, node_ids = ways.nodes()
     codes, distinct = pd.factorize(node_ids)
     needed, known = pd.Index(distinct), np.full((len(distinct), 2), np.nan)
-    for block in lines.blocks("node"):
-        at = needed.get_indexer(pd.Index(block.ids()))
-        known[at[at >= 0]] = block.where(at >= 0).lon_lat()
+    for elements in opl.scan("node"):
+        at = needed.get_indexer(pd.Index(elements.ids()))
+        known[at[at >= 0]] = elements.where(at >= 0).lon_lat()
     positions = known[codes]
     placed = np.isfinite(positions).all(axis=1)
     run = np.cumsum(~placed | (np.diff(rows, prepend=-1) != 0))
@@ -143,7 +145,7 @@ def _pieces(lines: Lines, ways: Block) -> pd.DataFrame:
     return pd.DataFrame({"way": ways.ids()[rows[keep][first]], "shape": shapes})
 
 
-def _way_shapes(ways: Block, pieces: pd.DataFrame, tags: pd.DataFrame) -> pd.DataFrame:
+def _way_shapes(ways: Elements, pieces: pd.DataFrame, tags: pd.DataFrame) -> pd.DataFrame:
     found = pd.DataFrame({"way": ways.ids(), "element": ways.names()}).merge(pieces)
     shapes = found["shape"].to_numpy(copy=True)
     linear = found["element"].isin(tags.loc[tags["key"].isin(_LINEAR_KEYS), "element"])
@@ -158,7 +160,7 @@ def _way_shapes(ways: Block, pieces: pd.DataFrame, tags: pd.DataFrame) -> pd.Dat
     return pd.DataFrame({"element": found["element"], "shape": shapes})
 
 
-def _relation_shapes(relations: Block, members: pd.DataFrame, pieces: pd.DataFrame) -> pd.DataFrame:
+def _relation_shapes(relations: Elements, members: pd.DataFrame, pieces: pd.DataFrame) -> pd.DataFrame:
     """Areas from the rings that close. Where the file's edge cuts every outer ring, the lines that remain."""
     names, rows = relations.names(), []
     for row, parts in members.drop_duplicates().merge(pieces).groupby("row"):

@@ -9,8 +9,8 @@ import pyproj
 import shapely
 
 from kg.enrich.extract import Extract, boundaries
-from kg.enrich.findings import Findings
 from kg.enrich.opl import Box
+from kg.enrich.surroundings import Surroundings
 from kg.enrich.tag_table import TagTable
 from scenedata.errors import UserError
 
@@ -53,7 +53,7 @@ def positions_of(frames: pd.DataFrame) -> pd.DataFrame:
     return placed[["lon", "lat"]].assign(heading_deg=heading).sort_index().rename_axis("frame_row")
 
 
-def locate(extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m: float) -> Findings:
+def locate(extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m: float) -> Surroundings:
     """Measure what ``extract`` holds around each of ``positions`` that it covers."""
     positions = positions[_in_box(positions, extract.box, 0 if extract.box_is_declared else ROAD_RANGE_M)]
     shapes, tags = extract.shapes, extract.tags
@@ -65,7 +65,7 @@ def locate(extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m:
         is_road=shapes["element"].isin(table.mapped(tags, roads=True)) & is_line,
         **_road_traits(shapes["element"], tags),
     )
-    parts = [Findings.of(inside=inside, covered=inside[["frame_row"]])]
+    parts = [Surroundings.of(inside=inside, covered=inside[["frame_row"]])]
     for frames, around in _projected(positions, shapes, max(radius_m, COVERAGE_RANGE_M)):
         near = _pairs(frames, around[around["is_feature"]], radius_m)
         road = _driven_road(frames, around[around["is_road"]])
@@ -75,10 +75,10 @@ def locate(extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m:
         covered = pd.DataFrame(
             {"frame_row": np.concatenate([near["frame_row"], road["frame_row"], mapped_rows])}
         )
-        parts.append(Findings.of(near=near, roads=road, covered=covered.drop_duplicates()))
-    found = Findings.concat(parts)
+        parts.append(Surroundings.of(near=near, roads=road, covered=covered.drop_duplicates()))
+    found = Surroundings.concat(parts)
     used = pd.concat([each["element"] for each in (found.near, found.roads, found.inside)]).unique()
-    return Findings.of(
+    return Surroundings.of(
         near=found.near,
         roads=found.roads,
         inside=found.inside,

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import msgspec
 import pandas as pd
 
-from kg.enrich.findings import Findings
+from kg.enrich.surroundings import Surroundings
 from scenedata.errors import UserError
 from scenedata.report import log, progress
 
@@ -47,7 +47,7 @@ def decode(reply: str) -> Reply:
 
 
 @dataclass(frozen=True)
-class Server:
+class NominatimServer:
     """A Nominatim server, and how to ask it. Build it with :meth:`of`."""
 
     url: str
@@ -56,7 +56,7 @@ class Server:
     is_public: bool
 
     @classmethod
-    def of(cls, url: str, user_agent: str | None, delay_s: float | None = None) -> "Server":
+    def of(cls, url: str, user_agent: str | None, delay_s: float | None = None) -> "NominatimServer":
         """Check the user's choices. Requests are a second apart, unless the server's address is private."""
         try:
             parts = urlsplit(url.strip())
@@ -94,7 +94,7 @@ def snapped(positions: pd.DataFrame) -> pd.Series:
     return (lat + "," + lon).rename("point")
 
 
-def geocode(server: Server, points: list[str], cache_path: Path) -> pd.DataFrame:
+def geocode(server: NominatimServer, points: list[str], cache_path: Path) -> pd.DataFrame:
     """``point`` and its ``reply`` as JSON. Each is cached as it arrives, so a stopped run can go on."""
     try:
         with closing(sqlite3.connect(cache_path, isolation_level=None, timeout=_TIMEOUT_S)) as cache:
@@ -124,7 +124,7 @@ def geocode(server: Server, points: list[str], cache_path: Path) -> pd.DataFrame
     return pd.DataFrame({"point": points, "reply": [replies[point] for point in points]}, dtype="str")
 
 
-def roads_in(replies: pd.Series) -> Findings:
+def roads_in(replies: pd.Series) -> Surroundings:
     """The ways that replies, indexed by frame row, name as highways. Any road of an extract beats them."""
     found = []
     for text in replies.unique():
@@ -137,7 +137,7 @@ def roads_in(replies: pd.Series) -> Findings:
             found.append((text, f"way/{reply.osm_id}", "highway", reply.type))
     ways = pd.DataFrame(found, columns=["reply", "element", "key", "value"], dtype="str")
     roads = replies.reset_index().merge(ways)
-    return Findings.of(roads=roads.assign(cost_m=float("inf")), tags=ways.drop_duplicates("element"))
+    return Surroundings.of(roads=roads.assign(cost_m=float("inf")), tags=ways.drop_duplicates("element"))
 
 
 def _is_private(host: str) -> bool:
@@ -160,7 +160,7 @@ def _announce_public(points: int) -> None:
     )
 
 
-def _client(server: Server) -> Callable[[str], str]:
+def _client(server: NominatimServer) -> Callable[[str], str]:
     """A function from a point to its reply, which waits its turn and raises unless it has a true answer."""
     from geopy import exc
     from geopy.adapters import URLLibAdapter

@@ -30,7 +30,7 @@ _ENDINGS = (".osm", ".xml", ".pbf", ".o5m", ".opl")
 
 
 @dataclass(frozen=True)
-class Block:
+class Elements:
     """Some elements of one kind. Each line is split into its id, its tags, and what else its kind has."""
 
     kind: Kind
@@ -39,9 +39,9 @@ class Block:
     def __len__(self) -> int:
         return len(self.fields)
 
-    def where(self, keep: np.ndarray) -> "Block":
+    def where(self, keep: np.ndarray) -> "Elements":
         """The elements for which ``keep`` is true."""
-        return Block(self.kind, self.fields.filter(pa.array(keep, pa.bool_())))
+        return Elements(self.kind, self.fields.filter(pa.array(keep, pa.bool_())))
 
     def ids(self) -> np.ndarray:
         """OSM's numbers."""
@@ -93,13 +93,13 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Lines:
+class OplFile:
     """An extract in OPL, and the box that its header declares, if any."""
 
     path: Path
     declared_box: Box | None
 
-    def blocks(self, kind: Kind) -> Iterator[Block]:
+    def scan(self, kind: Kind) -> Iterator[Elements]:
         """Scan the file for the elements of one kind, wherever in it they are."""
         with pyarrow.csv.open_csv(
             self.path,
@@ -110,20 +110,20 @@ class Lines:
             for batch in batches:
                 lines = batch["line"].filter(pc.starts_with(batch["line"], kind[0]))
                 if len(lines):
-                    yield Block(kind, pc.split_pattern(lines, " "))
+                    yield Elements(kind, pc.split_pattern(lines, " "))
 
 
-def joined(kind: Kind, blocks: list[Block]) -> Block:
+def joined(kind: Kind, blocks: list[Elements]) -> Elements:
     """One block. Of an element that is listed twice, as Overpass does, the listing with most tags stays."""
     fields = pa.concat_arrays([pa.array([], pa.list_(pa.string())), *(block.fields for block in blocks)])
     tag_bytes = pc.binary_length(pc.list_element(fields, 1)).to_numpy()
-    ids = Block(kind, fields).ids()
+    ids = Elements(kind, fields).ids()
     order = np.lexsort((-tag_bytes, ids))
-    return Block(kind, fields.take(order[np.unique(ids[order], return_index=True)[1]]))
+    return Elements(kind, fields.take(order[np.unique(ids[order], return_index=True)[1]]))
 
 
 @contextmanager
-def as_lines(path: Path) -> Iterator[Lines]:
+def as_opl(path: Path) -> Iterator[OplFile]:
     """Rewrite an extract into a temporary file."""
     if not path.name.removesuffix(".gz").removesuffix(".bz2").endswith(_ENDINGS):
         raise UserError(
@@ -152,7 +152,7 @@ def as_lines(path: Path) -> Iterator[Lines]:
         corners = (box.bottom_left, box.top_right)
         declared = (corners[0].lon, corners[0].lat, corners[1].lon, corners[1].lat) if box.valid() else None
         try:
-            yield Lines(target, declared)
+            yield OplFile(target, declared)
         except pa.ArrowInvalid as error:
             raise UserError(f"{path} holds an element that is damaged or over 1 MB ({error}).") from None
 

@@ -56,13 +56,13 @@ class TagTable:
         return DSO + "Road" in ancestors
 
 
-def tag_table(own_rows: pd.DataFrame, catalogue: dict[str, EntityClass], base: str) -> TagTable:
-    """The built-in table, in which the rows of :func:`read_own_rows` replace those for the same tag."""
+def tag_table(user_tags: pd.DataFrame, catalogue: dict[str, EntityClass], base: str) -> TagTable:
+    """The built-in table, in which the rows of :func:`read_user_tags` replace those for the same tag."""
     built_in = pd.read_csv(FOLDER / "osm_tags.csv", dtype="str", keep_default_na=False)
     built_in["class"] = DSO + built_in["class"]
-    replaced = pd.MultiIndex.from_frame(built_in[_TAG]).isin(pd.MultiIndex.from_frame(own_rows[_TAG]))
-    rows = pd.concat([built_in[~replaced], own_rows.loc[own_rows["class"] != "", built_in.columns]])
-    new = own_rows.loc[own_rows["parent"] != "", ["class", "parent"]].drop_duplicates()
+    replaced = pd.MultiIndex.from_frame(built_in[_TAG]).isin(pd.MultiIndex.from_frame(user_tags[_TAG]))
+    rows = pd.concat([built_in[~replaced], user_tags.loc[user_tags["class"] != "", built_in.columns]])
+    new = user_tags.loc[user_tags["parent"] != "", ["class", "parent"]].drop_duplicates()
     minted = [
         EntityClass(iri, unquote(iri.removeprefix(_minted_prefix(base))), (parent,), "map_feature")
         for iri, parent in new.itertuples(index=False)
@@ -72,12 +72,12 @@ def tag_table(own_rows: pd.DataFrame, catalogue: dict[str, EntityClass], base: s
     return TagTable(rows, classes | {each.iri: each for each in minted}, minted)
 
 
-def no_own_rows() -> pd.DataFrame:
-    """What :func:`read_own_rows` would return for a table without rows."""
+def no_user_tags() -> pd.DataFrame:
+    """What :func:`read_user_tags` would return for a table without rows."""
     return pd.DataFrame(columns=_USER_COLUMNS, dtype="str")
 
 
-def read_own_rows(path: Path, catalogue: dict[str, EntityClass], base: str) -> pd.DataFrame:
+def read_user_tags(path: Path, catalogue: dict[str, EntityClass], base: str) -> pd.DataFrame:
     """A user's ``key``, ``value``, ``class`` and ``parent``, the last two as IRIs.
 
     ``class`` is empty where a tag is switched off, and ``parent`` is filled just for classes made here.

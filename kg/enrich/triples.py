@@ -1,4 +1,4 @@
-"""Findings as triples, and the rules that turn those into addresses, features and presences."""
+"""Surroundings as triples, and the rules that turn those into addresses, features and presences."""
 
 import hashlib
 from dataclasses import replace
@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kg.enrich import nominatim
-from kg.enrich.findings import Findings
+from kg.enrich.surroundings import Surroundings
 from kg.enrich.tag_table import TagTable
 from kg.sparql import rules
 from kg.store import terms
 from kg.store.new_graph import NewGraph
-from kg.store.terms import block, describe, iri, iris, join, texts
+from kg.store.terms import describe, iri, iris, join, texts, triples_of
 from scenedata.report import progress
 from scenedata.tables import SceneTables, row_of
 
@@ -36,7 +36,7 @@ class MapWriter:
     """Writes one dataset's map graph. ``replies`` has ``point`` and ``reply``, by frame row."""
 
     def __init__(
-        self, dataset: str, tables: SceneTables, found: Findings, replies: pd.DataFrame, table: TagTable
+        self, dataset: str, tables: SceneTables, found: Surroundings, replies: pd.DataFrame, table: TagTable
     ) -> None:
         self._dataset = dataset
         self._found = found
@@ -47,7 +47,7 @@ class MapWriter:
         self._sequence_rows = row_of(tables.frames, tables.sequences, ["sequence"])
         self._sites = self._find_sites()
         self._hierarchy = terms.concat(
-            block(iri(each.iri), iri("rdfs:subClassOf"), iris(each.parents))
+            triples_of(iri(each.iri), iri("rdfs:subClassOf"), iris(each.parents))
             for each in table.classes.values()
         )
 
@@ -125,8 +125,8 @@ class MapWriter:
         rows = types["sequence"].to_numpy()
         sequences = self._sequences.take(rows)
         structure = [
-            block(types["s"], iri("dso:isPartOf"), sequences, rows),
-            block(sequences, iri("rdf:type"), iri("dso:SequenceScene"), rows),
+            triples_of(types["s"], iri("dso:isPartOf"), sequences, rows),
+            triples_of(sequences, iri("rdf:type"), iri("dso:SequenceScene"), rows),
         ]
         return rules.derive(
             [rules.built_in("rules/sequence_includes_type")], terms.concat([types, *structure])
@@ -134,7 +134,9 @@ class MapWriter:
 
     def _about(self, rows: pd.DataFrame, predicate: str, objects: pa.Array | pd.Series) -> pa.Table:
         frame_rows = rows["frame_row"].to_numpy()
-        return block(self._frames.take(frame_rows), iri(predicate), objects, self._sequence_rows[frame_rows])
+        return triples_of(
+            self._frames.take(frame_rows), iri(predicate), objects, self._sequence_rows[frame_rows]
+        )
 
     def _schema(self, sources: list[str]) -> pa.Table:
         source, rows, minted = iri(f"{self._dataset}/map-source"), self._table.rows, self._table.minted
@@ -159,7 +161,7 @@ class MapWriter:
         }
         return terms.concat(
             [
-                block(iri(self._dataset), iri("dso:hasMapSource"), source),
+                triples_of(iri(self._dataset), iri("dso:hasMapSource"), source),
                 describe(source, credit),
                 describe(mappings, mapping),
                 terms.distinct(describe(iris([each.iri for each in minted]), new_class)),
@@ -172,8 +174,8 @@ class MapWriter:
         tags = found.tags[found.tags["element"].isin(used)]
         return terms.concat(
             [
-                block(_element_iris(used), iri("rdf:type"), iri("dso:OsmElement")),
-                block(_element_iris(tags["element"]), _key_iris(tags["key"]), texts(tags["value"])),
+                triples_of(_element_iris(used), iri("rdf:type"), iri("dso:OsmElement")),
+                triples_of(_element_iris(tags["element"]), _key_iris(tags["key"]), texts(tags["value"])),
             ]
         )
 
@@ -215,9 +217,9 @@ class MapWriter:
         return terms.concat(
             [
                 describe(sites["site"], site),
-                block(inside["site"], iri("dso:insideBoundary"), _element_iris(inside["element"])),
-                block(self._reply_iris(replies["point"]), iri("rdf:type"), iri("dso:GeocoderReply")),
-                block(self._reply_iris(parts["point"]), part_iris, texts(parts["text"])),
+                triples_of(inside["site"], iri("dso:insideBoundary"), _element_iris(inside["element"])),
+                triples_of(self._reply_iris(replies["point"]), iri("rdf:type"), iri("dso:GeocoderReply")),
+                triples_of(self._reply_iris(parts["point"]), part_iris, texts(parts["text"])),
             ]
         )
 
@@ -229,7 +231,7 @@ def _presences(links: pa.Table, distances_m: np.ndarray, background: pa.Table) -
     """The presence rule's output. The distances that it reads are too many to store as triples."""
     gaps = join("<urn:gap:", terms.column(np.arange(len(links))), ">")
     measured = [
-        block(gaps, links["p"], links["o"]),
+        triples_of(gaps, links["p"], links["o"]),
         describe(
             gaps, {"dso:inScene": links["s"], "dso:distance": terms.doubles(distances_m, _METRE_DECIMALS)}
         ),

@@ -8,8 +8,8 @@ import msgspec
 import pyarrow as pa
 
 from kg.enrich.shared import shared_facts
-from kg.sparql import query as sparql
 from kg.sparql import rules
+from kg.sparql.query import blanked, check_query
 from kg.sparql.rules import Rule
 from kg.store import record, terms
 from kg.store.change import Change
@@ -28,7 +28,7 @@ _TRIPLES_PER_GROUP = 1_000_000
 
 def add_rule(change: Change, name: str, text: str) -> None:
     """Keep a rule, in place of any of its name. :func:`refresh` runs it."""
-    sparql.check(text)
+    check_query(text)
     compile_rule(name, text)
     change.manifest = msgspec.structs.replace(change.manifest, rules=change.manifest.rules | {name: text})
 
@@ -46,7 +46,7 @@ def compile_rule(name: str, text: str) -> Rule:
     from rdflib import Variable
     from rdflib.plugins.sparql import algebra, prepareQuery
 
-    code = sparql.blanked(text)
+    code = blanked(text)
     form = re.search(r"(?<![\w:])(CONSTRUCT|SELECT|ASK|DESCRIBE)(?![\w:])", code, re.IGNORECASE)
     if form is None or form[1].upper() != "CONSTRUCT":
         raise UserError(f"The rule {name!r} must be a CONSTRUCT query.")
@@ -147,4 +147,4 @@ def _derive(state: State, chain: list[Rule], inputs: list[Graph], sequences: ran
     if set(derived["p"].unique().to_pylist()) & set(map(terms.iri, _CORE_INPUTS)):
         followed = rules.derive(rules.core_rules(), terms.concat([facts, derived]), background)
         derived = terms.concat([derived, followed])
-    return record.not_held(terms.distinct(derived), state, inputs).sort_by(terms.BY_PREDICATE)
+    return record.absent_from(terms.distinct(derived), state, inputs).sort_by(terms.BY_PREDICATE)

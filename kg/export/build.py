@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kg.export.shapes import Edges, reshape
+from kg.export.variants import Edges, reshape
 from kg.store import record, terms
-from kg.store.classes import catalogue
+from kg.store.classes import known_classes
 from kg.store.manifest import LOADED_KINDS, Graph, Manifest
 from kg.store.state import State
 from scenedata.errors import UserError
@@ -52,7 +52,7 @@ def build_export(
     tables = whole
     if options.every_s is not None:
         tables = {name: thin(each, options.every_s) for name, each in whole.items()}
-    classes = catalogue(state)
+    classes = known_classes(state)
     edges = Edges.of(_links(state, graphs, options) if triples else terms.concat([]))
     if triples:
         edges = reshape(edges, options, whole.values(), tables.values(), list(classes), manifest.base)

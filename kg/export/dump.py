@@ -64,7 +64,7 @@ def repeated(state: State, graph: Graph, part: pa.Table, earlier: Sequence[Graph
     # Scene triples have subjects of their own, so only a dataset's schema can repeat another's.
     if graph.kind in ("dataset", "rules") and part["sequence"][0].as_py() >= 0:
         earlier = [each for each in earlier if each.kind == "rdf"]
-    new = record.not_held(part, state, earlier) if earlier else part
+    new = record.absent_from(part, state, earlier) if earlier else part
     return terms.without(part, new) if len(new) < len(part) else part[:0]
 
 

@@ -68,7 +68,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Reading:
+class BatchReader:
     """How a reader's tables become batches."""
 
     every_s: float | None = None

@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 
 from kg.load.batches import Batch, InProcess, Runner
-from kg.load.imported import refresh_ontology
 from kg.load.labels import Labelling, choose_classes
 from kg.load.linked import dataset_iri
-from kg.load.replacing import clear_name
+from kg.load.rdf_graphs import refresh_ontology
+from kg.load.replacing import make_room
 from kg.load.writing import COUNTED, BatchWriter
 from kg.store import record, terms
 from kg.store.change import Change
@@ -71,7 +71,7 @@ def load_batches(
         options=described,
         details={"format": options.format, "reader": msgspec.to_builtins(source)},
     )
-    if not clear_name(change, wanted, replace=replace):
+    if not make_room(change, wanted, replace=replace):
         change.set_indexed(change.manifest.family(name), indexed)
         return change.manifest.graphs[name]
     refresh_ontology(change)

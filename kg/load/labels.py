@@ -8,7 +8,7 @@ import pandas as pd
 
 import ontology
 from kg.store import terms
-from kg.store.classes import catalogue, find_class, spellings
+from kg.store.classes import find_class, known_classes, spellings
 from kg.store.state import State
 from ontology.spellings import fold
 from scenedata.names import DSO, HAS_PARTICIPANT
@@ -37,7 +37,7 @@ def choose_classes(
 
     ``labels`` has the times that each occurs. ``settled`` has the classes of a dataset's earlier labels.
     """
-    known = catalogue(state)
+    known = known_classes(state)
     minted_prefix = f"{state.manifest.base}class/"
     minted = {each.label.casefold(): each for each in known.values() if each.iri.startswith(minted_prefix)}
     declared = {iri: each for iri, each in known.items() if not iri.startswith(minted_prefix)}

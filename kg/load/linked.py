@@ -28,7 +28,7 @@ def id_paths(tables: SceneTables, rows: pd.DataFrame, id_column: str) -> pa.Arra
     return ids if tables.source.global_ids else terms.join(terms.segments(rows["sequence"]), "/", ids)
 
 
-def identified(tables: SceneTables, dataset: str, labelling: Labelling) -> SceneTables:
+def with_iris(tables: SceneTables, dataset: str, labelling: Labelling) -> SceneTables:
     """Add the ``iri`` and ``class`` columns, fill in night, and put frames in order."""
 
     def iris(kind: str, paths: pa.Array) -> pd.Series:
@@ -54,7 +54,7 @@ def identified(tables: SceneTables, dataset: str, labelling: Labelling) -> Scene
 
 
 @dataclass(frozen=True)
-class Linked:
+class LinkedTables:
     """Identified tables whose rows have ``sequence_row``, and ``frame_row`` and ``entity_row`` if apt."""
 
     dataset: str
@@ -63,7 +63,7 @@ class Linked:
     """Each table, and ``presence``, sorted by sequence; the index is the row in ``tables``."""
 
     @classmethod
-    def of(cls, tables: SceneTables, dataset: str) -> "Linked":
+    def of(cls, tables: SceneTables, dataset: str) -> "LinkedTables":
         """Link ``tables``, whose dataset has this IRI."""
         rows = {}
         for name, table in tables.items():

@@ -10,7 +10,7 @@ import pyarrow as pa
 from kg.load.labels import Labelling
 from kg.load.linked import dataset_iri, id_paths
 from kg.store import record, terms
-from kg.store.classes import catalogue
+from kg.store.classes import known_classes
 from kg.store.state import State
 from ontology import EntityClass
 from scenedata.report import log
@@ -44,7 +44,7 @@ def match_detections(
     # A benchmark's format names its classes; any other detector knows those that it ever reports.
     known = {*detected["class"].unique(), *detections.weak_detections["class"].unique()}
     known |= {labelling.classes[label] for label in detections.source.scoring_range_m}
-    compatible = compatible_classes(known, known | set(annotated["class"].unique()), catalogue(state))
+    compatible = compatible_classes(known, known | set(annotated["class"].unique()), known_classes(state))
 
     comparable = (annotated_row >= 0) & (graph.details["boxes"] > 0)
     if not on_map:
@@ -64,7 +64,7 @@ def match_detections(
     _report(of, comparable, len(pairs), len(detected))
 
     frames = detections.frames[comparable]
-    compared = terms.block(
+    compared = terms.triples_of(
         terms.iris(frames["iri"]),
         terms.iri("dso:comparedWith"),
         terms.iris(annotations.frames["iri"].iloc[annotated_row[comparable]]),

@@ -20,7 +20,7 @@ def check_name(name: str) -> None:
         raise UserError(f"A dataset's name may have up to {MAX_NAME_CHARACTERS} characters.")
 
 
-def clear_name(change: Change, wanted: Graph, *, replace: bool) -> bool:
+def make_room(change: Change, wanted: Graph, *, replace: bool) -> bool:
     """Make room for ``wanted``. False if the store already holds just that, so there is nothing to do."""
     old = change.manifest.graphs.get(wanted.name)
     if old is None:

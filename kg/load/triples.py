@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kg.load.linked import Linked, id_paths
+from kg.load.linked import LinkedTables, id_paths
 from kg.store import terms
 from kg.store.terms import describe, doubles, iri, iris, join, texts
 from scenedata.names import DSO, GEO, HAS_PARTICIPANT
@@ -21,9 +21,9 @@ Rows = dict[str, pd.DataFrame]
 
 
 class TripleWriter:
-    """Turns groups of whole sequences (``Linked.groups``) into triples."""
+    """Turns groups of whole sequences (``LinkedTables.groups``) into triples."""
 
-    def __init__(self, linked: Linked, *, boxes: bool) -> None:
+    def __init__(self, linked: LinkedTables, *, boxes: bool) -> None:
         tables = linked.tables
         self._tables = tables
         self._dataset = linked.dataset
@@ -50,7 +50,7 @@ class TripleWriter:
                 *(self._rooms(rows) if self._indoor else self._drives(rows)),
                 self._describe_entities(rows["entities"]),
                 _about(includes, self._frame(includes), {"dso:includes": self._entity(includes)}),
-                terms.block(subjects, iris(relations["predicate"]), objects, relations["sequence_row"]),
+                terms.triples_of(subjects, iris(relations["predicate"]), objects, relations["sequence_row"]),
                 _about(relations, participants, {"dso:isParticipantOf": subjects}),
             ]
         )

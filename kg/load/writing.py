@@ -11,7 +11,7 @@ import numpy as np
 import ontology
 from kg.load.batches import Batch
 from kg.load.labels import Labelling
-from kg.load.linked import Linked, dataset_iri, identified
+from kg.load.linked import LinkedTables, dataset_iri, with_iris
 from kg.load.matching import match_detections
 from kg.load.triples import TripleWriter
 from kg.sparql import rules
@@ -27,7 +27,7 @@ _ROWS_PER_GROUP = 60_000
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenBatch:
     """What a worker made of a batch."""
 
     facts: NewGraph
@@ -57,15 +57,15 @@ class BatchWriter:
     ) -> Counter[str]:
         """Add a batch to the dataset's two graphs, and count what it holds."""
         dataset = dataset_iri(self.state.manifest.base, self.name)
-        tables = identified(self._under_media_root(batch.tables()), dataset, self.labelling)
+        tables = with_iris(self._under_media_root(batch.tables()), dataset, self.labelling)
         if self.detections_of and self.boxes:
             tables, compared = match_detections(
                 self.state, tables, self.labelling, self.name, self.detections_of
             )
             if facts.extends:
-                compared = record.not_held(compared, self.state, [facts.extends])
+                compared = record.absent_from(compared, self.state, [facts.extends])
             facts.append(terms.renumbered(compared, first_sequence), "detail")
-        linked = Linked.of(tables, dataset)
+        linked = LinkedTables.of(tables, dataset)
         writer = TripleWriter(linked, boxes=self.boxes)
         for rows in linked.groups(_ROWS_PER_GROUP):
             core = terms.renumbered(writer.core(rows), first_sequence)
@@ -81,11 +81,11 @@ class BatchWriter:
         facts.keep_table("presence", linked.presence_table())
         return _counts(tables)
 
-    def write_apart(self, numbered: tuple[Batch, int]) -> Written:
+    def write_apart(self, numbered: tuple[Batch, int]) -> WrittenBatch:
         """Write a batch into folders of its own, so that a second attempt never meets the first one's."""
         facts, derived = NewGraph(self.state.path), NewGraph(self.state.path)
         with gathering() as messages:
-            return Written(facts, derived, self.write(*numbered, facts, derived), messages)
+            return WrittenBatch(facts, derived, self.write(*numbered, facts, derived), messages)
 
     def _under_media_root(self, tables: SceneTables) -> SceneTables:
         """Appended sequences may come from another folder than the dataset's first."""

@@ -65,28 +65,28 @@ def read_entries(connection: Connection) -> dict[str, Entry]:
     return {entry.graph.name: entry for entry in entries}
 
 
-def is_whole(connection: Connection, entry: Entry) -> bool:
+def is_complete(connection: Connection, entry: Entry) -> bool:
     """Whether a graph has as many triples as were sent."""
     return RemoteIndex(connection, []).count(f"GRAPH <{entry.iri}> {{ ?s ?p ?o }}") == entry.triples
 
 
-def work_graphs(connection: Connection, store: str) -> list[str]:
+def temporary_graphs(connection: Connection, store: str) -> list[str]:
     """The staging and file graphs that a store has begun."""
     pattern = f"GRAPH <{CATALOGUE}> {{ ?graph {_WORK_OF} {Literal(store)} }}"
     return [graph for (graph,) in _objects(connection, f"SELECT ?graph {{ {pattern} }}")]
 
 
-def entering(entry: Entry) -> str:
+def entry_update(entry: Entry) -> str:
     """The update that lists a graph."""
     return _inserting(f"<{entry.iri}> {_ENTRY} {Literal(msgspec.json.encode(entry).decode())}")
 
 
-def noting_work(graph: str, store: str) -> str:
-    """The update that marks a graph for dropping, as soon as no entry needs it."""
+def temporary_update(graph: str, store: str) -> str:
+    """The update that marks a graph for drop_update, as soon as no entry needs it."""
     return _inserting(f"<{graph}> {_WORK_OF} {Literal(store)}")
 
 
-def dropping(graph: str) -> str:
+def drop_update(graph: str) -> str:
     """The update that drops a graph, and what the catalogue says of it."""
     return f"DROP SILENT GRAPH <{graph}> ;\nDELETE WHERE {{ GRAPH <{CATALOGUE}> {{ <{graph}> ?p ?o }} }}"
 

@@ -24,7 +24,7 @@ DEFAULT_TIMEOUT_S = 600
 RETRY_WAITS_S = (0.5, 1, 2, 4)
 RESULTS, TRIPLES = "application/sparql-results+json", "application/n-triples, text/turtle;q=0.9"
 
-_PASSING_STATUSES = (429, 502, 503, 504)
+_TRANSIENT_STATUSES = (429, 502, 503, 504)
 _READ_ONLY = re.compile(r"read.?only|no permission|access denied|not allowed|updates are not", re.IGNORECASE)
 
 
@@ -33,7 +33,7 @@ class RefusedError(UserError):
 
 
 @dataclass(frozen=True)
-class Reply:
+class Response:
     """A successful answer."""
 
     body: bytes
@@ -81,7 +81,7 @@ class Connection:
         """Whether the last answer came from Virtuoso."""
         return self._server.startswith("Virtuoso")
 
-    def query(self, text: str, graphs: list[str], accept: str = RESULTS) -> Reply:
+    def query(self, text: str, graphs: list[str], accept: str = RESULTS) -> Response:
         """Run a query whose default graph is the union of ``graphs``, or else the endpoint's own."""
         request = _Request(self.url, text, "SELECT", graphs).built()
         request.add_header("Accept", accept)
@@ -104,7 +104,7 @@ class Connection:
             return address._replace(path=f"{address.path}-auth").geturl()
         return self.url
 
-    def _send(self, request: http.Request, what: str) -> Reply:
+    def _send(self, request: http.Request, what: str) -> Response:
         waits_s, challenged = iter(RETRY_WAITS_S), False
         url = _shown(request.full_url)
         while True:
@@ -112,14 +112,14 @@ class Connection:
             try:
                 with self._opener.open(request, timeout=self._timeout_s) as response:
                     self._server = response.headers.get("Server", "")
-                    return Reply(response.read(), response.headers)
+                    return Response(response.read(), response.headers)
             except HTTPError as error:
-                said = _gist(error)
+                said = _error_text(error)
                 if error.code == 401 and os.environ.get(USER) and not challenged:
                     self._challenges[request.full_url] = error.headers.get("WWW-Authenticate", "Basic")
                     challenged = True
                     continue
-                if error.code not in _PASSING_STATUSES and "deadlock" not in said.lower():
+                if error.code not in _TRANSIENT_STATUSES and "deadlock" not in said.lower():
                     raise _refusal(url, what, error, said) from None
                 trouble = f"HTTP {error.code}"
             except (OSError, HTTPException) as error:
@@ -176,7 +176,7 @@ def _basic() -> str:
     return base64.b64encode(f"{os.environ.get(USER, '')}:{os.environ.get(PASSWORD, '')}".encode()).decode()
 
 
-def _gist(error: HTTPError) -> str:
+def _error_text(error: HTTPError) -> str:
     """The start of an error page as plain text, without any credential that it repeats."""
     try:
         text = error.read(100_000).decode(errors="replace")

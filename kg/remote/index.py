@@ -8,9 +8,9 @@ import msgspec
 import pyoxigraph
 from pyoxigraph import DefaultGraph, Literal, NamedNode, Quad, QueryResultsFormat, RdfFormat
 
-from kg.remote.connection import TRIPLES, Connection, Reply
+from kg.remote.connection import TRIPLES, Connection, Response
 from kg.search.patterns import with_prefixes
-from kg.sparql import query as sparql
+from kg.sparql.query import Result, blanked
 from scenedata.errors import UserError
 from scenedata.names import GEO, XSD
 
@@ -32,10 +32,10 @@ class RemoteIndex:
         self._connection = connection
         self._graphs = graphs
 
-    def query(self, query: str, *, prefixes: Mapping[str, str] | None = None) -> sparql.Result:
+    def query(self, query: str, *, prefixes: Mapping[str, str] | None = None) -> Result:
         """As Oxigraph's ``Store.query``. Our prefixes are always declared."""
         query = with_prefixes(query)
-        form = _FORM.search(sparql.blanked(query))
+        form = _FORM.search(blanked(query))
         if form is None:
             raise UserError("The query is not a SELECT, ASK, CONSTRUCT or DESCRIBE query.")
         if form[1].upper() in ("CONSTRUCT", "DESCRIBE"):
@@ -56,9 +56,9 @@ class RemoteIndex:
         """How many solutions a pattern has."""
         return sum(int(count) for (count,) in self.values(f"SELECT (COUNT(*) AS ?count) {{ {pattern} }}"))
 
-    def _send(self, query: str, **options: str) -> Reply:
+    def _send(self, query: str, **options: str) -> Response:
         # The protocol's graphs would override a query's own FROM, and hide the others from GRAPH.
-        graphs = [] if _OWN_GRAPHS.search(sparql.blanked(query)) else self._graphs
+        graphs = [] if _OWN_GRAPHS.search(blanked(query)) else self._graphs
         return self._connection.query(query, graphs, **options)
 
     def _document(self, query: str) -> dict[str, Any]:
@@ -89,7 +89,7 @@ class RemoteIndex:
                 document["results"]["bindings"] = rows
         return document
 
-    def _triples(self, query: str) -> sparql.Result:
+    def _triples(self, query: str) -> Result:
         reply, scratch = self._send(query, accept=TRIPLES), pyoxigraph.Store()
         if _CAP_HEADER in reply.headers:
             raise UserError(
@@ -118,7 +118,7 @@ def for_paging(query: str, variables: list[str]) -> tuple[str, str]:
 
     Pages fit together only under a total order, so every variable joins the query's own ORDER BY.
     """
-    code = sparql.blanked(query)
+    code = blanked(query)
     form = _FORM.search(code)
     assert form is not None
     end = last.start() if (last := _LAST_VALUES.search(code)) else len(code)
@@ -130,7 +130,7 @@ def for_paging(query: str, variables: list[str]) -> tuple[str, str]:
     inner = f"{query[form.start() : order_end]}\n{order} {query[order_end:]}\n"
     # FROM may stand only in the outer query.
     sources = []
-    for clause in reversed(list(_FROM.finditer(sparql.blanked(inner)))):
+    for clause in reversed(list(_FROM.finditer(blanked(inner)))):
         if whole := re.compile(r"FROM\s+(NAMED\s+)?(<[^>]*>|[^\s{]+)", re.IGNORECASE).match(
             inner, clause.start()
         ):

@@ -12,7 +12,7 @@ from kg.remote import catalogue
 from kg.remote.catalogue import Entry
 from kg.remote.connection import Connection, RefusedError
 from kg.remote.index import RemoteIndex
-from kg.remote.staging import Stager, swapping_in
+from kg.remote.staging import Stager, swap_update
 from kg.search.patterns import with_prefixes
 from kg.store import record, terms
 from kg.store.manifest import Graph, Manifest
@@ -62,7 +62,7 @@ def publish(
         graph
         for graph in graphs
         if getattr(published.get(graph.name), "digest", "") != wanted[graph.name].digest
-        or not catalogue.is_whole(connection, published[graph.name])
+        or not catalogue.is_complete(connection, published[graph.name])
     ]
     stale = _stale(manifest, published, wanted, is_whole=not (datasets or runs), chosen=chosen)
     _check_ours(connection, published, [wanted[graph.name] for graph in changed], stale, manifest.id, replace)
@@ -84,7 +84,7 @@ def publish(
         _swap(connection, [], leaving)
 
     there = catalogue.read_entries(connection)
-    _drop_work(connection, manifest.id, there)
+    _drop_temporary(connection, manifest.id, there)
     for licence in sorted({graph.licence for graph in changed if graph.licence}):
         log.info("It holds data under these terms: %s", licence)
     return Publication(
@@ -207,7 +207,11 @@ def _swap(connection: Connection, coming: list[Entry], old: list[Entry]) -> None
     """One request, which SPARQL 1.1 Update runs as one transaction."""
     needed = {entry.files_graph for entry in coming}
     dropped = [*(entry.iri for entry in old), *{entry.files_graph for entry in old} - needed]
-    steps = [*map(catalogue.dropping, dropped), *map(swapping_in, coming), *map(catalogue.entering, coming)]
+    steps = [
+        *map(catalogue.drop_update, dropped),
+        *map(swap_update, coming),
+        *map(catalogue.entry_update, coming),
+    ]
     update = " ;\n".join(steps)
     # After a crash, Virtuoso replays a logged drop and refill out of order, and loses triples. Unlogged, the
     # swap is undone whole. It also refuses to log a transaction of over 50 MB (SR325).
@@ -219,16 +223,16 @@ def _swap(connection: Connection, coming: list[Entry], old: list[Entry]) -> None
             raise
         connection.update(_UNLOGGED + update)
     for entry in coming:
-        if not catalogue.is_whole(connection, entry):
+        if not catalogue.is_complete(connection, entry):
             raise UserError(f"The endpoint did not take all of {entry.graph.name}; check its limits.")
-        connection.update(catalogue.dropping(entry.staging_graph))
+        connection.update(catalogue.drop_update(entry.staging_graph))
 
 
-def _drop_work(connection: Connection, store: str, entries: dict[str, Entry]) -> None:
+def _drop_temporary(connection: Connection, store: str, entries: dict[str, Entry]) -> None:
     needed = {entry.files_graph for entry in entries.values()}
-    for graph in catalogue.work_graphs(connection, store):
+    for graph in catalogue.temporary_graphs(connection, store):
         if graph not in needed:
-            connection.update(catalogue.dropping(graph))
+            connection.update(catalogue.drop_update(graph))
 
 
 def _example(entries: list[Entry]) -> str:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kg.export.dump import repeated
-from kg.remote.catalogue import BOOKKEEPING, Entry, noting_work
+from kg.remote.catalogue import BOOKKEEPING, Entry, temporary_update
 from kg.remote.connection import Connection, RefusedError
 from kg.remote.index import RemoteIndex
 from kg.store import record, terms
@@ -35,7 +35,7 @@ _TOO_LARGE = re.compile("HTTP 413|dictionary is full|lines of code|memory exhaus
 _TYPE = terms.iri("rdf:type")
 
 
-def swapping_in(entry: Entry) -> str:
+def swap_update(entry: Entry) -> str:
     """The update that fills a graph from its staging graph."""
     return f"INSERT {{ GRAPH <{entry.iri}> {{ ?s ?p ?o }} }} WHERE {{ {staged(entry)} }}"
 
@@ -61,7 +61,7 @@ class Stager:
 
     def send(self, entry: Entry, advance: Callable[[int], None]) -> Entry:
         """Stage the triples, send the files, and return the entry that describes them."""
-        work = [noting_work(graph, entry.store) for graph in (entry.staging_graph, entry.files_graph)]
+        work = [temporary_update(graph, entry.store) for graph in (entry.staging_graph, entry.files_graph)]
         self._connection.update(" ;\n".join(work))
         arrived = self._chunks_at(entry)
         chunks = chain(
@@ -124,10 +124,10 @@ class Stager:
         """Blank nodes become IRIs, since they would lose their identity between two requests."""
         skolem = f"<{self._state.manifest.base}{SKOLEM_PATH}\\1>"
         subjects, objects = (pc.replace_substring_regex(triples[end], "^_:(.*)", skolem) for end in "so")
-        text = terms.to_ntriples(terms.block(subjects, _stand_ins(triples["p"]), objects)).decode()
+        text = terms.to_ntriples(terms.triples_of(subjects, _stand_ins(triples["p"]), objects)).decode()
         new = sorted(set(triples["p"].unique().to_pylist()) - self._predicates)
         self._predicates.update(new)
-        return text + terms.to_ntriples(terms.block(_stand_ins(new), _STANDS_FOR, new)).decode()
+        return text + terms.to_ntriples(terms.triples_of(_stand_ins(new), _STANDS_FOR, new)).decode()
 
     def _note_links(self, triples: pa.Table, is_core: bool) -> None:
         links = triples.filter(pc.starts_with(triples["o"], "<"))

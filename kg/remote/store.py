@@ -42,7 +42,7 @@ class RemoteStore:
         """The present state. Since no endpoint can hold it for us, a change meanwhile is an error."""
         entries = self._entries()
         with tempfile.TemporaryDirectory() as scratch:
-            yield _Mirror(Path(scratch), _manifest(entries), self._connection, entries)
+            yield _RemoteSnapshot(Path(scratch), _manifest(entries), self._connection, entries)
         if entries and self._entries() != entries:
             raise UserError("The endpoint's graphs changed while they were read; run this again.")
 
@@ -66,7 +66,7 @@ def _manifest(entries: dict[str, Entry]) -> Manifest:
 
 
 @dataclass(frozen=True)
-class _Mirror(Snapshot):
+class _RemoteSnapshot(Snapshot):
     """Its parts hold the links between IRIs and the labels of classes, which is all that an export reads."""
 
     connection: Connection
@@ -137,7 +137,9 @@ class _Mirror(Snapshot):
             rows = index.values(f"SELECT ?s ?o {{ ?s {predicate} ?o FILTER({' && '.join(tests)}) }}")
             rows = [row for row in rows if not any(end.startswith(entry.base + SKOLEM_PATH) for end in row)]
             blocks.append(
-                terms.block(terms.iris([s for s, _ in rows]), predicate, terms.iris([o for _, o in rows]))
+                terms.triples_of(
+                    terms.iris([s for s, _ in rows]), predicate, terms.iris([o for _, o in rows])
+                )
             )
         if is_core and entry.graph.kind == "rdf":
             rows = index.values("SELECT DISTINCT ?s ?o { ?s rdfs:subClassOf ?parent ; rdfs:label ?o }")

@@ -1,13 +1,10 @@
-"""Prediction runs, and accepting their predictions as facts."""
+"""Storing a learner's predictions as a run: a graph of reified statements, which are not facts."""
 
-import hashlib
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyoxigraph
 
 from kg.load.linked import dataset_iri
@@ -16,26 +13,21 @@ from kg.store import record, terms
 from kg.store.change import Change
 from kg.store.manifest import LOADED_KINDS, Graph
 from scenedata.errors import UserError
-from scenedata.names import INCLUDES_TYPE
-from scenedata.report import log
-from scenedata.runs import ADDING_KINDS, FINDING_START, Run
-from scenedata.userfiles import read_user_table
+from scenedata.runs import Run
 
-_STATEMENT = ["subject", "predicate", "object"]
-_YES = {"yes", "y", "true", "1", "x", "accept", "accepted", "ok"}
-_NO = {"no", "n", "false", "0", "reject", "rejected", ""}
+ROLES = ["subject", "predicate", "object"]
 
 
 def store_run(change: Change, run: Run) -> Graph:
     """Store predictions as a run. Those that repeat a fact are left out, unless ``run.keep_facts``."""
     for name in run.datasets:
         change.manifest.named(name, "dataset", *LOADED_KINDS)
-    table = run.statements.drop_duplicates(_STATEMENT).reset_index(drop=True)
+    table = run.statements.drop_duplicates(ROLES).reset_index(drop=True)
     _check(table)
     if not run.keep_facts:
         facts = [graph for graph in change.manifest.graphs.values() if graph.kind != "run"]
-        statements = _statements(table).set_column(3, "sequence", pa.array(range(len(table)), pa.int32()))
-        new_rows = record.not_held(statements, change.state, facts)["sequence"].to_numpy()
+        statements = as_triples(table).set_column(3, "sequence", pa.array(range(len(table)), pa.int32()))
+        new_rows = record.absent_from(statements, change.state, facts)["sequence"].to_numpy()
         table = table.iloc[new_rows].reset_index(drop=True)
 
     name, base = change.next_name("run"), change.manifest.base
@@ -52,7 +44,7 @@ def store_run(change: Change, run: Run) -> Graph:
     }
     about_predictions = {
         "rdf:type": terms.iri("dso:Prediction"),
-        **{f"rdf:{role}": terms.iris(table[role]) for role in _STATEMENT},
+        **{f"rdf:{role}": terms.iris(table[role]) for role in ROLES},
         "dso:probability": terms.doubles(table["probability"], SCORE_DECIMALS),
         "prov:wasGeneratedBy": terms.iri(run_iri),
     }
@@ -76,124 +68,16 @@ def store_run(change: Change, run: Run) -> Graph:
     return change.manifest.graphs[name]
 
 
-def accept(
-    change: Change, run: str, *, min_probability: float | None, rows: pd.DataFrame | Path | str | None
-) -> Graph:
-    """Copy a run's predictions from ``min_probability`` up, or those in ``rows``, into plain triples."""
-    source = change.manifest.named(run, "run", "run")
-    chosen = record.read_table(change.state, source, "predictions")
-    if rows is not None:
-        chosen = _reviewed(chosen, rows, run)
-    if min_probability is not None:
-        best = chosen["probability"].max()
-        chosen = chosen[chosen["probability"].round(SCORE_DECIMALS) >= min_probability]
-        if chosen.empty and not np.isnan(best):
-            raise UserError(f"No prediction of {run} reaches {min_probability}; the highest is {best:.3f}.")
-    if chosen.empty:
-        raise UserError(f"There is nothing to accept from {run}.")
-
-    statements = _statements(chosen)
-    name = change.next_name("accepted")
-    checksum = hashlib.sha256(terms.to_ntriples(statements)).hexdigest()
-    options = {"run": run, "min_probability": min_probability}
-    with change.graph(
-        name=name,
-        kind="acceptance",
-        checksum=checksum,
-        depends_on=source.depends_on,
-        options=options,
-        details={"facts": len(chosen)},
-    ) as graph:
-        graph.append(statements)
-        graph.append(_presences(statements), "detail")
-    log.info("Accepted %s predictions as %s. Undo with: scenekg remove %s", f"{len(chosen):,}", name, name)
-    return change.manifest.graphs[name]
-
-
 def _check(table: pd.DataFrame) -> None:
     if not table["probability"].between(0, 1).all():
         raise UserError("Each prediction needs a probability from 0 to 1.")
-    for value in pd.concat([table[role] for role in _STATEMENT]).unique():
+    for value in pd.concat([table[role] for role in ROLES]).unique():
         try:
             pyoxigraph.NamedNode(value)
         except (ValueError, TypeError):
             raise UserError(f"A prediction names {value!r}, which is not an IRI.") from None
 
 
-def _statements(table: pd.DataFrame) -> pa.Table:
-    subjects, predicates, objects = (terms.iris(table[role]) for role in _STATEMENT)
-    return terms.block(subjects, predicates, objects)
-
-
-def _presences(statements: pa.Table) -> pa.Table:
-    """Searches read presences. Two acceptances of one class give the same node, so that it counts once."""
-    classes = statements.filter(pc.equal(statements["p"], terms.iri(INCLUDES_TYPE)))
-    frames = terms.column(classes["s"])
-    nodes = terms.join("<", terms.bare(frames), "/accepted/", terms.segments(terms.bare(classes["o"])), ">")
-    return terms.describe(
-        nodes,
-        {
-            "rdf:type": terms.iri("dso:Presence"),
-            "dso:presentIn": frames,
-            "dso:ofClass": classes["o"],
-            "dso:count": terms.integers(np.ones(len(classes), np.int64)),
-        },
-    )
-
-
-def _reviewed(predictions: pd.DataFrame, reviewed: pd.DataFrame | Path | str, run: str) -> pd.DataFrame:
-    """The predictions that a reviewed copy of the printed table names, less those marked as not accepted."""
-    printed = {name: name for name in ("sequence", "frame", "label")}
-    if "scene" in predictions:
-        printed = {"scene": "scene"} | {role: f"printed_{role}" for role in _STATEMENT}
-    elif not set(printed) <= set(predictions):
-        printed = {role: role for role in _STATEMENT}
-    rows = read_user_table(reviewed, list(printed), name="The reviewed rows")
-    if "dataset" in rows and "dataset" in predictions:
-        printed["dataset"] = "dataset"
-    if "accept" in rows:
-        marks = rows["accept"].str.strip().str.casefold()
-        if unclear := sorted(set(marks) - _YES - _NO):
-            raise UserError(f"The column `accept` holds {unclear[0]!r}; write yes or no.")
-        rows = rows[marks.isin(_YES)]
-    one_each = predictions
-    if FINDING_START in predictions:  # an audit's row stands for a run of frames
-        printed["frame"] = FINDING_START
-        one_each = predictions.drop_duplicates(list(printed.values()))
-        rows = _adding(rows)
-
-    keys, wanted = _keys(predictions[list(printed.values())]), _keys(rows[list(printed)])
-    if not (found := wanted.isin(keys)).all():
-        line, row = next(rows[~found].iterrows())
-        raise UserError(
-            f"Row {line} ({', '.join(map(str, row[list(printed)]))}) is not a prediction of {run}."
-        )
-    matched = keys.isin(wanted)
-    if keys[matched & predictions.index.isin(one_each.index)].has_duplicates:
-        raise UserError(
-            f"A reviewed row fits several predictions of {run}; keep ids as text, and the dataset column."
-        )
-    return predictions[matched]
-
-
-def _adding(findings: pd.DataFrame) -> pd.DataFrame:
-    if "kind" not in findings:
-        return findings
-    adds = findings["kind"].str.strip().str.casefold().isin(ADDING_KINDS)
-    if not adds.all():
-        log.warning("Skipping %s changed or odd findings, which only the source can correct.", (~adds).sum())
-    return findings[adds]
-
-
-def _keys(table: pd.DataFrame) -> pd.MultiIndex:
-    """Rows as a spreadsheet may return them: another letter case, "0007" as 7, 3 as "3.0", or =A as '=A."""
-    return pd.MultiIndex.from_arrays(
-        [
-            column.astype("str")
-            .str.lstrip("'")
-            .str.strip()
-            .str.casefold()
-            .str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
-            for _, column in table.items()
-        ]
-    )
+def as_triples(table: pd.DataFrame) -> pa.Table:
+    subjects, predicates, objects = (terms.iris(table[role]) for role in ROLES)
+    return terms.triples_of(subjects, predicates, objects)

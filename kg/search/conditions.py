@@ -7,7 +7,7 @@ from kg.search.patterns import select
 
 
 @dataclass(frozen=True)
-class Need:
+class Requirement:
     """What a frame must have for a condition to be asked of it."""
 
     lacking: str
@@ -31,12 +31,14 @@ class Condition:
     exact: Callable[[str | None], str] | None = None
     """The full pattern, where the outline is not enough. It is given the frames that matter, if few."""
     negated: bool = False
-    needs: tuple[Need, ...] = ()
+    needs: tuple[Requirement, ...] = ()
     hint: Callable[[], str] | None = None
     """What to add if the outline finds nothing."""
 
 
-POSE = Need("without an ego pose, so without distances", select("?frame", "?frame dso:hasEgoPose true"))
-MAP = Need(
+POSE = Requirement(
+    "without an ego pose, so without distances", select("?frame", "?frame dso:hasEgoPose true")
+)
+MAP = Requirement(
     "without map data (see `scenekg enrich`)", select("DISTINCT ?frame", "?frame dso:hasMapRadius ?radius")
 )

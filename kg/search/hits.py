@@ -29,14 +29,14 @@ class Hit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Listing:
+class HitTable:
     """The rows to print: each is a run of frames, which is one frame long unless clips were asked for."""
 
     runs: list[list[Hit]]
     clips: bool
 
     @classmethod
-    def of(cls, hits: list[Hit], search: Search) -> "Listing":
+    def of(cls, hits: list[Hit], search: Search) -> "HitTable":
         """Sort ``hits``, then apply ``clips``, ``per_sequence`` and ``limit``, in that order."""
         runs: list[list[Hit]] = []
         available = 0

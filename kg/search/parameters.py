@@ -10,7 +10,7 @@ from pyoxigraph import Literal, NamedNode, Store
 from kg.search.patterns import Term, rows, values
 from kg.search.scope import datasets_in
 from kg.search.vocabulary import Vocabulary
-from kg.sparql import query as sparql
+from kg.sparql.query import blanked
 from ontology.spellings import fold
 from queries.named import Parameter, parameters_of
 from scenedata.errors import UserError, unknown
@@ -23,21 +23,21 @@ _BRACES = re.compile(
 )
 
 
-def bound(index: Store, query: str, given: Mapping[str, object]) -> str:
+def bind_parameters(index: Store, query: str, given: Mapping[str, object]) -> str:
     """``query`` with its parameters bound.
 
     A parameter that the query declares (see :mod:`queries.named`) is checked and expanded by its kind,
     and fills the query's ``VALUES ?name { UNDEF }``. Any other variable takes one term throughout.
     """
     declared = parameters_of(query)
-    code = sparql.blanked(query)
+    code = blanked(query)
     variables = set(re.findall(r"[?$](\w+)", code))
     given = {name.lstrip("?$").replace("-", "_"): value for name, value in given.items()}
     for name in given:
         if name not in (declared or variables):
             raise unknown("parameter", name, declared or variables)
-    kinds = _Kinds(index)
-    terms = {name: kinds.terms(each, given.get(name, each.default)) for name, each in declared.items()}
+    expander = _DeclaredTerms(index)
+    terms = {name: expander.terms(each, given.get(name, each.default)) for name, each in declared.items()}
     terms |= {name: [_term(name, value)] for name, value in given.items() if name not in declared}
 
     # Places are found before any value goes in, so that no value is ever read as SPARQL.
@@ -74,7 +74,7 @@ def _term(name: str, value: object) -> Term:
     return Literal(text[1:-1] if re.fullmatch('".*"', text, re.DOTALL) else text)
 
 
-class _Kinds:
+class _DeclaredTerms:
     """The terms for a declared parameter."""
 
     def __init__(self, index: Store) -> None:

@@ -11,25 +11,25 @@ from collections.abc import Iterable
 
 from pyoxigraph import Literal, NamedNode, QueryResultsFormat, QuerySolutions, Store
 
-from kg.sparql import query as sparql
+from kg.sparql.query import code_of, run_query
 from scenedata.names import PREFIXES, XSD, compact
 
 Term = NamedNode | Literal
 
 
-def spelled(term: Term) -> str:
+def to_sparql(term: Term) -> str:
     """A term in SPARQL's syntax. All that a user types enters a query through here."""
     if isinstance(term, NamedNode):
         short = compact(term.value)
         return short if short != term.value and re.fullmatch(r"\w+:\w+", short, re.ASCII) else str(term)
     if term.language or term.datatype.value == XSD + "string":
         return str(term)
-    return f"{Literal(term.value)}^^{spelled(term.datatype)}"
+    return f"{Literal(term.value)}^^{to_sparql(term.datatype)}"
 
 
 def values(variable: str, terms: Iterable[Term]) -> str:
     """Bind a variable to each of some terms."""
-    return f"VALUES {variable} {{ {' '.join(map(spelled, terms))} }}"
+    return f"VALUES {variable} {{ {' '.join(map(to_sparql, terms))} }}"
 
 
 def classes_as(variable: str, iris: Iterable[str]) -> str:
@@ -79,7 +79,7 @@ def any_frame_of(alternatives: list[str]) -> str:
 
 def with_prefixes(query: str) -> str:
     """A query that declares those of our prefixes that it uses, so that any endpoint can run it."""
-    code = sparql.code_of(query)
+    code = code_of(query)
     declared = re.findall(r"PREFIX\s+(\w+):", code, re.IGNORECASE)
     used = [name for name in PREFIXES if name not in declared and re.search(rf"\b{name}:", code)]
     return together(*(f"PREFIX {name}: <{PREFIXES[name]}>" for name in used), query)
@@ -87,7 +87,7 @@ def with_prefixes(query: str) -> str:
 
 def rows(index: Store, query: str) -> list[list[str]]:
     """The rows of a SELECT query, with ``""`` where a variable is unbound."""
-    result = sparql.run(index, query)
+    result = run_query(index, query)
     assert isinstance(result, QuerySolutions)
     # Through CSV, since making a Python object of each term takes several times as long.
     text = (result.serialize(format=QueryResultsFormat.CSV) or b"").decode()
@@ -106,4 +106,4 @@ def count(index: Store, pattern: str) -> int:
 
 def exists(index: Store, *patterns: str) -> bool:
     """Whether some patterns have a solution."""
-    return bool(sparql.run(index, f"ASK {group(*patterns)}"))
+    return bool(run_query(index, f"ASK {group(*patterns)}"))

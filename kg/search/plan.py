@@ -6,13 +6,13 @@ from functools import cached_property
 
 from pyoxigraph import Literal
 
-from kg.search.conditions import Condition, Need
-from kg.search.contents import Contents
-from kg.search.context import Context
+from kg.search.class_conditions import ClassConditions
+from kg.search.conditions import Condition, Requirement
+from kg.search.context_conditions import ContextConditions
 from kg.search.hits import Hit
-from kg.search.patterns import count, group, rows, scan, select, spelled, together, unless, with_prefixes
+from kg.search.patterns import count, group, rows, scan, select, to_sparql, together, unless, with_prefixes
 from kg.search.request import Search
-from kg.search.scope import Scope, report_unseen
+from kg.search.scope import Scope, report_unindexed
 from kg.search.vocabulary import Vocabulary
 from kg.store.state import Snapshot
 from scenedata.report import log
@@ -27,12 +27,12 @@ class Plan:
     def __init__(self, snapshot: Snapshot, search: Search) -> None:
         self._index = snapshot.index
         self._search = search
-        report_unseen(snapshot.manifest, search.datasets)
+        report_unindexed(snapshot.manifest, search.datasets)
         self.scope = Scope.of(self._index, search)
         vocabulary = Vocabulary(self._index)
         self._conditions = [
-            *Context(snapshot, vocabulary, self.scope, search).conditions(),
-            *Contents(snapshot, vocabulary, self.scope, search).conditions(),
+            *ContextConditions(snapshot, vocabulary, self.scope, search).conditions(),
+            *ClassConditions(snapshot, vocabulary, self.scope, search).conditions(),
         ]
         self._needs = list(dict.fromkeys(need for each in self._conditions for need in each.needs))
 
@@ -107,7 +107,7 @@ class Plan:
             *(need.pattern for need in needs),
             self.scope.frames,
             *(unless(pattern(each), f"?has{number}") for number, each in enumerate(unwanted)),
-            *(f"FILTER(?dataset != {spelled(Literal(name))})" for name in barred),
+            *(f"FILTER(?dataset != {to_sparql(Literal(name))})" for name in barred),
         )
 
     def _few_frames(self, wanted: list[Condition]) -> str | None:
@@ -130,7 +130,7 @@ class Plan:
             left_out["that could not be matched, for want of 3D boxes on both sides"] = totals - compared
         return totals, {lacking: counts for lacking, counts in left_out.items() if counts}
 
-    def _answering(self, frames: str, needs: list[Need]) -> tuple[Counter[str], list[Counter[str]]]:
+    def _answering(self, frames: str, needs: list[Requirement]) -> tuple[Counter[str], list[Counter[str]]]:
         """Count ``frames`` by dataset: all of them, and those that meet each need."""
         marks = [f"?meets{number}" for number in range(len(needs))]
         optional = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pyoxigraph import Literal, NamedNode, Store
 
-from kg.search.patterns import column, rows, scan, select, spelled, together, values
+from kg.search.patterns import column, rows, scan, select, to_sparql, together, values
 from kg.search.request import Search
 from kg.store.manifest import Manifest
 from scenedata.errors import UserError, unknown
@@ -36,7 +36,7 @@ def datasets_in(index: Store) -> dict[str, Dataset]:
     return {name: Dataset(name, iri, of) for name, iri, of in sorted(rows(index, query))}
 
 
-def report_unseen(manifest: Manifest, named: Collection[str] = ()) -> None:
+def report_unindexed(manifest: Manifest, named: Collection[str] = ()) -> None:
     """Say which datasets the index lacks. Asking for one of them by name is an error."""
     unseen = [graph.name for graph in manifest.of_kind("dataset") if not graph.indexed]
     message = (
@@ -112,7 +112,7 @@ class Scope:
 
     def _wholes(self, sequences: list[str]) -> str:
         named = " ".join(
-            f"({spelled(NamedNode(each.iri))} {spelled(Literal(each.name))})" for each in self.datasets
+            f"({to_sparql(NamedNode(each.iri))} {to_sparql(Literal(each.name))})" for each in self.datasets
         )
         return select(
             "?whole ?dataset ?sequence",

@@ -11,6 +11,7 @@ import pyoxigraph
 from kg.sparql.guard import guarded
 from scenedata.errors import UserError
 from scenedata.names import PREFIXES
+from scenedata.options import option
 
 Result = pyoxigraph.QuerySolutions | pyoxigraph.QueryBoolean | pyoxigraph.QueryTriples
 
@@ -30,7 +31,6 @@ _OPERATORS = re.compile(
     r"\|\|?|&&|[+*]|<<|(?<=[\w)])\s*-(?=\s*[\d?$(])|\b(?:UNION|OPTIONAL|MINUS|BIND|FILTER)\b", re.IGNORECASE
 )
 _VALUES_DATA = re.compile(r"\bVALUES[^{}]{0,999}\{[^{}]*\}", re.IGNORECASE)
-NO_SERVICE = "SERVICE calls another server; allow that with --allow-service."
 NO_UPDATES = "Updates are not run here; change the store with load, accept and remove."
 NO_GRAPHS = (
     "GRAPH and FROM select nothing here: the store answers over all its graphs at once. "
@@ -39,7 +39,11 @@ NO_GRAPHS = (
 )
 
 
-def read_file(path: Path) -> str:
+class ServiceRefusedError(UserError):
+    """A query has a SERVICE clause, and the caller did not allow one."""
+
+
+def read_query(path: Path) -> str:
     """The text of a ``.rq`` file, which SPARQL requires to be UTF-8."""
     if not path.is_file():
         raise UserError(f"There is no query file {path}.")
@@ -60,14 +64,14 @@ def blanked(query: str) -> str:
     return _TEXT_AND_COMMENTS.sub(lambda match: " " * len(match[0]), query)
 
 
-def check(query: str, *, allow_service: bool = False, allow_graphs: bool = False) -> None:
+def check_query(query: str, *, allow_service: bool = False, allow_graphs: bool = False) -> None:
     """Refuse a query that would crash, call another server unasked, or be silently empty."""
     _check_size(query)
     guarded(lambda: _check_keywords(query, allow_service, allow_graphs), len(query))
 
 
-def run(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
-    """Run a query with our prefixes declared. A user's must have passed :func:`check`, and be ``guarded``."""
+def run_query(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
+    """Run a query with the standard prefixes. For users' queries, see :func:`check_query` and ``guarded``."""
     with _as_user_error(query):
         return index.query(query, prefixes=PREFIXES, **options)
 
@@ -97,7 +101,9 @@ def _check_keywords(query: str, allow_service: bool, allow_graphs: bool) -> None
         if allow_service and re.search("service", code_of(query), re.IGNORECASE):
             return
         if re.search(r"(?<![\w?$:/#])service", code_of(query), re.IGNORECASE):
-            raise UserError(NO_SERVICE)
+            raise ServiceRefusedError(
+                f"SERVICE calls another server; allow that with {option('allow_service', True)}."
+            )
         with _as_user_error(query):
             pyoxigraph.Store().query(_misspell(query, "service"), prefixes=PREFIXES)
     raise UserError(NO_GRAPHS)

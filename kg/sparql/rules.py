@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyoxigraph
 
 import queries
-from kg.sparql import query as sparql
 from kg.sparql.guard import guarded
+from kg.sparql.query import code_of, run_query
 from kg.store import terms
 from scenedata.names import PREFIXES
 
@@ -31,7 +31,7 @@ class Rule:
 def built_in(name: str) -> Rule:
     """The rule in ``queries/<name>.rq``. It spells out each predicate with a standard prefix."""
     text = queries.text(name)
-    names = re.findall(rf"\b(?:{'|'.join(PREFIXES)}):\w+", sparql.code_of(text))
+    names = re.findall(rf"\b(?:{'|'.join(PREFIXES)}):\w+", code_of(text))
     return Rule(name, text, frozenset(map(terms.iri, ["rdf:type", *names])))
 
 
@@ -56,7 +56,7 @@ def derive(rules: Sequence[Rule], facts: pa.Table, background: pa.Table | None =
     (output,) = _outputs(rules, [terms.to_ntriples(_read_by(rules, seen))])
     derived = terms.distinct(terms.from_ntriples(output)).sort_by(terms.BY_PREDICATE)
     sequence = facts["sequence"].take(pc.index_in(derived["s"], value_set=facts["s"]))
-    return terms.block(
+    return terms.triples_of(
         derived["s"], derived["p"], derived["o"], np.asarray(sequence.fill_null(terms.NO_SEQUENCE))
     )
 
@@ -71,7 +71,7 @@ def derive_apart(rules: Sequence[Rule], facts: pa.Table, background: pa.Table, s
     )
     derived = terms.from_ntriples(b"".join(outputs))
     owners = np.repeat(sequences, [output.count(b"\n") for output in outputs])
-    return terms.block(derived["s"], derived["p"], derived["o"], owners)
+    return terms.triples_of(derived["s"], derived["p"], derived["o"], owners)
 
 
 def _read_by(rules: Sequence[Rule], triples: pa.Table) -> pa.Table:
@@ -87,7 +87,7 @@ def _outputs(rules: Sequence[Rule], documents: Iterable[bytes]) -> list[bytes]:
         scratch, outputs = pyoxigraph.Store(), [document]
         for rule in rules:
             scratch.bulk_load(outputs[-1], terms.NTRIPLES, lenient=True)
-            result = sparql.run(scratch, rule.text)
+            result = run_query(scratch, rule.text)
             assert isinstance(result, pyoxigraph.QueryTriples)
             outputs.append(result.serialize(format=terms.NTRIPLES) or b"")
         return b"".join(outputs[1:])

@@ -11,7 +11,7 @@ from kg.store import record
 from kg.store.index import IndexBuilder
 from kg.store.manifest import Generation, Graph, Manifest, sync, write_manifest
 from kg.store.new_graph import NewGraph
-from kg.store.state import HELD_GRAPHS, State, is_corruption, is_whole
+from kg.store.state import HELD_GRAPHS, State, is_corruption, is_intact
 from scenedata.errors import UserError
 
 # Deleting a triple from Oxigraph costs about this many times what loading one does.
@@ -137,7 +137,7 @@ class Change:
         builder = self._started()
         builder.drain()
         for triples in record.scan(self.state, self._gone(self._indexed)):
-            builder.delete(record.not_held(triples, self.state, _in_index(self.manifest)))
+            builder.delete(record.absent_from(triples, self.state, _in_index(self.manifest)))
         return builder.finish()
 
     def _started(self) -> IndexBuilder:
@@ -153,7 +153,7 @@ class Change:
             self._must_rebuild
             or generation is None
             or removed_triples * _DELETE_COST > sum(graph.triples for graph in kept)
-            or not is_whole(self.path, generation)
+            or not is_intact(self.path, generation)
         ):
             return None
         self._indexed = old

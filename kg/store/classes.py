@@ -11,7 +11,7 @@ from scenedata.errors import UserError, suggestion
 from scenedata.names import expand, local_name
 
 
-def catalogue(state: State) -> dict[str, EntityClass]:
+def known_classes(state: State) -> dict[str, EntityClass]:
     """Every class under ``dso:Entity``, by IRI, with the parents that loaded RDF adds."""
     own = ontology.entity_classes()
     parents = defaultdict(list, {iri: list(each.parents) for iri, each in own.items()})

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 import pyoxigraph
 
 from kg.store.manifest import FILE_NAME, Manifest, read_manifest, write_manifest
-from kg.store.state import HELD_GRAPHS, Snapshot, is_corruption, is_whole
+from kg.store.state import HELD_GRAPHS, Snapshot, is_corruption, is_intact
 from scenedata.errors import UserError
 from scenedata.report import log
 
@@ -53,7 +53,7 @@ class Store:
             manifest = self.manifest()
             assert manifest.index is not None
             with _try_lock(self.path / "index" / manifest.index.folder, fcntl.LOCK_SH) as held:
-                if held and is_whole(self.path, manifest.index):
+                if held and is_intact(self.path, manifest.index):
                     yield Snapshot(self.path, manifest)
                     return
             if self.manifest() == manifest:

@@ -62,7 +62,7 @@ def scan(
             yield read_part(path, **wanted)
 
 
-def not_held(triples: pa.Table, state: State, graphs: Iterable[Graph]) -> pa.Table:
+def absent_from(triples: pa.Table, state: State, graphs: Iterable[Graph]) -> pa.Table:
     """The rows of ``triples`` that none of ``graphs`` holds."""
     wanted = {name: triples[name].unique().to_pylist() for name in ("s", "p")}
     return terms.without(triples, terms.concat(scan(state, graphs, None, **wanted)))

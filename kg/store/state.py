@@ -81,7 +81,7 @@ def file_sizes(store: Path, generation: str) -> dict[str, int]:
     return {file.name: file.stat().st_size for file in files if not file.name.startswith(("LOG", "LOCK"))}
 
 
-def is_whole(store: Path, generation: Generation) -> bool:
+def is_intact(store: Path, generation: Generation) -> bool:
     """Whether a generation's files are all there, at their published sizes."""
     return generation.file_sizes.items() <= file_sizes(store, generation.folder).items()
 

@@ -120,7 +120,7 @@ def _mend(values: pa.Array, pattern: str, mend: Callable[[str], str]) -> pa.Arra
     return pc.replace_with_mask(values, matches, mended.take(distinct.indices))
 
 
-def block(subjects: Any, predicate: Any, objects: Any, sequence: Any = NO_SEQUENCE) -> pa.Table:
+def triples_of(subjects: Any, predicate: Any, objects: Any, sequence: Any = NO_SEQUENCE) -> pa.Table:
     """Triples from columns of terms. A string stands for a constant column; rows with a null are left out."""
     given = (subjects, predicate, objects)
     length = max((len(terms) for terms in given if not isinstance(terms, str)), default=1)
@@ -131,7 +131,7 @@ def block(subjects: Any, predicate: Any, objects: Any, sequence: Any = NO_SEQUEN
 
 def describe(subjects: Any, properties: dict[str, Any], sequence: Any = NO_SEQUENCE) -> pa.Table:
     """Triples that give ``subjects`` one column of terms per property name."""
-    return concat(block(subjects, iri(name), objects, sequence) for name, objects in properties.items())
+    return concat(triples_of(subjects, iri(name), objects, sequence) for name, objects in properties.items())
 
 
 def concat(tables: Iterable[pa.Table]) -> pa.Table:
@@ -169,7 +169,7 @@ def from_ntriples(document: bytes, sequence: int = NO_SEQUENCE) -> pa.Table:
     rows = pc.split_pattern(pa.array([document.decode()], pa.large_string()), " .\n").flatten()[:-1]
     terms = pc.split_pattern(rows, " ", max_splits=2)
     subjects, predicates, objects = (pc.list_element(terms, position) for position in range(3))
-    return block(subjects, predicates, objects, sequence)
+    return triples_of(subjects, predicates, objects, sequence)
 
 
 def literal_value(term: str) -> str:
@@ -196,7 +196,7 @@ def canonical(triples: pa.Table) -> pa.Table:
     literals = objects.filter(is_typed).dictionary_encode()
     numbered = iris(join("urn:", column(np.arange(len(literals.dictionary)))))
     scratch = pyoxigraph.Store()
-    scratch.bulk_load(to_ntriples(block(numbered, "<urn:p>", literals.dictionary)), NTRIPLES)
+    scratch.bulk_load(to_ntriples(triples_of(numbered, "<urn:p>", literals.dictionary)), NTRIPLES)
     kept = from_ntriples(scratch.dump(format=NTRIPLES, from_graph=pyoxigraph.DefaultGraph()) or b"")
     respelled = column(kept["o"].take(pc.index_in(numbered, value_set=kept["s"])))
     return triples.set_column(

@@ -1,4 +1,4 @@
-"""Running the shapes: pySHACL on one node of each form, and Oxigraph on the SPARQL constraints."""
+"""Running the shapes: pySHACL on one node of each signature, and Oxigraph on the SPARQL constraints."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,12 @@ import rdflib
 from rdflib import RDF, SH
 
 from kg.store import terms
-from kg.validate.forms import forms
 from kg.validate.shapes import NodeShape, Violation, load_shapes
+from kg.validate.signatures import signatures
 from scenedata.names import PREFIXES, TYPE, XSD, compact
 from scenedata.report import log
 
-MAX_REPORTED_PER_FORM = 1_000
+MAX_REPORTED_PER_SIGNATURE = 1_000
 _NODES_PER_QUERY = 20_000
 _PROBLEMS = {
     SH.MinCountConstraintComponent: (SH.minCount, "needs at least {} value"),
@@ -32,8 +32,8 @@ _PROBLEMS = {
 logging.getLogger("rdflib.term").addHandler(logging.NullHandler())
 
 
-class Checker:
-    """Checks portions of the store that has this index."""
+class ShaclChecker:
+    """Checks batches of the store that has this index."""
 
     def __init__(self, index: pyoxigraph.Store) -> None:
         self._index = index
@@ -47,30 +47,30 @@ class Checker:
             [*itself, *(tuple(map(str, pair)) for pair in pairs)], columns=["o", "class"], dtype="str"
         )
 
-    def violations(self, portion: pa.Table) -> Iterator[Violation]:
-        """What is wrong with the subjects of ``portion``, which must hold all their triples."""
-        triples = portion.select(["s", "p", "o"]).to_pandas(strings_to_categorical=True).drop_duplicates()
+    def violations(self, batch: pa.Table) -> Iterator[Violation]:
+        """What is wrong with the subjects of ``batch``, which must hold all their triples."""
+        triples = batch.select(["s", "p", "o"]).to_pandas(strings_to_categorical=True).drop_duplicates()
         classes = self._classes(triples)
-        form = forms(triples, classes, self._shapes)
-        first_of_form = form.drop_duplicates()
-        graph = self._graph(triples, classes, first_of_form.index)
+        signature = signatures(triples, classes, self._shapes)
+        examples = signature.drop_duplicates()
+        graph = self._graph(triples, classes, examples.index)
         targeted = {
-            shape: [node for node in first_of_form.index if _is_target(shape, _node(node), graph)]
+            shape: [node for node in examples.index if _is_target(shape, _node(node), graph)]
             for shape in self._shapes.node_shapes
         }
 
         def targets(nodes: pd.Series) -> dict[NodeShape, pd.Index]:
-            return {shape: nodes.index[nodes.isin(form[firsts])] for shape, firsts in targeted.items()}
+            return {shape: nodes.index[nodes.isin(signature[firsts])] for shape, firsts in targeted.items()}
 
-        failing = [node for node, _ in self._core(graph, targets(first_of_form))]
+        failing = [node for node, _ in self._core(graph, targets(examples))]
         if failing:
-            alike = form[form.isin(form[failing])]
-            listed = alike.groupby(alike).head(MAX_REPORTED_PER_FORM)
+            alike = signature[signature.isin(signature[failing])]
+            listed = alike.groupby(alike).head(MAX_REPORTED_PER_SIGNATURE)
             if len(listed) < len(alike):
                 log.warning("%d more nodes have the same faults as those listed.", len(alike) - len(listed))
             graph = self._graph(triples, classes, listed.index)
             yield from (violation for _, violation in self._core(graph, targets(listed)))
-        for shape, nodes in targets(form).items():
+        for shape, nodes in targets(signature).items():
             for query, message in shape.queries:
                 yield from self._sparql(query, message, nodes.tolist())
 

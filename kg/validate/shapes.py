@@ -13,7 +13,7 @@ import ontology
 BOUNDS = (SH.minInclusive, SH.maxInclusive, SH.minExclusive, SH.maxExclusive)
 _COUNTS = (SH.minCount, SH.maxCount)
 _TARGETS = (SH.targetClass, SH.targetSubjectsOf)
-# Nodes of one form (see forms.py) are sure to fare alike only under these.
+# Nodes of one signature (see signatures.py) are sure to fare alike only under these.
 _SUPPORTED = {
     *BOUNDS,
     *_COUNTS,

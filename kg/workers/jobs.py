@@ -12,14 +12,14 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 import msgspec
 from pyoxigraph import NamedNode, QueryTriples
 
-from kg.search.hits import Listing
-from kg.search.parameters import bound
+from kg.search.hits import HitTable
+from kg.search.parameters import bind_parameters
 from kg.search.patterns import with_prefixes
 from kg.search.plan import Plan
 from kg.search.request import Search
-from kg.sparql import query as sparql
 from kg.sparql import results
 from kg.sparql.guard import guarded
+from kg.sparql.query import check_query, run_query
 from kg.store.state import Snapshot
 from scenedata.errors import UserError
 from scenedata.report import log
@@ -91,7 +91,7 @@ class Serialise(msgspec.Struct, tag=True):
 
     def run(self, snapshot: Snapshot, max_bytes: int) -> Document:
         def serialise(query: str) -> Document:
-            result = sparql.run(snapshot.index, query)
+            result = run_query(snapshot.index, query)
             is_graph = isinstance(result, QueryTriples)
             chosen = self.graph_format if is_graph else self.solutions_format
             if chosen is None:
@@ -113,7 +113,7 @@ class Tabulate(msgspec.Struct, tag=True):
 
     def run(self, snapshot: Snapshot, max_bytes: int) -> list[Table]:
         def tabulate(query: str) -> Table:
-            header, terms = results.header_and_rows(sparql.run(snapshot.index, query))
+            header, terms = results.header_and_rows(run_query(snapshot.index, query))
             rows = [list(map(_cell, row)) for row in islice(terms, self.max_rows + 1)]
             return Table(header, rows[: self.max_rows], len(rows) > self.max_rows, with_prefixes(query))
 
@@ -129,7 +129,7 @@ class Find(msgspec.Struct, tag=True):
     def run(self, snapshot: Snapshot, max_bytes: int) -> Hits:
         with collected_messages() as notes:
             plan = Plan(snapshot, self.search)
-            return Hits(Listing.of(plan.run(), self.search).columns(), notes, plan.query)
+            return Hits(HitTable.of(plan.run(), self.search).columns(), notes, plan.query)
 
 
 Job = Serialise | Tabulate | Find
@@ -160,8 +160,8 @@ def collected_messages() -> Iterator[list[str]]:
 
 
 def _prepared(snapshot: Snapshot, query: str, params: dict[str, str]) -> str:
-    sparql.check(query)
-    return bound(snapshot.index, query, params)
+    check_query(query)
+    return bind_parameters(snapshot.index, query, params)
 
 
 def _cell(term: Any) -> Cell:

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 
 import msgspec
 
-from kg.sparql import query as sparql
+from kg.sparql.query import ServiceRefusedError
 from kg.store.local import Store
 from kg.store.manifest import FILE_NAME
 from kg.store.state import Snapshot, is_corruption
@@ -79,7 +79,7 @@ def reply(job: Job, latest: LatestSnapshot, max_bytes: int) -> bytes:
     except Refusal as refusal:
         return msgspec.msgpack.encode(Reply(refusal=(refusal.reason, str(refusal))))
     except (UserError, RuntimeError) as error:  # Oxigraph has no class for errors of evaluation
-        message = _NO_SERVICE if str(error) == sparql.NO_SERVICE else str(error)
+        message = _NO_SERVICE if isinstance(error, ServiceRefusedError) else str(error)
         return msgspec.msgpack.encode(Reply(refusal=("invalid", message)))
 
 

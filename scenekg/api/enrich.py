@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from kg.enrich.dataset import MAX_RADIUS_M, Additions, Enrichment, enrich_dataset, placed_frames
-from kg.enrich.nominatim import NO_ADDRESS, Server, geocode, snapped
-from kg.enrich.tag_table import read_own_rows
-from kg.store.classes import catalogue
+from kg.enrich.dataset import MAX_RADIUS_M, Enrichment, MapInputs, enrich_dataset, placed_frames
+from kg.enrich.nominatim import NO_ADDRESS, NominatimServer, geocode, snapped
+from kg.enrich.tag_table import read_user_tags
+from kg.store.classes import known_classes
 from kg.store.local import Store
 from scenedata.errors import UserError
 from scenedata.report import log
@@ -40,10 +40,12 @@ def enrich(
         raise UserError(
             "--user-agent, --delay and --cache go with --nominatim URL. There is no default server."
         )
-    server = None if nominatim is None else Server.of(nominatim, user_agent, delay_s)
+    server = None if nominatim is None else NominatimServer.of(nominatim, user_agent, delay_s)
     with store.snapshot() as snapshot:
         _, positions = placed_frames(snapshot, name)
-        own_rows = None if tags is None else read_own_rows(tags, catalogue(snapshot), snapshot.manifest.base)
+        user_tags = (
+            None if tags is None else read_user_tags(tags, known_classes(snapshot), snapshot.manifest.base)
+        )
 
     replies = None
     if server is not None:  # before the write, so that hours of requests keep no other writer waiting
@@ -56,6 +58,6 @@ def enrich(
                 replies["point"].iloc[0],
             )
     radius_m = None if radius_m is None else float(radius_m)
-    additions = Additions(osm, radius_m, own_rows, server.url if server else None, replies)
+    additions = MapInputs(osm, radius_m, user_tags, server.url if server else None, replies)
     with writing(store) as change:
         return enrich_dataset(change, name, additions)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from kg.sparql import query as sparql
+from kg.sparql.query import read_query
 from kg.store.local import Store
 from kg.store.manifest import LOADED_KINDS
 from scenedata.errors import UserError
@@ -64,7 +64,7 @@ class SceneKG(Queryable):
         Other options go to the format's reader, such as ``version``, ``columns``, ``of`` or ``min_score``.
         """
         from kg.load.dataset import LoadOptions
-        from kg.load.imported import load_rdf
+        from kg.load.rdf_graphs import load_rdf
         from kg.load.replacing import check_name
         from scenedata.userfiles.label_maps import read_label_map
         from scenekg.api import loading
@@ -104,7 +104,7 @@ class SceneKG(Queryable):
         self, datasets: Names = None, *, everything: bool = False, reason: bool = False
     ) -> "pd.DataFrame":
         """The violations of the SHACL shapes and, with ``reason``, of OWL consistency."""
-        from kg.validate import validate
+        from kg.validate.validation import validate
 
         return validate(self.store, listed(datasets), everything=everything, reason=reason)
 
@@ -175,7 +175,7 @@ class SceneKG(Queryable):
         rows: "pd.DataFrame | Path | str | None" = None,
     ) -> str:
         """Copy a run's likely or reviewed predictions into facts. Returns the name that ``remove`` takes."""
-        from kg.runs.predictions import accept
+        from kg.runs.acceptance import accept
 
         if min_probability is None and rows is None:
             raise UserError("Say what to accept: --min-probability P, or --rows REVIEWED.csv.")
@@ -185,10 +185,10 @@ class SceneKG(Queryable):
     def add_rule(self, path: Path | str) -> str:
         """Keep the CONSTRUCT rule in this file, run it on every sequence, and return its name."""
         from kg.enrich.user_rules import add_rule
-        from kg.load.imported import refresh_ontology
+        from kg.load.rdf_graphs import refresh_ontology
 
         path = Path(path)
-        text = sparql.read_file(path)
+        text = read_query(path)
         with writing(self.store, create=True) as change:
             add_rule(change, path.stem, text)
             refresh_ontology(change)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from kg.load.batches import Batch, InProcess, Reading, Runner, report_skipped
+from kg.load.batches import Batch, BatchReader, InProcess, Runner, report_skipped
 from kg.load.cluster import OnDask, dask_runner
 from kg.load.dataset import LoadOptions, append_batches, load_batches
 from kg.store import record
@@ -67,7 +67,7 @@ def load(store: Store, path: Path | None, name: str, options: LoadOptions, how: 
     options = _as_before(old, options) if old else options
     held = _sequences_of(store, old) if old else set()
     reads = _reads(store, path, options, held, split=how.is_spread or how.append)
-    reading = Reading(options.every_s, held)
+    reading = BatchReader(options.every_s, held)
     with ExitStack() as stack:
         runner: Runner = InProcess()
         if how.is_spread:
@@ -117,7 +117,7 @@ def _reads(
 
 
 def _read_groups(
-    change: "Change", reads: list[Callable[[], SceneTables]], reading: Reading, runner: Runner
+    change: "Change", reads: list[Callable[[], SceneTables]], reading: BatchReader, runner: Runner
 ) -> list[Batch]:
     scratch = change.new_graph().folder
     if isinstance(runner, OnDask):

@@ -6,7 +6,7 @@ import pandas as pd
 from pyoxigraph import Literal
 
 import queries
-from kg.search.scope import report_unseen
+from kg.search.scope import report_unindexed
 from kg.store import record, terms
 from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
@@ -28,7 +28,7 @@ def training_scenes(graph: SceneKG, datasets: Sequence[str], query: str | None =
     manifest = graph.store.manifest()
     if not all(manifest.graphs[name].indexed for name in datasets):
         if query is not None:
-            report_unseen(manifest, datasets)
+            report_unindexed(manifest, datasets)
         return Scenes.from_export(graph.export(datasets=datasets, triples=False)).in_split("train")
     names = " ".join(str(Literal(name)) for name in datasets)
     objects = graph.query(f"{queries.text('indoor/objects')}VALUES ?dataset {{ {names} }}")
@@ -71,5 +71,5 @@ def _only_accepted(graph: SceneKG) -> pd.MultiIndex:
         accepted = terms.concat(record.scan(snapshot, [each for each in graphs if each.kind == "acceptance"]))
         if len(accepted):
             facts = [each for each in graphs if each.kind not in ("acceptance", "run")]
-            accepted = record.not_held(accepted, snapshot, facts)
+            accepted = record.absent_from(accepted, snapshot, facts)
     return pd.MultiIndex.from_arrays([terms.bare(accepted[name]).to_pylist() for name in "spo"])

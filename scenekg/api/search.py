@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kg.search.hits import Listing
-from kg.search.parameters import bound
+from kg.search.hits import HitTable
+from kg.search.parameters import bind_parameters
 from kg.search.patterns import with_prefixes
 from kg.search.plan import Plan
 from kg.search.request import Search
-from kg.search.scope import report_unseen
-from kg.sparql import query as sparql
+from kg.search.scope import report_unindexed
 from kg.sparql import results
 from kg.sparql.guard import guarded
+from kg.sparql.query import Result, check_query, run_query
 from kg.store.local import Store
 from kg.store.state import Snapshot
 from queries.named import NamedQuery, library, parameters_of
@@ -121,11 +121,11 @@ def search_of(
 
 def found(
     graph: "Queryable", search: Search, pictures: Pictures, *, positions: bool
-) -> tuple[Listing, Columns]:
+) -> tuple[HitTable, Columns]:
     """Run a search: its hits, and the table to print, which has ``lat`` and ``lon`` if ``positions``."""
 
-    def read(snapshot: Snapshot) -> tuple[Listing, Columns]:
-        listing = Listing.of(guarded(lambda: Plan(snapshot, search).run()), search)
+    def read(snapshot: Snapshot) -> tuple[HitTable, Columns]:
+        listing = HitTable.of(guarded(lambda: Plan(snapshot, search).run()), search)
         table = listing.columns(positions=positions)
         if pictures.as_rows or pictures.sheet:
             images = _images(snapshot, table, pictures)
@@ -149,7 +149,7 @@ def read_query(
     graph: "Queryable",
     query: str,
     params: Parameters,
-    reader: Callable[[sparql.Result], T],
+    reader: Callable[[Result], T],
     *,
     allow_service: bool = False,
 ) -> T:
@@ -157,9 +157,9 @@ def read_query(
     text = _checked(graph, query, allow_service)
 
     def read(snapshot: Snapshot) -> T:
-        report_unseen(snapshot.manifest)
-        whole = bound(snapshot.index, text, params or {})
-        return guarded(lambda: reader(sparql.run(snapshot.index, whole)), len(whole))
+        report_unindexed(snapshot.manifest)
+        whole = bind_parameters(snapshot.index, text, params or {})
+        return guarded(lambda: reader(run_query(snapshot.index, whole)), len(whole))
 
     return graph.store.read(read)
 
@@ -169,7 +169,9 @@ def query_text(
 ) -> str:
     """The SPARQL that :func:`named_query` would run, with its prefixes declared."""
     text = _checked(graph, query, allow_service)
-    return with_prefixes(graph.store.read(lambda snapshot: bound(snapshot.index, text, params or {})))
+    return with_prefixes(
+        graph.store.read(lambda snapshot: bind_parameters(snapshot.index, text, params or {}))
+    )
 
 
 def from_library(query: str) -> NamedQuery | None:
@@ -203,7 +205,7 @@ def named_queries() -> "pd.DataFrame":
 def _checked(graph: "Queryable", query: str, allow_service: bool) -> str:
     if named := from_library(query):
         return named.text
-    sparql.check(query, allow_service=allow_service, allow_graphs=not isinstance(graph.store, Store))
+    check_query(query, allow_service=allow_service, allow_graphs=not isinstance(graph.store, Store))
     return query
 
 

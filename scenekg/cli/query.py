@@ -50,8 +50,8 @@ def query(
 
     The prefixes dso, ssg, geo, prov, rdf, rdfs, owl and xsd are declared already.
     """
-    from kg.sparql import query as sparql
     from kg.sparql import results
+    from kg.sparql.query import read_query
     from scenedata.options import key_values
     from scenekg.api import search
 
@@ -63,7 +63,7 @@ def query(
     if text == "-":
         text = sys.stdin.read()
     elif text.lower().endswith((".rq", ".sparql")):
-        text = sparql.read_file(Path(text))
+        text = read_query(Path(text))
     given = dict(key_values(params or [], "params"))
     if len(given) < len(params or []):
         raise UserError("Give each --param once. Several datasets go in one, separated by commas.")

@@ -64,9 +64,9 @@ def prior(
 
     text = None
     if query is not None:
-        from kg.sparql.query import read_file
+        from kg.sparql.query import read_query
 
-        text = read_file(query)
+        text = read_query(query)
     scenegraph.prior(
         data,
         datasets=datasets,

@@ -23,8 +23,8 @@ def validate(
     store: StoreOption = None,
 ) -> None:
     """Check the store against the SHACL shapes. Violations give exit status 1."""
-    from kg import validate as validation
     from kg.store.local import Store
+    from kg.validate import validation
 
     violations = validation.validate(Store(store), datasets or (), everything=everything, reason=reason)
     if len(violations) or table_format != "table":

@@ -7,8 +7,8 @@ import pyoxigraph
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from kg.sparql import query as sparql
 from kg.sparql.guard import guarded
+from kg.sparql.query import NO_GRAPHS, NO_UPDATES, run_query
 from kg.sparql.results import serialised
 from kg.workers.jobs import Document, Serialise
 from scenedata.errors import UserError
@@ -70,7 +70,7 @@ async def query_by_get(request: Request) -> Response:
         return RedirectResponse("/query", 303)
     chosen = preferred_format(request, GRAPH_FORMATS) or "turtle"
     query = _DESCRIPTION.format(endpoint=node(str(request.url.replace(query=""))))
-    body = guarded(lambda: serialised(sparql.run(pyoxigraph.Store(), query), chosen))
+    body = guarded(lambda: serialised(run_query(pyoxigraph.Store(), query), chosen))
     return document_response(Document(chosen, True, body))
 
 
@@ -95,7 +95,7 @@ async def query_by_post(request: Request) -> Response:
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     fields = form_fields(request.scope["query_string"])
     if media_type == "application/sparql-update":
-        raise UserError(sparql.NO_UPDATES)
+        raise UserError(NO_UPDATES)
     if media_type == FORM:
         return await _answer(request, fields + form_fields(await request.body()))
     if media_type != _QUERY:
@@ -119,10 +119,10 @@ def form_fields(encoded: bytes) -> list[tuple[str, str]]:
 
 async def _answer(request: Request, fields: list[tuple[str, str]]) -> Response:
     if any(name == "update" for name, _ in fields):
-        raise UserError(sparql.NO_UPDATES)
+        raise UserError(NO_UPDATES)
     for name, value in fields:
         if value and name in ("default-graph-uri", "named-graph-uri"):
-            raise UserError(f"Leave out {name}. {sparql.NO_GRAPHS}")
+            raise UserError(f"Leave out {name}. {NO_GRAPHS}")
     queries = [value for name, value in fields if name == "query"]
     if len(queries) != 1:
         raise UserError(f"Send exactly one query, not {len(queries)}.")

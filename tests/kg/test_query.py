@@ -6,7 +6,7 @@ import rdflib
 from rdflib.query import Result
 
 import scenekg
-from kg.sparql import query as sparql
+from kg.sparql.query import check_query
 from tests.small_stores import BASE, DSO, count, files, indexed, store_run, write
 
 LABELS = "SELECT ?name { ?s a dso:SequenceScene ; rdfs:label ?name } ORDER BY ?name"
@@ -73,7 +73,7 @@ def test_a_bad_query_is_one_short_message(cli, graph, query, message):
 @pytest.mark.parametrize("pattern", ["SERVICE <urn:x> {}", "sErViCex:q{}", "?a ?b ?c.SERVICE SILENT ?u {}"])
 def test_service_needs_leave(pattern):
     with pytest.raises(scenekg.UserError, match="--allow-service"):
-        sparql.check(f"PREFIX x: <urn:x> SELECT * {{ {pattern} }}")
+        check_query(f"PREFIX x: <urn:x> SELECT * {{ {pattern} }}")
 
 
 def test_keywords_are_fine_as_names_and_text(graph):

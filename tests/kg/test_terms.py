@@ -12,7 +12,7 @@ from kg.store import terms
 
 def through_oxigraph(objects):
     store = pyoxigraph.Store()
-    store.load(terms.to_ntriples(terms.block("<urn:s>", "<urn:p>", objects)), terms.NTRIPLES)
+    store.load(terms.to_ntriples(terms.triples_of("<urn:s>", "<urn:p>", objects)), terms.NTRIPLES)
     dumped = store.dump(format=terms.NTRIPLES, from_graph=pyoxigraph.DefaultGraph())
     return set(terms.from_ntriples(dumped)["o"].to_pylist())
 
@@ -65,5 +65,5 @@ def test_any_id_is_one_reversible_segment(ids):
 def test_typed_literals_are_respelled():
     xsd = "http://www.w3.org/2001/XMLSchema#"
     objects = [f'"1.50"^^<{xsd}decimal>', f'"007"^^<{xsd}int>', '"a>"', "<urn:o>"]
-    respelled = terms.canonical(terms.block("<urn:s>", "<urn:p>", objects))["o"].to_pylist()
+    respelled = terms.canonical(terms.triples_of("<urn:s>", "<urn:p>", objects))["o"].to_pylist()
     assert respelled == [f'"1.5"^^<{xsd}decimal>', f'"7"^^<{xsd}integer>', '"a>"', "<urn:o>"]

@@ -11,7 +11,7 @@ from rdflib import RDF, SH
 import ontology
 import scenekg
 from kg.store.manifest import DEFAULT_BASE
-from kg.validate import validate
+from kg.validate.validation import validate
 from scenedata.names import DSO, INCLUDES_TYPE, PREFIXES, compact
 from scenedata.runs import Run
 from scenekg.api.runs import stored

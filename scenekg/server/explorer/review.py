@@ -7,8 +7,8 @@ import pandas as pd
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from kg.runs.predictions import ADDING_KINDS
 from scenedata.errors import UserError
+from scenedata.runs import ADDING_KINDS
 from scenekg.server.endpoint import form_fields
 from scenekg.server.explorer import summaries
 from scenekg.server.explorer.datasets import PageNumber

@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from kg.export import stats
 from kg.export.build import build_export
 from kg.store import record
-from kg.store.classes import catalogue
+from kg.store.classes import known_classes
 from kg.store.local import Store
 from kg.store.manifest import LOADED_KINDS, Graph
 from kg.store.state import State
@@ -54,7 +54,7 @@ def summary(store: Store, name: str) -> Summary:
 def classes(store: Store) -> dict[str, EntityClass]:
     """Every entity class, by IRI."""
     with store.snapshot() as state:
-        return _cached("classes", state.manifest.of_kind(*LOADED_KINDS, "osm"), lambda: catalogue(state))
+        return _cached("classes", state.manifest.of_kind(*LOADED_KINDS, "osm"), lambda: known_classes(state))
 
 
 def review_rows(store: Store, run: str) -> pd.DataFrame:

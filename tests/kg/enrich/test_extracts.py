@@ -10,7 +10,7 @@ import ontology
 import scenekg
 from kg.enrich.extract import read_extract
 from kg.enrich.nearby import locate
-from kg.enrich.tag_table import no_own_rows, tag_table
+from kg.enrich.tag_table import no_user_tags, tag_table
 from kg.store import record, terms
 from scenedata.errors import UserError
 from scenedata.export import ExportOptions
@@ -18,7 +18,7 @@ from tests.small_maps import Map, address_part, by_frame, drives, lon_lat, map_c
 
 MAIN = "Main, 100% = Straße"
 EASTWARD = [(0, 2), (50, 2), (100, 2), (150, 2), (200, 2)]
-TABLE = tag_table(no_own_rows(), ontology.entity_classes(), "urn:base/")
+TABLE = tag_table(no_user_tags(), ontology.entity_classes(), "urn:base/")
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from kg.enrich import nominatim
-from kg.enrich.nominatim import Server
+from kg.enrich.nominatim import NominatimServer
 from scenedata.errors import UserError
 from tests.small_maps import address_part, by_frame, drives, map_classes, town
 
@@ -132,12 +132,12 @@ def test_recorded_replies(cli, tmp_path, mock, real_data):
 
 
 def test_the_public_server_gets_one_request_a_second_at_most():
-    # Server.of only checks text; nothing is sent.
+    # NominatimServer.of only checks text; nothing is sent.
     for url in ("https://nominatim.openstreetmap.org", "http://NOMINATIM.osm.org.:80/reverse"):
-        assert Server.of(url, "fleet/1").delay_s == 1
+        assert NominatimServer.of(url, "fleet/1").delay_s == 1
         with pytest.raises(UserError, match="one request a second"):
-            Server.of(url, "fleet/1", 0.5)
-    assert Server.of("http://localhost:8080/reverse", "fleet/1") == Server(
+            NominatimServer.of(url, "fleet/1", 0.5)
+    assert NominatimServer.of("http://localhost:8080/reverse", "fleet/1") == NominatimServer(
         "http://localhost:8080", "fleet/1", 0, False
     )
 

@@ -1,14 +1,14 @@
 import pytest
 
 import ontology
-from kg.enrich.tag_table import no_own_rows, read_own_rows, tag_table
+from kg.enrich.tag_table import no_user_tags, read_user_tags, tag_table
 from scenedata.errors import UserError
 from scenedata.export import ExportOptions
 from tests.small_maps import drives, map_classes, town
 
 
 def test_the_built_in_table_and_the_ontology_agree():
-    table = tag_table(no_own_rows(), ontology.entity_classes(), "urn:base/")
+    table = tag_table(no_user_tags(), ontology.entity_classes(), "urn:base/")
     leaves = set(table.classes) - {parent for each in table.classes.values() for parent in each.parents}
     assert leaves <= set(table.rows["class"]) <= set(table.classes)
 
@@ -35,7 +35,7 @@ def test_a_users_table_adds_replaces_and_switches_off_and_is_kept(cli, tmp_path)
 @pytest.mark.parametrize("rows", ["", "highway,path,Trail,\nhighway,footway,Trail,Road\n"])
 def test_a_parent_needs_stating_only_once(tmp_path, rows):
     (tmp_path / "tags.csv").write_text(f"key,value,class,parent\n{rows}")
-    own = read_own_rows(tmp_path / "tags.csv", ontology.entity_classes(), "urn:base/")
+    own = read_user_tags(tmp_path / "tags.csv", ontology.entity_classes(), "urn:base/")
     assert list(own["parent"]) == ["https://w3id.org/scenekg/dso#Road"] * rows.count("\n")
 
 
@@ -53,4 +53,4 @@ def test_a_parent_needs_stating_only_once(tmp_path, rows):
 def test_a_bad_row_is_named(tmp_path, row, cause):
     (tmp_path / "tags.csv").write_text(f"key,value,class,parent\nshop,*,Shop,Building\n{row}\n")
     with pytest.raises(UserError, match=f"line 3: .*{cause}"):
-        read_own_rows(tmp_path / "tags.csv", ontology.entity_classes(), "urn:base/")
+        read_user_tags(tmp_path / "tags.csv", ontology.entity_classes(), "urn:base/")

@@ -1,9 +1,9 @@
 """Grouping nodes that no shape can tell apart.
 
-pySHACL takes about a millisecond a node, and a dataset has millions, but they come in a few dozen forms.
-A node's form is its classes and, for each property, how many values it has and of what kinds. A value's
+pySHACL takes about a millisecond a node, and a dataset has millions, but they come in a few dozen signatures.
+A node's signature is its classes and, for each property, how many values it has and of what kinds. A value's
 kind is its classes, or its datatype and its place among the bounds that the shapes name. If one node of a
-form conforms, they all do.
+signature conforms, they all do.
 """
 
 import numpy as np
@@ -18,8 +18,8 @@ _ALWAYS_WELL_FORMED = ("", f"^^<{GEO}wktLiteral>")
 _DATE_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?"
 
 
-def forms(triples: pd.DataFrame, classes: pd.Series, shapes: Shapes) -> pd.Series:
-    """A number for each subject's form, by subject.
+def signatures(triples: pd.DataFrame, classes: pd.Series, shapes: Shapes) -> pd.Series:
+    """A number for each subject's signature, by subject.
 
     ``triples`` has distinct rows of categorical ``s``, ``p`` and ``o``. ``classes`` gives, by node, the
     shapes' classes that it belongs to, joined by spaces.
@@ -31,9 +31,11 @@ def forms(triples: pd.DataFrame, classes: pd.Series, shapes: Shapes) -> pd.Serie
     codes["count"] = codes.groupby(["s", "p"])["kind"].transform("size").clip(upper=shapes.largest_count + 1)
     codes = codes[triples["p"].isin(shapes.predicates)].drop_duplicates()
     # A sum of hashes does not depend on the order of a node's triples.
-    form = pd.util.hash_array(classes.reindex(subjects, fill_value="").to_numpy(object))
-    np.add.at(form, codes["s"], pd.util.hash_pandas_object(codes.drop(columns="s"), index=False).to_numpy())
-    return pd.Series(form, index=subjects)
+    signature = pd.util.hash_array(classes.reindex(subjects, fill_value="").to_numpy(object))
+    np.add.at(
+        signature, codes["s"], pd.util.hash_pandas_object(codes.drop(columns="s"), index=False).to_numpy()
+    )
+    return pd.Series(signature, index=subjects)
 
 
 def _kinds(values: pd.Series, classes: pd.Series, shapes: Shapes) -> pd.Series:

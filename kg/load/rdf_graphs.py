@@ -12,7 +12,7 @@ import pyoxigraph
 from pyoxigraph import Quad, Triple
 
 import ontology
-from kg.load.replacing import clear_name
+from kg.load.replacing import make_room
 from kg.store import terms
 from kg.store.change import Change
 from kg.store.manifest import Graph
@@ -46,7 +46,7 @@ def load_rdf(change: Change, path: Path, name: str, *, replace: bool) -> Graph:
     wanted = Graph(
         name=name, kind="rdf", checksum=checksum, source=str(path.resolve()), details={"format": "rdf"}
     )
-    if not clear_name(change, wanted, replace=replace):
+    if not make_room(change, wanted, replace=replace):
         return change.manifest.graphs[name]
     refresh_ontology(change)
     content = change.new_graph()
@@ -64,4 +64,4 @@ def _canonical(triples: Iterable[Triple] | Iterable[Quad], graph_name: str) -> I
     while document := pyoxigraph.serialize(islice(remaining, _BATCH_TRIPLES), format=terms.NTRIPLES):
         batch = terms.distinct(terms.canonical(terms.from_ntriples(document)))
         subjects, objects = (pc.replace_substring_regex(batch[end], "^_:", scope) for end in "so")
-        yield terms.block(subjects, batch["p"], objects).sort_by(terms.BY_PREDICATE)
+        yield terms.triples_of(subjects, batch["p"], objects).sort_by(terms.BY_PREDICATE)

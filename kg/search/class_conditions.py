@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pyoxigraph import Literal, NamedNode
 
-from kg.search.conditions import MAP, POSE, Condition, Need
+from kg.search.conditions import MAP, POSE, Condition, Requirement
 from kg.search.patterns import (
     any_frame_of,
     classes_as,
@@ -15,7 +15,7 @@ from kg.search.patterns import (
     exists,
     scan,
     select,
-    spelled,
+    to_sparql,
     together,
 )
 from kg.search.request import Search, Wanted
@@ -35,7 +35,7 @@ Marking = list[set[str]]
 
 
 @dataclass(frozen=True)
-class Contents:
+class ClassConditions:
     """Builds the conditions of one search."""
 
     snapshot: Snapshot
@@ -90,7 +90,7 @@ class Contents:
             needs=self._needs(iri, wanted, negated),
         )
 
-    def _needs(self, iri: str, wanted: Wanted, negated: bool) -> tuple[Need, ...]:
+    def _needs(self, iri: str, wanted: Wanted, negated: bool) -> tuple[Requirement, ...]:
         if iri in self._map_features:
             if wanted.within_m is None:
                 return (MAP,)
@@ -98,14 +98,16 @@ class Contents:
                 raise UserError(f"The map feature {wanted.name} takes within= or min=, but not both.")
             reach = f"?frame dso:hasMapRadius ?radius FILTER(?radius >= {_metres(wanted)})"
             lacking = f"without map data out to {wanted.within_m:g} m (see `scenekg enrich --radius`)"
-            return (Need(lacking, select("DISTINCT ?frame", reach)),) if negated else (MAP,)
+            return (Requirement(lacking, select("DISTINCT ?frame", reach)),) if negated else (MAP,)
         if wanted.within_m is None:
             return ()
         loaded = self.snapshot.manifest.of_kind("dataset")
         boxless = frozenset(graph.name for graph in loaded if not graph.options.get("boxes", True))
         if wanted.at_least == 1 or not boxless:
             return (POSE,)
-        return (Need("without an ego pose, or loaded with --no-boxes", POSE.pattern, unmet_by=boxless),)
+        return (
+            Requirement("without an ego pose, or loaded with --no-boxes", POSE.pattern, unmet_by=boxless),
+        )
 
     def _is_held(self, classes: set[str]) -> bool:
         return exists(self.snapshot.index, classes_as("?class", classes), "?frame dso:includesType ?class")
@@ -113,7 +115,7 @@ class Contents:
     def _predicted(self, classes: set[str]) -> str:
         """A frame and a class, each once, that a run predicts with enough probability."""
         assert self.search.with_predicted is not None
-        least = spelled(Literal(float(self.search.with_predicted)))
+        least = to_sparql(Literal(float(self.search.with_predicted)))
         return select(
             "DISTINCT ?frame ?class",
             scan(classes_as("?class", classes), "?prediction rdf:object ?class"),
@@ -186,7 +188,7 @@ class Contents:
     def _missed(self, wanted: Wanted) -> Condition:
         detector = self.scope.detector
         assert detector is not None
-        node = spelled(NamedNode(detector.iri))
+        node = to_sparql(NamedNode(detector.iri))
         iri = self.vocabulary.find(wanted.name)
         known = set(column(self.snapshot.index, f"SELECT ?class {{ {node} dso:detects ?class }}"))
         classes = self.vocabulary.covered_by(iri) & (known | self.vocabulary.under(DSO + "Event"))
@@ -213,4 +215,4 @@ def _enough(boxes: str, wanted: Wanted) -> str:
 
 def _metres(wanted: Wanted) -> str:
     assert wanted.within_m is not None
-    return spelled(Literal(float(wanted.within_m)))
+    return to_sparql(Literal(float(wanted.within_m)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pyoxigraph import Literal
 
 import ontology
-from kg.search.conditions import Condition, Need
+from kg.search.conditions import Condition, Requirement
 from kg.search.patterns import (
     any_frame_of,
     classes_as,
@@ -14,7 +14,7 @@ from kg.search.patterns import (
     exists,
     scan,
     select,
-    spelled,
+    to_sparql,
     together,
     values,
 )
@@ -38,7 +38,7 @@ _LISTED_VALUES = 10
 
 
 @dataclass(frozen=True)
-class _Holder:
+class _ValueSource:
     """Somewhere in the graph that a key's values are kept."""
 
     statement: str
@@ -50,7 +50,7 @@ class _Holder:
 
 
 @dataclass(frozen=True)
-class Context:
+class ContextConditions:
     """Builds the conditions of one search."""
 
     snapshot: Snapshot
@@ -79,12 +79,14 @@ class Context:
         return Condition(
             description=f"the street {name!r}",
             outline=any_frame_of([address.frames(values("?value", map(Literal, named)))]),
-            needs=(Need("without a street name (see `scenekg enrich`)", any_frame_of([address.frames()])),),
+            needs=(
+                Requirement("without a street name (see `scenekg enrich`)", any_frame_of([address.frames()])),
+            ),
             hint=lambda: _alternatives(name, streets),
         )
 
     def _where(self, typed_key: str, value: str) -> Condition:
-        key, holders = self._holders(typed_key)
+        key, sources = self._sources(typed_key)
         words: tuple[str, ...] = (value.lower(),)
         as_event, stated_by = [], frozenset[str]()
         weather = next((name for name, same in _WEATHER_WORDS.items() if value.lower() in same), None)
@@ -93,32 +95,32 @@ class Context:
             classes = classes_as("?class", self.vocabulary.under(DSO + weather))
             as_event = [together(classes, "?frame dso:includesType ?class")]
             stated_by = self._datasets_stating(DSO + weather)
-        test = f"FILTER(LCASE(STR(?value)) IN ({', '.join(spelled(Literal(word)) for word in words)}))"
-        answering = any_frame_of([holder.frames() for holder in holders])
+        test = f"FILTER(LCASE(STR(?value)) IN ({', '.join(to_sparql(Literal(word)) for word in words)}))"
+        answering = any_frame_of([source.frames() for source in sources])
         return Condition(
             description=f"{key}={value}",
-            outline=any_frame_of([*(holder.frames(test) for holder in holders), *as_event]),
-            needs=(Need(f"without a value for {key!r}", answering, met_by=stated_by),),
-            hint=lambda: _alternatives(value, self._values(holders)),
+            outline=any_frame_of([*(source.frames(test) for source in sources), *as_event]),
+            needs=(Requirement(f"without a value for {key!r}", answering, met_by=stated_by),),
+            hint=lambda: _alternatives(value, self._values(sources)),
         )
 
-    def _holders(self, typed_key: str) -> tuple[str, list[_Holder]]:
+    def _sources(self, typed_key: str) -> tuple[str, list[_ValueSource]]:
         """A key as the store spells it, and where its values are."""
         key = "_".join(typed_key.casefold().replace("_", " ").split())
-        holders = []
+        sources = []
         if key in _ADDRESS_KEYS:
-            holders.append(_address(key))
+            sources.append(_address(key))
         if key == "place":
-            holders.append(_Holder("?drive dso:place ?value", scan("?frame dso:isPartOf ?drive")))
-        keyed = f"?property dso:key {spelled(Literal(key))}"
+            sources.append(_ValueSource("?drive dso:place ?value", scan("?frame dso:isPartOf ?drive")))
+        keyed = f"?property dso:key {to_sparql(Literal(key))}"
         if exists(self.snapshot.index, keyed):
-            holders += self._properties(keyed)
-        if not holders and key != "weather":
+            sources += self._properties(keyed)
+        if not sources and key != "weather":
             keys = column(self.snapshot.index, "SELECT DISTINCT ?key { ?property dso:key ?key }")
             raise unknown("--where key", typed_key, {*keys, *_ADDRESS_KEYS, "place", "weather"})
-        return key, holders
+        return key, sources
 
-    def _properties(self, keyed: str) -> list[_Holder]:
+    def _properties(self, keyed: str) -> list[_ValueSource]:
         # Boxes share dso:inScene, so it is scanned only for a key that some entity has.
         owners = together(scan(keyed), scan("?owner dso:hasProperty ?property"))
         on_entities = exists(self.snapshot.index, owners, "MINUS { ?owner dso:isPartOf ?whole }")
@@ -126,7 +128,9 @@ class Context:
         links = [scan(link.format("?frame"))]
         if self.scope.detector:  # the column may be in the detector's own file
             links.append(together(scan(link.format("?seen")), scan("?seen dso:comparedWith ?frame")))
-        return [_Holder(together(scan(keyed), scan("?property dso:value ?value")), link) for link in links]
+        return [
+            _ValueSource(together(scan(keyed), scan("?property dso:value ?value")), link) for link in links
+        ]
 
     def _datasets_stating(self, weather: str) -> frozenset[str]:
         """Where a weather is an event, a frame without it has answered no."""
@@ -141,8 +145,8 @@ class Context:
                 stating.append(graph.name)
         return frozenset(each.name for each in self.scope.datasets if self.scope.read_as(each) in stating)
 
-    def _values(self, holders: list[_Holder]) -> list[str]:
-        queries = (f"SELECT DISTINCT ?value {{ {holder.statement} }}" for holder in holders)
+    def _values(self, sources: list[_ValueSource]) -> list[str]:
+        queries = (f"SELECT DISTINCT ?value {{ {source.statement} }}" for source in sources)
         return sorted({value for query in queries for value in column(self.snapshot.index, query)})
 
 
@@ -151,12 +155,12 @@ def _night(night: bool) -> Condition:
     return Condition(
         description="night" if night else "day",
         outline=select("?frame", f"?frame dso:isNight {str(night).lower()}"),
-        needs=(Need(lacking, select("DISTINCT ?frame", "?frame dso:isNight ?night")),),
+        needs=(Requirement(lacking, select("DISTINCT ?frame", "?frame dso:isNight ?night")),),
     )
 
 
-def _address(key: str) -> _Holder:
-    return _Holder(f"?address dso:{key} ?value .", scan("?frame dso:hasLocation ?address"))
+def _address(key: str) -> _ValueSource:
+    return _ValueSource(f"?address dso:{key} ?value .", scan("?frame dso:hasLocation ?address"))
 
 
 def _alternatives(value: str, known: list[str]) -> str:

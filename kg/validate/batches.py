@@ -1,4 +1,4 @@
-"""Which nodes to check, in portions that fit in memory and hold all that the store says of each."""
+"""Which nodes to check, in batches that fit in memory and hold all that the store says of each."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,12 +15,12 @@ SAMPLE_SEQUENCES = 20
 SAMPLE_NODES = 200_000
 """For what belongs to no sequence: RDF files, runs and map elements."""
 
-_TRIPLES_PER_PORTION = 1_000_000
-_NODES_PER_PORTION = 100_000
+_TRIPLES_PER_BATCH = 1_000_000
+_NODES_PER_BATCH = 100_000
 _WITHOUT_SEQUENCES = ("rdf", "run", "acceptance")
 
 T = TypeVar("T")
-Portion = Callable[[], pa.Table]
+ReadBatch = Callable[[], pa.Table]
 
 
 def chosen_graphs(manifest: Manifest, names: Sequence[str]) -> list[Graph]:
@@ -30,18 +30,18 @@ def chosen_graphs(manifest: Manifest, names: Sequence[str]) -> list[Graph]:
     return sorted(graphs or manifest.of_kind(*kinds), key=lambda graph: graph.kind != "dataset")
 
 
-def portions(state: State, graph: Graph, *, everything: bool) -> tuple[str, list[Portion]]:
-    """What will be checked, in words, and a function that reads each portion of it."""
+def batches(state: State, graph: Graph, *, everything: bool) -> tuple[str, list[ReadBatch]]:
+    """What will be checked, in words, and a function that reads each batch of it."""
     family = state.manifest.family(graph.name)
     unsequenced = record.scan(state, family, sequence=[terms.NO_SEQUENCE])
     subjects = pa.chunked_array([part["s"].unique() for part in unsequenced], pa.string()).unique().sort()
     nodes = subjects.take(_spread(len(subjects), None if everything else SAMPLE_NODES)).to_pylist()
-    readers: list[Portion] = [partial(_nodes, state, each) for each in _split(nodes, _NODES_PER_PORTION)]
+    readers: list[ReadBatch] = [partial(_nodes, state, each) for each in _split(nodes, _NODES_PER_BATCH)]
     if graph.kind != "dataset":
         return _scope(len(nodes), len(subjects), "nodes"), readers
     total = graph.details["sequences"]
     rows = _spread(total, None if everything else SAMPLE_SEQUENCES).tolist()
-    size = max(1, _TRIPLES_PER_PORTION * total // graph.triples)
+    size = max(1, _TRIPLES_PER_BATCH * total // graph.triples)
     readers += [partial(_sequences, state, family, each) for each in _split(rows, size)]
     return _scope(len(rows), total, "sequences"), readers
 

@@ -18,7 +18,7 @@ SCHEMAS = {
 
 
 @dataclass(frozen=True)
-class Findings:
+class Surroundings:
     """The frames that an extract covers, their elements, roads and boundaries, and the tags of all those."""
 
     covered: pd.DataFrame
@@ -38,7 +38,7 @@ class Findings:
         )
 
     @classmethod
-    def concat(cls, parts: Iterable["Findings"]) -> Self:
+    def concat(cls, parts: Iterable["Surroundings"]) -> Self:
         """Put tables end to end."""
         listed = [cls.of(), *parts]
         return cls(
@@ -53,18 +53,18 @@ class Findings:
         return ((name, getattr(self, name)) for name in SCHEMAS)
 
 
-def merged(oldest_first: list[Findings]) -> Findings:
+def merged(oldest_first: list[Surroundings]) -> Surroundings:
     """One view of several sources, in frame order.
 
     Each frame has the widest radius, the nearest piece of each element and the likeliest road. An element
     has the tags of the newest source that holds it.
     """
-    newest_first: list[Findings] = []
+    newest_first: list[Surroundings] = []
     for part in reversed(oldest_first):
-        tags = part.tags[~part.tags["element"].isin(Findings.concat(newest_first).tags["element"])]
-        newest_first.append(Findings.of(**dict(part.items()) | {"tags": tags}))
-    every = Findings.concat(newest_first)
-    return Findings(
+        tags = part.tags[~part.tags["element"].isin(Surroundings.concat(newest_first).tags["element"])]
+        newest_first.append(Surroundings.of(**dict(part.items()) | {"tags": tags}))
+    every = Surroundings.concat(newest_first)
+    return Surroundings(
         covered=every.covered.groupby("frame_row", as_index=False).max(),
         near=every.near.groupby(list(_PAIR), as_index=False).min(),
         roads=every.roads.sort_values(["frame_row", "cost_m"]).drop_duplicates("frame_row"),
