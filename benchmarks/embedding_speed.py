@@ -25,8 +25,8 @@ import torch
 
 from benchmarks.embedding_peers.graphs import first_sequences, pandaset_store, synthetic_graph
 from benchmarks.embedding_peers.trainers import Run, run_ampligraph, run_ours, run_pykeen, timed_epoch
-from embeddings.exports import to_pykeen_model
 from embeddings.graph import Graph, Triples, split_export
+from embeddings.interop import to_pykeen_model
 from embeddings.ranking import RankingTask
 from embeddings.settings import OWN_MODELS, Settings, settings_for
 from embeddings.trainer import Trainer, fit

@@ -127,14 +127,14 @@ class _TableStepper:
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
         processes, (chunks, triples) = self.processes, batch.anchors.shape
-        own, part = processes.share(chunks)
+        own, part = processes.shard(chunks)
         ids, gradients, loss = self.gradients(batch.chunks(own))
         if not part:
             gradients.zero_()
         most_rows = -(-chunks // processes.size) * (2 * triples + batch.negatives.shape[1] + 1)
-        self.rows.step(*processes.gather_rows(ids, gradients, most_rows), rate)
+        self.rows.step(*processes.all_gather_rows(ids, gradients, most_rows), rate)
         if self.dense:
-            processes.add_gradients(self.model.interaction.parameters(), float(part > 0))
+            processes.sum_gradients(self.model.interaction.parameters(), float(part > 0))
             self.dense.param_groups[0]["lr"] = rate
             self.dense.step()
             self.dense.zero_grad()

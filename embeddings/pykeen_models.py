@@ -115,7 +115,7 @@ class _PykeenStepper:
         self.optimisers: Mapping[str, Stateful] = {"dense": self.adam}
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
-        own, part = self.processes.share(len(batch.anchors))
+        own, part = self.processes.shard(len(batch.anchors))
         batch = batch.chunks(own)
         c, n = batch.anchors.shape
         ends = torch.cat([batch.targets[..., None], batch.negatives[:, None].expand(c, n, -1)], -1)
@@ -129,7 +129,7 @@ class _PykeenStepper:
         loss = -self.model.score_hrt(triples.view(-1, 3)).view(c * n, -1).log_softmax(1)[:, 0].mean()
         self.adam.zero_grad()
         (loss + self.model.collect_regularization_term()).backward()
-        self.processes.add_gradients(self.model.get_grad_params(), part)
+        self.processes.sum_gradients(self.model.get_grad_params(), part)
         self.adam.param_groups[0]["lr"] = rate
         self.adam.step()
         self.model.post_parameter_update()

@@ -79,12 +79,12 @@ class Trainer:
         """Train on every triple once, and return the mean loss."""
         self.embedding.train()
         rate = self.base_rate * self.rate_share
-        self.processes.draw_alike()
+        self.processes.share_seed()
         batches = iter(self.batches)
-        self.processes.draw_apart()
-        loss = self.processes.total(torch.stack([self.step(batch, rate) for batch in batches]).mean()).item()
+        self.processes.split_seed()
+        losses = torch.stack([self.step(batch, rate) for batch in batches])
         self.embedding.eval()
-        return loss
+        return self.processes.all_reduce(losses.mean()).item()
 
     def state_dict(self) -> dict[str, Any]:
         """The state for a checkpoint."""
@@ -155,7 +155,7 @@ def fit(
         )
         score = None
         if validation and (epoch % validation.epochs_between == 0 or epoch == last_epoch):
-            score = trainer.processes.leaders(validation.score(model) if trainer.processes.is_leader else 0)
+            score = trainer.processes.broadcast(validation.score(model) if trainer.processes.is_leader else 0)
             stopping.update(score, epoch, model)
             if epoch * trainer.batches.steps < _WARM_UP_STEPS:
                 stopping.idle_checks = 0

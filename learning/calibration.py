@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scenedata.errors import UserError
-from scenedata.folders import write_file
+from scenedata.pictures import save_figure
 
 BINS = 10
 MIN_PROBABILITY = 0.1
@@ -43,12 +42,6 @@ def calibration_error(probability: np.ndarray, truth: np.ndarray) -> float:
     return float(np.average((bins["predicted"] - bins["observed"]).abs(), weights=bins["count"]))
 
 
-def check_plot_path(path: Path) -> None:
-    """Refuse a name that is no picture's. Call it before long work."""
-    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
-        raise UserError(f"{path} needs a picture's ending: .png, .svg, .pdf or .jpg.")
-
-
 def plot_reliability(curves: Mapping[str, pd.DataFrame], path: Path, title: str = "Calibration") -> None:
     """Draw named :func:`reliability` tables against the diagonal. The file's ending gives its format."""
     from matplotlib.figure import Figure
@@ -62,5 +55,4 @@ def plot_reliability(curves: Mapping[str, pd.DataFrame], path: Path, title: str 
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
     figure.legend(loc="outside lower center", ncols=2, fontsize="small")
-    with write_file(path) as scratch:
-        figure.savefig(scratch, dpi=130)
+    save_figure(figure, path)

@@ -43,7 +43,7 @@ class Checkpoint:
     def start(self, parts: Mapping[str, Stateful], *, resume: bool) -> int:
         """Return the number of epochs already done, having restored ``parts`` if ``resume`` is set."""
         done = self._restore(parts, resume)
-        if self.processes.leaders(done) != done:
+        if self.processes.broadcast(done) != done:
             raise UserError(f"To resume, every machine must see the same {self.path}.")
         return done
 

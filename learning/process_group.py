@@ -1,7 +1,7 @@
-"""The processes that train one model together under torchrun.
+"""Data-parallel training: the processes that torchrun starts to train one model together.
 
-Each holds the whole model and takes a share of every batch, and all take the same step. So a run means the
-same for any number of processes, and so does its checkpoint.
+Each process holds the whole model and computes the gradients of one shard of every batch. They exchange
+those and take the same step, so a run and its checkpoint do not depend on the number of processes.
 """
 
 import atexit
@@ -19,7 +19,10 @@ from scenedata.report import log
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """This process's rank among those that train together. By default it is alone, and sends nothing."""
+    """The ``size`` processes of a run, as seen by the one with this ``rank``. Rank 0 is the leader.
+
+    The default is a group of one, whose collective operations do nothing.
+    """
 
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     rank: int = 0
@@ -48,64 +51,71 @@ class ProcessGroup:
         """Whether this process validates, reports and writes."""
         return self.rank == 0
 
-    def share(self, items: int) -> tuple[slice, float]:
-        """This process's items and their part of the whole. With too few, it repeats one, for no part."""
+    def shard(self, items: int) -> tuple[slice, float]:
+        """This process's slice of a batch of ``items``, and the fraction of the batch that it is.
+
+        Every process must take part in a step. One that is left without items gets the first, at fraction 0.
+        """
         start, stop = (-(-items * rank // self.size) for rank in (self.rank, self.rank + 1))
         return (slice(start, stop), (stop - start) / items) if stop > start else (slice(0, 1), 0.0)
 
-    def draw_alike(self) -> None:
-        """Give every process the same random numbers, for shuffling."""
+    def share_seed(self) -> None:
+        """Seed torch alike in every process, so that all shuffle the data the same way."""
         if self.size > 1:
-            torch.manual_seed(int(self.leaders(float(torch.randint(2**31, ())))))
+            torch.manual_seed(int(self.broadcast(float(torch.randint(2**31, ())))))
 
-    def draw_apart(self) -> None:
-        """Give each its own again, for dropout and noise."""
+    def split_seed(self) -> None:
+        """Seed torch differently in each process, so that their dropout and noise are independent."""
         if self.size > 1:
             torch.manual_seed(int(torch.randint(2**31, ())) + self.rank)
 
-    def leaders(self, value: float) -> float:
-        """The leader's value."""
+    def broadcast(self, value: float) -> float:
+        """Return the leader's ``value`` in every process."""
         if self.size == 1:
             return value
         shared = torch.tensor(value, dtype=torch.float64, device=self.device)
         distributed.broadcast(shared, 0)
         return shared.item()
 
-    def total(self, tensor: Tensor) -> Tensor:
-        """The sum over the processes, in place."""
+    def all_reduce(self, tensor: Tensor) -> Tensor:
+        """Sum ``tensor`` over the processes, in place, and return it."""
         if self.size > 1:
             distributed.all_reduce(tensor)
         return tensor
 
-    def gather_rows(self, ids: Tensor, rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
-        """Everyone's ids and rows, of which none has over ``most``. Rows of zeros fill up."""
+    def all_gather_rows(self, ids: Tensor, rows: Tensor, max_rows: int) -> tuple[Tensor, Tensor]:
+        """Concatenate all processes' (n,) ``ids`` and (n, width) ``rows``.
+
+        ``all_gather`` needs equal sizes, so each process pads to ``max_rows`` with rows of zeros.
+        """
         if self.size == 1:
             return ids, rows
         gathered = []
         for own, filler in ((ids, ids[:1]), (rows, torch.zeros_like(rows[:1]))):
-            padded = torch.cat([own, filler.expand(most - len(own), *own.shape[1:])])
-            gathered.append(own.new_empty(self.size * most, *own.shape[1:]))
+            padded = torch.cat([own, filler.expand(max_rows - len(own), *own.shape[1:])])
+            gathered.append(own.new_empty(self.size * max_rows, *own.shape[1:]))
             distributed.all_gather(list(gathered[-1].chunk(self.size)), padded)
         return gathered[0], gathered[1]
 
-    def add_gradients(self, weights: Iterable[Tensor], factor: float = 1.0) -> None:
-        """Give each weight the sum of everyone's gradient times their ``factor``, in one exchange."""
+    def sum_gradients(self, weights: Iterable[Tensor], factor: float = 1.0) -> None:
+        """Replace each weight's gradient by the sum over the processes of ``factor`` times their gradient.
+
+        All gradients travel in one message. A weight that no process used keeps None, so Adam skips it.
+        """
         if self.size == 1:
             return
         listed = list(weights)
         own = [torch.zeros_like(each) if each.grad is None else each.grad for each in listed]
         reals = [torch.view_as_real(each) if each.is_complex() else each for each in own]
         used = torch.tensor([float(each.grad is not None) for each in listed], device=self.device)
-        flat = self.total(torch.cat([*(each.reshape(-1) * factor for each in reals), used]))
+        flat = self.all_reduce(torch.cat([*(each.reshape(-1) * factor for each in reals), used]))
         *sums, used = flat.split([*(each.numel() for each in reals), len(listed)])
-        for weight, gradient, real, summed, users in zip(
-            listed, own, reals, sums, used.tolist(), strict=True
-        ):
-            real.copy_(summed.view_as(real))
+        for weight, gradient, real, total, users in zip(listed, own, reals, sums, used.tolist(), strict=True):
+            real.copy_(total.view_as(real))
             weight.grad = gradient if users else None
 
-    def copy_leaders(self, module: torch.nn.Module) -> None:
-        """Give every process the leader's weights."""
+    def broadcast_weights(self, module: torch.nn.Module) -> None:
+        """Copy the leader's weights of ``module`` to every process."""
         if self.size > 1:
             for weight in module.parameters():
                 distributed.broadcast(shared := weight.detach().contiguous(), 0)

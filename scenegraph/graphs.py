@@ -32,11 +32,11 @@ def graphs_of(scenes: Scenes, classes: list[str], **per_object: Tensor) -> list[
 
 def shuffled_batches(graphs: list[Data], size: int, processes: ProcessGroup) -> Iterator[tuple[Batch, float]]:
     """This process's share of each batch of ``size`` graphs, and what part of the batch that is."""
-    processes.draw_alike()
+    processes.share_seed()
     order = torch.randperm(len(graphs))
-    processes.draw_apart()
+    processes.split_seed()
     for chosen in order.split(size):
-        own, part = processes.share(len(chosen))
+        own, part = processes.shard(len(chosen))
         yield (
             Batch.from_data_list([graphs[number] for number in chosen[own].tolist()]).to(processes.device),
             part,

@@ -52,7 +52,7 @@ class Trainer:
         ``identity`` is what else must be the same for a run to be resumed. Returns the curves and that epoch.
         """
         processes = self.processes
-        processes.copy_leaders(module.to(self.device))
+        processes.broadcast_weights(module.to(self.device))
         if schedule.batch_size < processes.size:
             log.warning("A step has fewer sub-scenes than there are processes; raise --batch-size.")
         weights = [weight for weight in module.parameters() if weight.requires_grad]
@@ -87,14 +87,14 @@ class Trainer:
                     optimiser.zero_grad()
                     loss = loss_of(batch)
                     loss.backward()
-                    processes.add_gradients(weights, part)
+                    processes.sum_gradients(weights, part)
                     optimiser.step()
                     rate.step()
                     total += loss.detach() * part
                     advance(1)
-                check_loss(processes.total(total).item(), epoch, checkpoint)
+                check_loss(processes.all_reduce(total).item(), epoch, checkpoint)
                 module.eval()
-                score = processes.leaders(validate() if processes.is_leader else 0) if validate else None
+                score = processes.broadcast(validate() if processes.is_leader else 0) if validate else None
                 if score is not None:
                     best.update(score, epoch, module)
                 curves.add(total.item() / steps, score)

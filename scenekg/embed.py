@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from embeddings import exports, tsv
+from embeddings import interop, tsv
 from embeddings.job import train_model
 from embeddings.links import LinkPredictor
 from embeddings.ranking import rank_both_ends, rank_metrics
@@ -201,7 +201,7 @@ def score(model: Model, triples: Path | str | pd.DataFrame, *, device: str = "au
 
 def export(model: Model, to: Literal["pykeen", "parquet"], out: Path | str) -> None:
     """Write a folder for PyKEEN, or one of vectors with their IRIs."""
-    writers = {"pykeen": exports.write_pykeen, "parquet": exports.write_vectors}
+    writers = {"pykeen": interop.write_pykeen, "parquet": interop.write_vectors}
     if to not in writers:
         raise unknown("export target", to, writers)
     writers[to](load(model, "cpu"), Path(out))
@@ -210,7 +210,7 @@ def export(model: Model, to: Literal["pykeen", "parquet"], out: Path | str) -> N
 def to_hetero_data(model: Model) -> "HeteroData":
     """The model's graph and split for PyTorch Geometric, with its vectors as node features."""
     model = load(model, "cpu")
-    return exports.to_hetero_data(model.graph, model.embedding)
+    return interop.to_hetero_data(model.graph, model.embedding)
 
 
 def _source(

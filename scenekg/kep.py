@@ -24,11 +24,11 @@ from kep.model import FOLDS, Model, ModelInfo, train_model
 from kep.predicting import DEFAULT_TOP, Request, predict_frames
 from kep.stream import Prediction, Predictor
 from kep.unseen import cross_validate, evaluate_model
-from learning.calibration import check_plot_path
 from scenedata.errors import UserError, unknown
 from scenedata.export import Export, ExportOptions
 from scenedata.folders import check_writable, folder_kind
 from scenedata.names import INCLUDES_TYPE
+from scenedata.pictures import check_picture_name
 from scenedata.readers import table as table_reader
 from scenedata.runs import Run
 from scenedata.tables import SceneTables, row_of
@@ -197,7 +197,7 @@ def evaluate(
         raise UserError(f"--{option} goes with --protocol paper.")
     chosen = [check_method(name) for name in names or ["best"]]
     if plot is not None:
-        check_plot_path(Path(plot))
+        check_picture_name(Path(plot))
     export = _export(data, datasets, store, truth, replace(options, with_osm=True))
     if model is not None:
         result = evaluate_model(

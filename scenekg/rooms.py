@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from learning.calibration import check_plot_path
 from scenedata.errors import UserError
 from scenedata.indoor import BOX_COLUMNS
 from scenedata.names import DSO
+from scenedata.pictures import check_picture_name
 from scenedata.readers.ssg3d.files import report
 from scenedata.report import log
 from scenedata.runs import Run
@@ -67,7 +67,7 @@ def predict_scan(
         min_probability = CONFIDENT if top is None else 0
     selection = answers.Selection(top or 0, min_probability, one_per_pair)
     if draw is not None:
-        check_plot_path(Path(draw))
+        check_picture_name(Path(draw))
     if label_map is not None and not isinstance(label_map, Mapping):
         from scenedata.userfiles.label_maps import read_label_map
 

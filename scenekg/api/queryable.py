@@ -93,8 +93,8 @@ class Queryable:
         self, *, datasets: Names = None, options: "ExportOptions | None" = None
     ) -> "TriplesFactory":
         """All the triples of :meth:`export` for PyKEEN, with IRIs as labels."""
-        from embeddings.exports import to_triples_factory
         from embeddings.graph import split_export
+        from embeddings.interop import to_triples_factory
 
         export = self.export(datasets=datasets, options=options)
         return to_triples_factory(split_export(export, seed=0), export.triples)
@@ -106,8 +106,8 @@ class Queryable:
 
         Nodes have ``iri``. Edges have ``train_mask``, ``val_mask`` and ``test_mask``: 8:1:1 by ``seed``.
         """
-        from embeddings.exports import to_hetero_data
         from embeddings.graph import split_export
+        from embeddings.interop import to_hetero_data
 
         return to_hetero_data(split_export(self.export(datasets=datasets, options=options), seed))
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import embeddings.model
 from embeddings.adam import RowAdam
 from embeddings.batches import Batches
-from embeddings.exports import to_pykeen_model
+from embeddings.interop import to_pykeen_model
 from embeddings.ranking import RankingTask, rank_both_ends
 from tests.embeddings.graphs import DEVICES, MODELS, clubs, plain_scores, random_model
 

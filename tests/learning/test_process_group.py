@@ -50,7 +50,7 @@ def triples(tmp_path):
 @pytest.mark.parametrize("size", [1, 2, 3, 8])
 def test_shares_cover_each_item_once(size):
     for items in range(1, 12):
-        shares = [ProcessGroup(rank=rank, size=size).share(items) for rank in range(size)]
+        shares = [ProcessGroup(rank=rank, size=size).shard(items) for rank in range(size)]
         assert [item for own, part in shares if part for item in range(items)[own]] == list(range(items))
         assert sum(part for _, part in shares) == pytest.approx(1)
         assert all(0 < own.stop - own.start <= -(-items // size) for own, _ in shares)
