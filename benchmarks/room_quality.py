@@ -16,15 +16,15 @@ import scenekg
 from benchmarks.measure import real_data
 from learning.folds import grouped_folds
 from scenedata.export import Export
-from scenegraph.crossvalidation import OutOfFold, retrain_by_fold
-from scenegraph.evaluation import Conditions, recall_table
-from scenegraph.info import ModelInfo, Predictor
-from scenegraph.joint.model import JointModel
+from scenegraph.data.scenes import Scenes
+from scenegraph.evaluation.crossvalidation import OutOfFold, retrain_by_fold
+from scenegraph.evaluation.tables import Conditions, recall_table
+from scenegraph.models.base import ModelInfo, SceneGraphModel
+from scenegraph.models.geometry import GeometryRules
+from scenegraph.models.joint.model import JointModel
+from scenegraph.neural.trainer import Trainer
 from scenegraph.recall import Predicted
-from scenegraph.rules import GeometryRules
-from scenegraph.scenes import Scenes
 from scenegraph.settings import Input, Part, Task, joint_settings
-from scenegraph.trainer import Trainer
 from scenekg import scenegraph
 
 FOLDS = 5
@@ -42,7 +42,7 @@ HARDER = [Conditions(whole_scans=True), Conditions(jitter_m=0.03)]
 class ByProbability:
     """A model that is ranked by its printed probabilities."""
 
-    def __init__(self, model: Predictor) -> None:
+    def __init__(self, model: SceneGraphModel) -> None:
         self.model, self.info = model, model.info
 
     def predict(self, scenes: Scenes, task: Task = "predcls") -> Predicted:
@@ -73,7 +73,7 @@ def figures(row: str, export: Export, work: Path, epochs: int | None) -> pd.Data
     scenes = everything.in_split("validation")
 
     def table(
-        name: str, model: Predictor, tasks: list[Task], conditions: list[Conditions], full: bool = False
+        name: str, model: SceneGraphModel, tasks: list[Task], conditions: list[Conditions], full: bool = False
     ) -> pd.DataFrame:
         rules = ["paper", "strict", "vlsat"] if full else ["paper"]
         parts = [
@@ -104,7 +104,7 @@ def figures(row: str, export: Export, work: Path, epochs: int | None) -> pd.Data
     ])  # fmt: skip
 
 
-def first_network(model: Predictor) -> JointModel:
+def first_network(model: SceneGraphModel) -> JointModel:
     """What training with one member would have given."""
     assert isinstance(model, JointModel)
     return JointModel(model.info, type(model.network)([model.network.members[0]]))

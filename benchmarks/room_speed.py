@@ -18,11 +18,11 @@ from benchmarks.measure import SCENEKG, measure, real_data
 from learning.folds import grouped_folds
 from scenedata.export import Export
 from scenedata.ply import write_vertices
-from scenegraph.joint.training import JointTraining
-from scenegraph.prior import learn_prior
-from scenegraph.scenes import Scenes
+from scenegraph.data.scenes import Scenes
+from scenegraph.models.joint.training import JointTraining
+from scenegraph.neural.trainer import Trainer
+from scenegraph.prior.autoencoder import learn_prior
 from scenegraph.settings import joint_settings
-from scenegraph.trainer import Trainer
 
 LABELS = ["chair", "table", "box", "cabinet", "plant", "lamp"]
 

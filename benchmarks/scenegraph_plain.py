@@ -7,10 +7,10 @@ batched network.
 import torch
 from torch import Tensor
 
-from scenegraph.encoders import PointEncoder
-from scenegraph.message_passing import GraphNetwork
-from scenegraph.networks import Fusion, KnowledgeNetwork, Pass
-from scenegraph.pointnet import MultiScalePointNet
+from scenegraph.models.paper.encoders import PointEncoder
+from scenegraph.models.paper.networks import Fusion, KnowledgeNetwork, Pass
+from scenegraph.models.paper.pointnet import MultiScalePointNet
+from scenegraph.neural.message_passing import GraphNetwork
 
 
 def pointnet(net: MultiScalePointNet, points: Tensor) -> Tensor:

@@ -15,9 +15,9 @@ import scenekg
 from benchmarks.measure import real_data
 from scenedata.export import Export
 from scenedata.synthetic.rooms import write_rooms
-from scenegraph.model import Model
+from scenegraph.data.scenes import Scenes
+from scenegraph.models.paper.model import Model
 from scenegraph.recall import Predicted, score
-from scenegraph.scenes import Scenes
 from scenekg import scenegraph
 
 RULES = ("paper", "strict", "vlsat")

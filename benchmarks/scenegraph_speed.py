@@ -25,9 +25,9 @@ from benchmarks import scenegraph_plain as plain
 from benchmarks.measure import SCENEKG, measure, real_data
 from learning.device import resolve_device
 from scenedata.synthetic.rooms import SUB_SCENE_SIZE, write_rooms
-from scenegraph.graphs import graphs_of
-from scenegraph.model import Model, ModelInfo, build_network
-from scenegraph.scenes import Scenes
+from scenegraph.data.scenes import Scenes
+from scenegraph.models.paper.model import Model, ModelInfo, build_network
+from scenegraph.neural.batches import graphs_of
 from scenegraph.settings import PRESETS
 
 

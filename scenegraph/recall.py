@@ -13,7 +13,7 @@ import numpy as np
 
 from scenedata.errors import UserError
 from scenedata.indoor import PREDICATES
-from scenegraph.scenes import Scenes
+from scenegraph.data.scenes import Scenes
 from scenegraph.settings import Rule, check_choice
 
 KS = (20, 50, 100)

@@ -9,7 +9,7 @@ import torch
 
 from scenedata.errors import UserError, unknown
 from scenedata.indoor import PREDICATE_LABELS
-from scenegraph.counts import PairCounts
+from scenegraph.prior.counts import PairCounts
 
 
 def suggestions(

@@ -21,12 +21,12 @@ from scenedata.scans.labels import classes_of
 from scenedata.scans.options import ScanOptions
 from scenedata.scans.reading import read_scan
 from scenedata.tables import SceneTables, Source
-from scenegraph import answers
-from scenegraph.answers import SceneGraphs
-from scenegraph.info import ModelInfo, Predictor
-from scenegraph.loading import load_model
+from scenegraph.data.rooms import ALL_PAIRS_UP_TO, NEIGHBOURS, Rooms
+from scenegraph.models.base import ModelInfo, SceneGraphModel
+from scenegraph.models.registry import load_model
+from scenegraph.output import graphs as answers
+from scenegraph.output.graphs import SceneGraphs
 from scenegraph.recall import Predicted
-from scenegraph.rooms import ALL_PAIRS_UP_TO, NEIGHBOURS, Rooms
 from scenegraph.settings import Task, check_choice
 from scenekg.api.stores import open_store, writing
 
@@ -41,7 +41,7 @@ _DEFAULTS = ScanOptions()
 
 
 def predict_scan(
-    model: Predictor | Path | str,
+    model: SceneGraphModel | Path | str,
     scan: Path | str | pd.DataFrame,
     *,
     options: ScanOptions = _DEFAULTS,
@@ -81,7 +81,7 @@ def predict_scan(
     if relations.empty:
         log.warning("No relation reaches %g; --top K gives the likeliest.", min_probability)
     if draw is not None:
-        from scenegraph.room_picture import draw_room
+        from scenegraph.output.room_picture import draw_room
 
         draw_room(objects, relations, scene, Path(draw))
         log.info("Drew the room in %s.", draw)
@@ -123,7 +123,7 @@ def _room(objects: pd.DataFrame, scene: str, label_map: Mapping[str, str], info:
     return Rooms.of(objects, pd.DataFrame(columns=answers.ROLES, dtype="str"), info.classes)
 
 
-def _predict(model: Predictor, room: Rooms, task: Task | None) -> tuple[Predicted, pd.DataFrame]:
+def _predict(model: SceneGraphModel, room: Rooms, task: Task | None) -> tuple[Predicted, pd.DataFrame]:
     """The relations, and the objects with their given labels, or else predicted ones."""
     to_name = (room.objects["label"] == "").to_numpy() | (task == "sgcls")
     if task == "predcls" or (task is None and model.info.method == "geometry"):

@@ -20,17 +20,20 @@ from scenedata.folders import check_writable, folder_kind
 from scenedata.report import log
 from scenedata.runs import Run
 from scenedata.scans.labels import classes_of
-from scenegraph import answers, evaluation
-from scenegraph.answers import SceneGraphs
-from scenegraph.crossvalidation import retrain_by_fold
-from scenegraph.info import MODEL_KIND, PRIOR_KIND, Predictor
-from scenegraph.joint.model import JointModel
-from scenegraph.joint.training import JointTraining
-from scenegraph.loading import load_model
-from scenegraph.model import Model
-from scenegraph.prior import Prior, learn_prior
-from scenegraph.rooms import readable
-from scenegraph.scenes import Scenes
+from scenegraph.data.rooms import readable
+from scenegraph.data.scenes import Scenes
+from scenegraph.evaluation import tables as evaluation
+from scenegraph.evaluation.crossvalidation import retrain_by_fold
+from scenegraph.models.base import MODEL_KIND, PRIOR_KIND, SceneGraphModel
+from scenegraph.models.joint.model import JointModel
+from scenegraph.models.joint.training import JointTraining
+from scenegraph.models.paper.model import Model
+from scenegraph.models.paper.training import share_of_rooms, train_model
+from scenegraph.models.registry import load_model
+from scenegraph.neural.trainer import Trainer
+from scenegraph.output import graphs as answers
+from scenegraph.output.graphs import SceneGraphs
+from scenegraph.prior.autoencoder import Prior, learn_prior
 from scenegraph.settings import (
     Input,
     Method,
@@ -43,8 +46,6 @@ from scenegraph.settings import (
     joint_settings,
 )
 from scenegraph.suggestions import suggestions
-from scenegraph.trainer import Trainer
-from scenegraph.training import share_of_rooms, train_model
 from scenekg.api.data import resolve
 from scenekg.api.runs import stored
 from scenekg.api.stores import open_store
@@ -154,7 +155,7 @@ def train(
 
 
 def predict(
-    model: Predictor | Path | str,
+    model: SceneGraphModel | Path | str,
     data: Data = None,
     *,
     datasets: Names = None,
@@ -176,7 +177,7 @@ def predict(
         top = 20 if min_probability is None else 0
     selection = answers.Selection(top, min_probability or 0, one_per_pair)
     if draw is not None:
-        from scenegraph import plots
+        from scenegraph.evaluation import plots
 
         plots.check_picture(Path(draw))
     model = load_model(model, device)
@@ -212,7 +213,7 @@ def predict(
 
 
 def evaluate(
-    model: Predictor | Path | str,
+    model: SceneGraphModel | Path | str,
     data: Data = None,
     *,
     datasets: Names = None,
@@ -286,8 +287,8 @@ def suggest(
 
 
 def gain(
-    model: Predictor | Path | str,
-    baseline: Predictor | Path | str,
+    model: SceneGraphModel | Path | str,
+    baseline: SceneGraphModel | Path | str,
     data: Data = None,
     *,
     datasets: Names = None,
@@ -300,7 +301,7 @@ def gain(
     device: str = "auto",
 ) -> pd.DataFrame:
     """What ``model`` gains on ``baseline`` in each predicate's R@k, in points."""
-    from scenegraph import plots
+    from scenegraph.evaluation import plots
 
     if plot is not None:
         plots.check_picture(Path(plot))
@@ -323,7 +324,7 @@ def tsne(
     seed: int = 0,
 ) -> None:
     """Draw a prior's object states and prototypes, or a model's predicate states stage by stage."""
-    from scenegraph import plots
+    from scenegraph.evaluation import plots
 
     plots.check_picture(Path(out))
     drawn = _prior_or_model(trained)
@@ -346,7 +347,7 @@ def _richest_input(scenes: Scenes, everything: Scenes, method: Method) -> Input:
     return input
 
 
-def _prior_or_model(trained: Prior | Predictor | Path | str) -> Prior | Predictor:
+def _prior_or_model(trained: Prior | SceneGraphModel | Path | str) -> Prior | SceneGraphModel:
     if isinstance(trained, Path | str) and folder_kind(Path(trained)) == PRIOR_KIND:
         return Prior.load(Path(trained))
     return trained if isinstance(trained, Prior) else load_model(trained, "cpu")

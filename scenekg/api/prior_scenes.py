@@ -10,8 +10,8 @@ from kg.search.scope import report_unindexed
 from kg.store import record, terms
 from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
-from scenegraph.answers import ROLES
-from scenegraph.scenes import Scenes
+from scenegraph.data.scenes import Scenes
+from scenegraph.output.graphs import ROLES
 from scenekg.api.graph import SceneKG
 
 

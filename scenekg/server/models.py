@@ -8,8 +8,8 @@ from typing import Self, TypeVar
 from kep import model as entity_models
 from scenedata.errors import UserError, unknown
 from scenedata.folders import folder_kind
-from scenegraph.info import Predictor
-from scenegraph.loading import load_model
+from scenegraph.models.base import SceneGraphModel
+from scenegraph.models.registry import load_model
 from scenekg.server.site import NotFound
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ class Models:
     """Loaded models by name, for each route. The first of a kind is its default."""
 
     entities: dict[str, entity_models.Model]
-    scenegraph: dict[str, Predictor]
+    scenegraph: dict[str, SceneGraphModel]
 
     @classmethod
     def load(cls, given: Sequence[Path | str]) -> Self:

@@ -14,7 +14,7 @@ from kg.workers.jobs import collected_messages
 from scenedata.errors import UserError
 from scenedata.indoor import PREDICATE_LABELS, PREDICATES
 from scenedata.names import INCLUDES_TYPE, PREFIXES, TYPE
-from scenegraph.info import Predictor as RoomModel
+from scenegraph.models.base import SceneGraphModel
 from scenekg.server import schemas
 from scenekg.server.models import Models, choose
 from scenekg.server.negotiation import JSON, JSON_LD, VARY, preferred
@@ -110,7 +110,7 @@ async def scenegraph(request: Request, body: schemas.SceneGraphRequest) -> Respo
     return _linked(nodes, name, model.info.checksum, model.info.seed)
 
 
-def _scene_graph(model: RoomModel, body: schemas.SceneGraphRequest) -> tuple["SceneGraphs", list[str]]:
+def _scene_graph(model: SceneGraphModel, body: schemas.SceneGraphRequest) -> tuple["SceneGraphs", list[str]]:
     from scenekg import rooms
 
     boxes = pd.DataFrame([box.model_dump() | {"id": str(box.id)} for box in body.objects])

@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 
-from scenegraph.boxes import turned
+from scenegraph.data.boxes import turned
 
 CSV = """id,label,x,y,z,length,width,height,yaw
 1,floor,2.5,2,-0.01,5,4,0.02,0

@@ -6,7 +6,7 @@ import pandas as pd
 
 from scenedata.indoor import PREDICATE_LABELS, PREDICATES
 from scenedata.readers import ssg3d
-from scenegraph.scenes import Scenes
+from scenegraph.data.scenes import Scenes
 from scenegraph.settings import Schedule, Settings
 
 TINY = Settings(

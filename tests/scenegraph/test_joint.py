@@ -13,19 +13,19 @@ import ontology
 from learning.process_group import ProcessGroup
 from scenedata.indoor import BOX_COLUMNS, PREDICATES
 from scenedata.names import SSG
-from scenegraph import crossvalidation
-from scenegraph.boxes import Boxes, PairGeometry
-from scenegraph.counts import PairCounts, own_room_counts
-from scenegraph.evaluation import Conditions, recall_table
-from scenegraph.joint.training import JointTraining
-from scenegraph.loading import load_model
-from scenegraph.predicates import HAS_INVERSE, INVERSE, PLACE, SUPPORT, SYMMETRIC, reversed_rows
+from scenegraph.data.boxes import Boxes, PairGeometry
+from scenegraph.data.predicates import HAS_INVERSE, INVERSE, PLACE, SUPPORT, SYMMETRIC, reversed_rows
+from scenegraph.data.rooms import predict_whole_scans
+from scenegraph.evaluation import crossvalidation
+from scenegraph.evaluation.tables import Conditions, recall_table
+from scenegraph.models.geometry import GeometryRules
+from scenegraph.models.joint.training import JointTraining
+from scenegraph.models.paper.training import train_model
+from scenegraph.models.registry import load_model
+from scenegraph.neural.trainer import Trainer
+from scenegraph.prior.counts import PairCounts, own_room_counts
 from scenegraph.recall import score
-from scenegraph.rooms import predict_whole_scans
-from scenegraph.rules import GeometryRules
 from scenegraph.settings import Schedule
-from scenegraph.trainer import Trainer
-from scenegraph.training import train_model
 from scenekg.rooms import predict_scan
 from tests.scenegraph import bedroom
 from tests.scenegraph.rooms import TINY, scenes_of

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from benchmarks import scenegraph_speed
 from scenedata.errors import UserError
 from scenedata.indoor import PREDICATE_LABELS, pack_points, unpack_points
-from scenegraph.layers import focal_loss
-from scenegraph.message_passing import GruLayer
-from scenegraph.model import Model, ModelInfo, build_network
-from scenegraph.pointnet import sample_points
-from scenegraph.scenes import Scenes
-from scenegraph.trainer import Trainer
-from scenegraph.training import train_model
+from scenegraph.data.scenes import Scenes
+from scenegraph.models.paper.model import Model, ModelInfo, build_network
+from scenegraph.models.paper.pointnet import sample_points
+from scenegraph.models.paper.training import train_model
+from scenegraph.neural.layers import focal_loss
+from scenegraph.neural.message_passing import GruLayer
+from scenegraph.neural.trainer import Trainer
 from tests.scenegraph.rooms import TINY, scenes_of
 
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from scenedata.errors import UserError
 from scenedata.indoor import PREDICATE_LABELS
+from scenegraph.models.paper.training import train_model
+from scenegraph.neural.trainer import Trainer
 from scenegraph.recall import Predicted, score
 from scenegraph.settings import Settings
-from scenegraph.trainer import Trainer
-from scenegraph.training import train_model
 from tests.scenegraph.rooms import read_scenes, scenes_of
 
 DINING = (

@@ -7,12 +7,12 @@ import torch
 from learning.checkpoints import Checkpoint
 from learning.process_group import ProcessGroup
 from scenedata.errors import UserError
-from scenegraph.model import Model
-from scenegraph.prior import Prior, learn_prior
+from scenegraph.models.paper.model import Model
+from scenegraph.models.paper.training import share_of_rooms, train_model
+from scenegraph.neural.trainer import Trainer
+from scenegraph.prior.autoencoder import Prior, learn_prior
 from scenegraph.recall import score
 from scenegraph.settings import Schedule, Settings, choose_settings
-from scenegraph.trainer import Trainer
-from scenegraph.training import share_of_rooms, train_model
 from tests.scenegraph.rooms import TINY
 
 SMALL = Settings(

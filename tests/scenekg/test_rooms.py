@@ -14,7 +14,7 @@ from scenedata.ply import write_vertices
 from scenedata.readers import ssg3d
 from scenedata.scans.labels import classes_of
 from scenedata.scans.reading import AXES
-from scenegraph.answers import PRINTED
+from scenegraph.output.graphs import PRINTED
 from scenekg.rooms import ScanOptions, predict_scan
 from tests.scenegraph import bedroom
 from tests.scenegraph.bedroom import triplets

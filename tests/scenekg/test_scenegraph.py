@@ -12,7 +12,7 @@ import scenekg
 from benchmarks import scenegraph_quality, scenegraph_speed
 from scenedata.indoor import PREDICATE_LABELS, PREDICATES
 from scenedata.synthetic.rooms import write_rooms
-from scenegraph.answers import PRINTED
+from scenegraph.output.graphs import PRINTED
 from scenekg import scenegraph
 from scenekg.api.prior_scenes import training_scenes
 

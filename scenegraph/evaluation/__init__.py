@@ -1,0 +1,1 @@
+"""Measuring models: tables of recall, cross-validation and the paper's figures."""

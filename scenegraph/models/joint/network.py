@@ -1,0 +1,232 @@
+"""The default model's network."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scenedata.indoor import PREDICATES
+from scenegraph.data.boxes import Boxes, PairGeometry
+from scenegraph.data.predicates import (
+    HAS_INVERSE,
+    INVERSE,
+    OPPOSITES,
+    PLACE,
+    SUPPORT,
+    SYMMETRIC,
+    reversed_rows,
+)
+from scenegraph.data.scenes import Scenes
+from scenegraph.models.joint.features import OBJECT_FEATURES, PAIR_FEATURES, object_features, pair_features
+from scenegraph.models.joint.shapes import SHAPE_FEATURES
+from scenegraph.neural.layers import mlp
+from scenegraph.prior.counts import PairCounts
+from scenegraph.settings import Settings
+
+_HEADS = 4
+_COMPARISON_GAIN = 3.0
+_DROPOUT = 0.3
+_DIRECTIONS = [PLACE[label] for opposites in OPPOSITES for label in opposites]
+_EITHER_SIDE = np.arange(len(PREDICATES))
+_EITHER_SIDE[_DIRECTIONS] = np.repeat(_DIRECTIONS[::2], 2)
+
+
+class View(NamedTuple):
+    """What the network sees of some scenes, their classes aside. Build it with :meth:`of`."""
+
+    scene: Tensor
+    """(n,): each object's scene, from 0."""
+    pairs: Tensor
+    """(2, m): the subjects and the objects."""
+    reverse: Tensor
+    """(m,): the pair with subject and object exchanged."""
+    objects: Tensor | None = None
+    """(n, OBJECT_FEATURES + SHAPE_FEATURES); this and the rest are None without geometry."""
+    geometry: Tensor | None = None
+    """(m, PAIR_FEATURES)."""
+    gap_m: Tensor | None = None
+    """(m, 1)."""
+    ahead_m: Tensor | None = None
+    """(m, 8): by how much each of ``OPPOSITES`` holds. A volume's log ratio counts 0.25 m."""
+
+    @classmethod
+    def of(
+        cls,
+        scene: np.ndarray,
+        pairs: np.ndarray,
+        box: np.ndarray | None,
+        shape: np.ndarray,
+        device: torch.device,
+    ) -> "View":
+        """From sorted (m, 2) ``pairs``, and each object's ``box`` (n, 7) and ``shape`` features."""
+        indices = [torch.tensor(each, device=device) for each in (scene, pairs.T, reversed_rows(pairs))]
+        if box is None:
+            return cls(*indices)
+        boxes = Boxes.of(box)
+        pair = PairGeometry(boxes, pairs)
+        measures = (
+            np.column_stack([object_features(boxes, scene), shape]),
+            pair_features(pair),
+            pair.gap_m[:, None],
+            np.kron(
+                np.c_[-pair.offset_m[:, :2], pair.log_size_ratio.sum(axis=1) / 4, pair.offset_m[:, 2]],
+                [1, -1],
+            ),
+        )
+        return cls(*indices, *(torch.tensor(each, dtype=torch.float32, device=device) for each in measures))
+
+
+class Output(NamedTuple):
+    """Logits: (n, classes), then (m, 26) before and after the rounds of messages."""
+
+    objects: Tensor
+    first: Tensor
+    predicates: Tensor
+
+
+class NeighbourLayer(nn.Module):
+    """A round of messages in which each object attends to some of its pairs, near ones first.
+
+    The paper's layer takes the mean over all pairs, which changes with the size of the room.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.attention, self.neighbour = nn.Linear(width, _HEADS), nn.Linear(width, width)
+        self.reach_per_m = nn.Parameter(torch.logspace(1, -0.5, _HEADS))
+        self.update = mlp(3 * width, 2 * width, width)
+        self.ends, self.edge_in, self.edge_out = (
+            nn.Linear(width, 2 * width),
+            mlp(width, width),
+            mlp(width, width),
+        )
+        self.node_norm, self.edge_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = nn.Dropout(_DROPOUT)
+
+    def forward(self, nodes: Tensor, edges: Tensor, view: View) -> tuple[Tensor, Tensor]:
+        subject, target = view.pairs
+        logits = self.attention(edges)
+        if view.gap_m is not None:
+            logits = logits - view.gap_m * self.reach_per_m.abs()
+        weights = logits.clamp(-30, 15).exp()[..., None]
+        messages = (edges + self.neighbour(nodes).index_select(0, target)).unflatten(1, (_HEADS, -1))
+        # The 1 is the weight of hearing nothing.
+        heard = _sum_by(weights * messages, subject, len(nodes)) / (1 + _sum_by(weights, subject, len(nodes)))
+        sizes = view.scene.bincount()[:, None]
+        room = (_sum_by(nodes, view.scene, len(sizes)) / sizes)[view.scene]
+        update = self.update(self.dropout(torch.cat([nodes, heard.flatten(1), room], dim=1)))
+        nodes = self.node_norm(nodes + update)
+        hidden = self.edge_in(edges) + _at_ends(self.ends(self.dropout(nodes)), view)
+        return nodes, self.edge_norm(edges + self.edge_out(hidden.relu()))
+
+
+class JointNetwork(nn.Module):
+    """Reads each pair alone, finds from that what supports what, passes messages, and reads them again."""
+
+    triplets: Tensor
+
+    def __init__(self, settings: Settings, classes: int) -> None:
+        super().__init__()
+        width, predicates = settings.width, len(PREDICATES)
+        self.without = settings.without
+        self.counts = PairCounts(classes)
+        self.register_buffer("triplets", torch.zeros(predicates))
+        # The last row, at -1, is for a class that is not given.
+        self.prototypes = nn.Parameter(torch.randn(classes + 1, width))
+        self.object_in = mlp(OBJECT_FEATURES + SHAPE_FEATURES, 2 * width, width)
+        self.geometry_in = mlp(PAIR_FEATURES, 2 * width)
+        self.counts_in = mlp(predicates + 2, 2 * width)
+        self.ends, self.edge_in = nn.Linear(width, 4 * width), mlp(2 * width, width)
+        self.node_norm, self.edge_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.first_head, self.structure_in = mlp(width, predicates), mlp(8, width)
+        self.layers = nn.ModuleList(
+            NeighbourLayer(width) for _ in range(0 if "graph" in self.without else settings.layers)
+        )
+        self.object_head = nn.Sequential(nn.Dropout(_DROPOUT), mlp(width, *settings.object_head, classes))
+        self.predicate_head = mlp(width, *settings.predicate_head, predicates)
+        self.trust_in_counts = nn.Parameter(torch.full((predicates,), 0.7))
+        self.sharpness_per_m = nn.Parameter(torch.tensor(20.0))
+        self.comparison = mlp(PAIR_FEATURES, 32, predicates)
+        self.dropout = nn.Dropout(_DROPOUT)
+
+    def count(self, scenes: Scenes, classes: list[str]) -> None:
+        """Add ``scenes`` to what the network has counted."""
+        self.triplets += torch.tensor(scenes.truth.sum(axis=0))
+        if "prior" not in self.without:
+            self.counts.add(scenes, classes)
+
+    def forward(self, view: View, given: Tensor, own_room: Tensor | float = 0.0) -> Output:
+        """``given`` (n,) is each object's class, or -1. ``own_room`` (m, 27) is taken off the counts."""
+        subject, target = given[view.pairs]
+        known = ((subject >= 0) & (target >= 0))[:, None]
+        rates, meetings = self.counts(subject, target, own_room * known)
+        alike = known & (subject == target)[:, None]
+        nodes = self.prototypes[given]
+        hidden = self.counts_in(torch.cat([2 * rates.sqrt(), meetings.log1p() * known / 4, 2 * alike], dim=1))
+        if view.objects is not None:
+            nodes, hidden = nodes + self.object_in(view.objects), hidden + self.geometry_in(view.geometry)
+        nodes = self.node_norm(nodes)
+        edges = self.edge_norm(self.edge_in((hidden + _at_ends(self.ends(self.dropout(nodes)), view)).relu()))
+        expected = self.trust_in_counts * rates.logit(eps=1e-5)
+        if view.geometry is not None:  # comparisons are stated within a class, and too seldom for the trunk
+            rows = alike[:, 0].nonzero()[:, 0]
+            expected = expected.index_add(0, rows, _COMPARISON_GAIN * self.comparison(view.geometry[rows]))
+        first = self._consistent(self.first_head(edges) + expected, view)
+        if self.layers:
+            edges = edges + self.structure_in(_support_structure(first.detach().sigmoid(), view))
+        for layer in self.layers:
+            nodes, edges = layer(nodes, edges, view)
+        predicates = self._consistent(self.predicate_head(edges) + expected, view)
+        return Output(self.object_head(nodes), first, predicates)
+
+    def _consistent(self, logits: Tensor, view: View) -> Tensor:
+        """Make (m, 26) logits obey the ontology, and tell each of the opposites from the other."""
+        side = torch.zeros_like(logits)
+        if view.ahead_m is not None:
+            side[:, _DIRECTIONS] = functional.logsigmoid(self.sharpness_per_m * view.ahead_m)
+        if "ontology" in self.without:
+            return logits + side
+        has_inverse, symmetric = (
+            logits.new_tensor(each, dtype=torch.bool) for each in (HAS_INVERSE, SYMMETRIC)
+        )
+        # The network cannot tell left from right: it only says whether either will be stated.
+        logits = logits.index_select(1, logits.new_tensor(_EITHER_SIDE, dtype=torch.long))
+        inverse = logits.index_select(0, view.reverse).index_select(
+            1, logits.new_tensor(INVERSE, dtype=torch.long)
+        )
+        logits = torch.where(has_inverse, (logits + inverse) / 2, logits) + side
+        # A softmax over (a, b), (b, a) and neither, so that the two never both pass 0.5.
+        return torch.where(
+            symmetric, logits, logits - functional.softplus(logits.index_select(0, view.reverse))
+        )
+
+
+def _support_structure(probability: Tensor, view: View) -> Tensor:
+    """(m, 8): how each pair stands in the tree of supports. 3DSSG gives directions only among siblings."""
+    subject, target = view.pairs
+    carries = probability[:, SUPPORT].sum(dim=1).clamp(max=1)
+    matrix = carries.new_zeros(len(view.scene), len(view.scene)).index_put_((subject, target), carries)
+    total = matrix.sum(dim=1)
+    matrix = matrix / total.clamp(min=1)[:, None]
+    ends = torch.stack(
+        [
+            matrix[subject, target],
+            (total[subject] - carries).clamp(max=2),
+            (matrix @ matrix)[subject, target],
+        ],
+        dim=1,
+    )
+    siblings = (matrix @ matrix.T)[subject, target, None]
+    return 2 * torch.cat([ends, ends[view.reverse], siblings, siblings.sqrt()], dim=1)
+
+
+def _at_ends(projected: Tensor, view: View) -> Tensor:
+    """The first half of each subject's row, plus the second half of its object's."""
+    as_subject, as_object = projected.chunk(2, dim=1)
+    return as_subject.index_select(0, view.pairs[0]) + as_object.index_select(0, view.pairs[1])
+
+
+def _sum_by(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    return values.new_zeros(groups, *values.shape[1:]).index_add(0, group, values)

@@ -1,0 +1,1 @@
+"""PyTorch parts that the prior and the models share: layers, batches, the training loop, weight files."""

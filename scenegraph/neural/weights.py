@@ -1,0 +1,46 @@
+"""A network in a folder: safetensors beside a typed description."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from scenedata.errors import UserError
+from scenedata.folders import read_info, write_folder
+from scenegraph.models.base import MODEL_KIND, ModelInfo
+
+_FILE = "weights.safetensors"
+Network = TypeVar("Network", bound=nn.Module)
+
+
+@contextmanager
+def saving(path: Path, kind: str, info: object, network: nn.Module) -> Iterator[Path]:
+    """Write the folder whole or not at all. Yields it, for more files."""
+    with write_folder(path, kind, msgspec.to_builtins(info)) as folder:
+        save_file(
+            {name: value.cpu().contiguous() for name, value in network.state_dict().items()}, folder / _FILE
+        )
+        yield folder
+
+
+def save_model(path: Path, info: ModelInfo, network: nn.Module) -> None:
+    """Write a model's folder, with a picture of its training curves."""
+    with saving(path, MODEL_KIND, info, network) as folder:
+        if info.curves.loss:
+            info.curves.plot(folder / "curves.png", f"{info.method} from {info.input}", info.epoch)
+
+
+def load(path: Path, kind: str, info_type: type, build: Callable[[Any], Network]) -> tuple[Any, Network]:
+    """Read the description, ``build`` its network and give that its weights."""
+    try:
+        info: Any = msgspec.convert(read_info(path, kind), info_type)
+        network = build(info)
+        network.load_state_dict(load_file(path / _FILE))
+    except (msgspec.ValidationError, SafetensorError, RuntimeError) as error:
+        raise UserError(f"The {kind} {path} is damaged: {str(error).splitlines()[0]}") from None
+    return info, network.eval()

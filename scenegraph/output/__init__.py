@@ -1,0 +1,1 @@
+"""Predictions as the user gets them: tables, JSON and pictures."""
