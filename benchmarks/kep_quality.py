@@ -21,7 +21,7 @@ from kep.methods.base import Scorer
 from kep.methods.registry import FITTERS, Part, blended_parts
 from kep.unseen import cross_validate
 from scenekg import kep
-from scenekg.api.graph import SceneKG
+from scenekg.graph import SceneKG
 
 SOURCES = {
     "pandaset": ("table", "tables/pandaset-counts.csv", {}),

@@ -4,7 +4,8 @@ An option has one name in the code: its Python keyword. :func:`option` spells th
 so one message serves Python, the command line and the server.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -41,6 +42,17 @@ def as_flag(name: str, value: object = None) -> str:
     flag = _IRREGULAR_FLAGS.get(name) or name.removesuffix("_s").removesuffix("_m").strip("_")
     flag = f"--{'no-' * (value is False)}{flag.replace('_', '-')}"
     return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
+
+
+def as_field(fields: Mapping[str, str]) -> Spelling:
+    """Options as a request's or a form's ``fields``, by keyword. Any other is one of the command line's."""
+
+    def spell(name: str, value: object = None) -> str:
+        if name not in fields:
+            return as_flag(name, value)
+        return json.dumps(fields[name]) + ("" if value is None else f": {json.dumps(value)}")
+
+    return spell
 
 
 spelling: ContextVar[Spelling] = ContextVar("spelling", default=as_keyword)

@@ -5,12 +5,22 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
 log = logging.getLogger("scenekg")
 """``info`` says what is happening; ``warning`` says what was absent, skipped or removed."""
 
-Message = tuple[int, str, tuple[object, ...]]
-"""A level, a template and its arguments."""
+
+class Message(NamedTuple):
+    """A log record that was held back. ``str`` gives its text."""
+
+    level: int
+    template: str
+    arguments: tuple[object, ...]
+
+    def __str__(self) -> str:
+        return self.template % self.arguments if self.arguments else self.template
+
 
 _gathered: ContextVar[list[Message] | None] = ContextVar("gathered", default=None)
 
@@ -59,7 +69,7 @@ def report_once(messages: Iterable[Message]) -> None:
 
 def _gather(record: logging.LogRecord) -> bool:
     if (messages := _gathered.get()) is not None:
-        messages.append((record.levelno, record.msg, tuple(record.args or ())))
+        messages.append(Message(record.levelno, record.msg, tuple(record.args or ())))
     return messages is None
 
 

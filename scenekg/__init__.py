@@ -1,7 +1,9 @@
 """A knowledge graph of driving scenes and indoor scans.
 
-``scenekg.open(path)`` gives a store. The trainers and predictors are in ``scenekg.kep``,
-``scenekg.embed`` and ``scenekg.scenegraph``.
+``graph = scenekg.open(path)`` gives a store, and ``graph.kep``, ``graph.embed`` and ``graph.scenegraph`` train
+and predict on its data. The modules of the same names do so on an export, where there is no store.
+
+The examples in the docstrings use ``pd`` for pandas and ``graph`` for the store that ``scenekg demo`` makes.
 """
 
 from importlib import import_module
@@ -13,8 +15,8 @@ from scenedata.errors import UserError
 if TYPE_CHECKING:
     from scenedata.export import ExportOptions
     from scenekg import embed, kep, rooms, scenegraph, server
-    from scenekg.api.graph import SceneKG
     from scenekg.api.queryable import Endpoint
+    from scenekg.graph import SceneKG
 
 __all__ = [
     "Endpoint",
@@ -33,23 +35,52 @@ __all__ = [
 # Imported at first use, since they bring pyoxigraph, pandas or torch with them.
 _MODULE_OF_CLASS = {
     "Endpoint": "scenekg.api.queryable",
-    "SceneKG": "scenekg.api.graph",
+    "SceneKG": "scenekg.graph",
     "ExportOptions": "scenedata.export",
 }
 
 
 def open(path: Path | str | None = None, *, base: str | None = None) -> "SceneKG":
-    """The store at ``path``, else ``$SCENEKG_STORE``, else ``./scenekg-store``. The first load makes it.
+    """Open a store. The first load makes its folder.
 
-    ``base`` starts the data IRIs of a new store.
+    Args:
+        path: The store's folder. By default ``$SCENEKG_STORE``, else ``./scenekg-store``.
+        base: What the data IRIs of a new store start with.
+
+    Returns:
+        The store. Each call on it sees its latest state, and holds nothing open afterwards.
+
+    Raises:
+        UserError: ``base`` is not an absolute IRI.
+
+    Example:
+        >>> scenekg.open("my-store").path.name
+        'my-store'
     """
-    from scenekg.api.graph import SceneKG
+    from scenekg.graph import SceneKG
 
     return SceneKG(path, base=base)
 
 
 def connect(url: str, *, timeout_s: float | None = None) -> "Endpoint":
-    """A SPARQL endpoint that a store was published to, for queries, searches and exports."""
+    """Name a SPARQL endpoint that a store was published to. Nothing is sent before the first call on it.
+
+    Args:
+        url: Where it takes queries. Credentials come from ``$SCENEKG_ENDPOINT_USER`` and
+            ``$SCENEKG_ENDPOINT_PASSWORD``, or ``$SCENEKG_ENDPOINT_TOKEN``.
+        timeout_s: How long to wait for each answer; 600 by default.
+
+    Returns:
+        An object with a store's ``query``, ``find``, ``stats`` and ``export``.
+
+    Raises:
+        UserError: The address is not an HTTP URL, or holds a password.
+
+    Example:
+        >>> shared = scenekg.connect("http://localhost:8890/sparql")
+        >>> isinstance(shared, scenekg.Endpoint)
+        True
+    """
     from scenekg.api.queryable import Endpoint
 
     return Endpoint(url, timeout_s=timeout_s)

@@ -31,7 +31,7 @@ from scenekg.api.runs import stored
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
-    from scenekg.api.graph import SceneKG
+    from scenekg.graph import SceneKG
 
 Data = Export | Path | str | None
 Model = TrainedModel | Path | str

@@ -38,7 +38,7 @@ from scenekg.api.stores import open_store
 from scenekg.pictures.images import MediaRoots, with_images
 
 if TYPE_CHECKING:
-    from scenekg.api.graph import SceneKG
+    from scenekg.graph import SceneKG
 
 __all__ = ["Model", "Prediction", "Predictor", "audit", "evaluate", "predict", "train"]
 

@@ -31,7 +31,7 @@ from scenegraph.settings import Task, check_choice
 from scenekg.api.stores import open_store, writing
 
 if TYPE_CHECKING:
-    from scenekg.api.graph import SceneKG
+    from scenekg.graph import SceneKG
 
 __all__ = ["CONFIDENT", "ScanOptions", "SceneGraphs", "load_model", "predict_scan"]
 

@@ -51,7 +51,7 @@ from scenekg.api.runs import stored
 from scenekg.api.stores import open_store
 
 if TYPE_CHECKING:
-    from scenekg.api.graph import SceneKG
+    from scenekg.graph import SceneKG
 
 Data: TypeAlias = Export | Path | str | None
 Names: TypeAlias = Sequence[str] | str | None

@@ -8,7 +8,7 @@ import numpy as np
 import scenekg
 from embeddings.graph import Graph, Triples
 from scenedata.errors import UserError
-from scenekg.api.graph import SceneKG
+from scenekg.graph import SceneKG
 
 
 def real_data(relative: str) -> Path:

@@ -24,7 +24,7 @@ _processes.set_forkserver_preload(
     [
         *(
             f"scenekg.{name}"
-            for name in ("api.graph", "embed", "api.enrich", "kep", "api.loading", "rooms", "scenegraph")
+            for name in ("graph", "embed", "api.enrich", "kep", "api.loading", "rooms", "scenegraph")
         ),
         *(
             "kg.validate",

@@ -18,7 +18,7 @@ from kg.search.patterns import (
     to_sparql,
     together,
 )
-from kg.search.request import Search, Wanted
+from kg.search.request import ClassCondition, Search
 from kg.search.scope import Scope
 from kg.search.vocabulary import Vocabulary
 from kg.store.state import Snapshot
@@ -46,13 +46,13 @@ class ClassConditions:
     def conditions(self) -> Iterator[Condition]:
         """One condition for each class that the search names."""
         for text in self.search.with_:
-            yield self._presence(Wanted.parse(text, "--with"))
+            yield self._presence(ClassCondition.parse(text, "with_"))
         for text in self.search.near:
-            yield self._presence(Wanted.parse(text, "--near"), on_map=True)
+            yield self._presence(ClassCondition.parse(text, "near"), on_map=True)
         for text in self.search.without:
-            yield self._presence(Wanted.parse(text, "--without"), negated=True)
+            yield self._presence(ClassCondition.parse(text, "without"), negated=True)
         for text in self.search.missed:
-            yield self._missed(Wanted.parse(text, "--missed"))
+            yield self._missed(ClassCondition.parse(text, "missed"))
 
     @cached_property
     def _map_features(self) -> set[str]:
@@ -62,7 +62,7 @@ class ClassConditions:
     def _indoor(self) -> bool:
         return self.scope.is_indoor(self.snapshot.index)
 
-    def _presence(self, wanted: Wanted, *, negated: bool = False, on_map: bool = False) -> Condition:
+    def _presence(self, wanted: ClassCondition, *, negated: bool = False, on_map: bool = False) -> Condition:
         iri = self.vocabulary.find(
             wanted.name, indoor=self._indoor, prefer=self._map_features if on_map else ()
         )
@@ -90,7 +90,7 @@ class ClassConditions:
             needs=self._needs(iri, wanted, negated),
         )
 
-    def _needs(self, iri: str, wanted: Wanted, negated: bool) -> tuple[Requirement, ...]:
+    def _needs(self, iri: str, wanted: ClassCondition, negated: bool) -> tuple[Need, ...]:
         if iri in self._map_features:
             if wanted.within_m is None:
                 return (MAP,)
@@ -130,7 +130,7 @@ class ClassConditions:
             [stated] if self.search.with_predicted is None else [stated, self._predicted(classes)]
         )
 
-    def _measured(self, classes: set[str], wanted: Wanted, few_frames: str | None) -> str:
+    def _measured(self, classes: set[str], wanted: ClassCondition, few_frames: str | None) -> str:
         """Presences answer a distance or a count; only boxes answer both."""
         if wanted.within_m is not None and wanted.at_least > 1:
             return _enough(self._boxes(classes, wanted), wanted)
@@ -154,7 +154,7 @@ class ClassConditions:
             presences = either(presences, predicted)
         return select("?frame", presences, then=f"GROUP BY ?frame HAVING (SUM(?count) >= {wanted.at_least})")
 
-    def _boxes(self, classes: set[str], wanted: Wanted, *, only_of: set[str] | None = None) -> str:
+    def _boxes(self, classes: set[str], wanted: ClassCondition, *, only_of: set[str] | None = None) -> str:
         """Each ``?box`` and its ``?frame``. An event has its participant's box while it lasts."""
         events = classes & self.vocabulary.under(DSO + "Event")
         with_events = self._is_held(events)
@@ -185,7 +185,7 @@ class ClassConditions:
         )
         return together(boxes, *while_it_lasts)
 
-    def _missed(self, wanted: Wanted) -> Condition:
+    def _missed(self, wanted: ClassCondition) -> Condition:
         detector = self.scope.detector
         assert detector is not None
         node = to_sparql(NamedNode(detector.iri))
@@ -209,10 +209,10 @@ class ClassConditions:
         )
 
 
-def _enough(boxes: str, wanted: Wanted) -> str:
+def _enough(boxes: str, wanted: ClassCondition) -> str:
     return select("?frame", boxes, then=f"GROUP BY ?frame HAVING (COUNT(*) >= {wanted.at_least})")
 
 
-def _metres(wanted: Wanted) -> str:
+def _metres(wanted: ClassCondition) -> str:
     assert wanted.within_m is not None
     return to_sparql(Literal(float(wanted.within_m)))

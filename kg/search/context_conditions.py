@@ -25,6 +25,7 @@ from kg.store.state import Snapshot
 from ontology.spellings import fold
 from scenedata.errors import UserError, suggestion, unknown
 from scenedata.names import DSO
+from scenedata.options import key_values
 
 _WEATHER_WORDS = {
     "Rain": ("rain", "rainy", "raining"),
@@ -64,7 +65,7 @@ class ContextConditions:
             yield _night(self.search.night)
         if self.search.street is not None:
             yield self._street(self.search.street)
-        for key, value in self.search.where:
+        for key, value in key_values(self.search.where, "where"):
             yield self._where(key, value)
 
     def _street(self, name: str) -> Condition:

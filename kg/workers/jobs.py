@@ -1,11 +1,7 @@
 """What a worker can be asked, and what it answers. Both cross a pipe as MessagePack."""
 
 import io
-import logging
 import struct
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -22,7 +18,8 @@ from kg.sparql.guard import guarded
 from kg.sparql.query import check_query, run_query
 from kg.store.state import Snapshot
 from scenedata.errors import UserError
-from scenedata.report import log
+from scenedata.options import as_field, spelled
+from scenedata.report import gathering
 
 T = TypeVar("T")
 LENGTH = struct.Struct("!I")
@@ -125,11 +122,14 @@ class Find(msgspec.Struct, tag=True):
     """Run a scenario search."""
 
     search: Search
+    field_labels: dict[str, str]
+    """What the caller's form calls each of the search's options, for messages."""
 
     def run(self, snapshot: Snapshot, max_bytes: int) -> Hits:
-        with collected_messages() as notes:
+        with spelled(as_field(self.field_labels)), gathering() as notes:
             plan = Plan(snapshot, self.search)
-            return Hits(HitTable.of(plan.run(), self.search).columns(), notes, plan.query)
+            columns = Listing.of(plan.run(), self.search).columns()
+        return Hits(columns, list(map(str, notes)), plan.query)
 
 
 Job = Serialise | Tabulate | Find
@@ -139,24 +139,6 @@ def too_large(max_bytes: int) -> Refusal:
     """The refusal of a result past the limit."""
     advice = "Add a LIMIT, or use `scenekg query` or `scenekg dump`."
     return Refusal("too large", f"The result is over the limit of {max_bytes / 1e6:g} MB. {advice}")
-
-
-@contextmanager
-def collected_messages() -> Iterator[list[str]]:
-    """Divert what this thread logs into a list."""
-    messages: list[str] = []
-    thread = threading.get_ident()
-
-    def divert(record: logging.LogRecord) -> bool:
-        if record.thread == thread:
-            messages.append(record.getMessage())
-        return record.thread != thread
-
-    log.addFilter(divert)
-    try:
-        yield messages
-    finally:
-        log.removeFilter(divert)
 
 
 def _prepared(snapshot: Snapshot, query: str, params: dict[str, str]) -> str:

@@ -116,7 +116,7 @@ class Pool:
     async def _run(self, job: Job, is_abandoned: IsAbandoned) -> Any:
         message = msgspec.msgpack.encode(job)
         async with self._turn():
-            # The latest used, whose caches are warm.
+            # The worker that was used last goes first, since its caches are warm.
             encoded = await self._attempt(
                 self._idle.pop() if self._idle else await self._start(), message, is_abandoned
             )

@@ -17,6 +17,7 @@ from kg.store.manifest import FILE_NAME
 from kg.store.state import Snapshot, is_corruption
 from kg.workers.jobs import LENGTH, Job, Refusal, Reply, too_large
 from scenedata.errors import UserError
+from scenedata.options import as_flag, spelling
 from scenedata.report import log
 
 _IDLE_CHECK_S = 2.0
@@ -86,6 +87,7 @@ def reply(job: Job, latest: LatestSnapshot, max_bytes: int) -> bytes:
 def main(store: str, max_bytes: int, lifetime_s: float) -> None:
     """Serve jobs until standard input closes."""
     log.setLevel(logging.INFO)
+    spelling.set(as_flag)
     latest, decoder = LatestSnapshot(Store(store)), msgspec.msgpack.Decoder(Job)
     jobs, replies = sys.stdin.buffer, sys.stdout.buffer
     while True:

@@ -8,44 +8,35 @@ from kg.enrich.tag_table import read_user_tags
 from kg.store.classes import known_classes
 from kg.store.local import Store
 from scenedata.errors import UserError
+from scenedata.options import option
 from scenedata.report import log
+from scenekg.api.options import EnrichOptions
 from scenekg.api.stores import writing
 
 CACHE_NAME = "nominatim-cache.sqlite"
 
 
-def enrich(
-    store: Store,
-    name: str,
-    *,
-    osm: Path | str | None = None,
-    nominatim: str | None = None,
-    user_agent: str | None = None,
-    radius_m: float | None = None,
-    tags: Path | str | None = None,
-    delay_s: float | None = None,
-    cache: Path | str | None = None,
-) -> Enrichment:
-    """Add the extract ``osm``, or the replies of the server ``nominatim``, to the graph ``<name>/osm``.
-
-    ``radius_m`` (at first 30) and the tag table ``tags`` are kept for later calls, and apply to earlier
-    extracts too. ``delay_s`` spaces requests, whose replies go to ``cache``, by default in the store.
-    """
-    osm, tags, cache = (None if path is None else Path(path).expanduser() for path in (osm, tags, cache))
+def enrich(store: Store, options: EnrichOptions) -> Enrichment:
+    """Add an extract, or a Nominatim server's replies, to the dataset's map graph."""
+    osm, cache = (None if path is None else Path(path).expanduser() for path in (options.osm, options.cache))
+    radius_m = None if options.radius_m is None else float(options.radius_m)
     if osm is not None and not osm.is_file():
         raise UserError(f"There is no file {osm}.")
     if radius_m is not None and not 1 <= radius_m <= MAX_RADIUS_M:
-        raise UserError(f"--radius must be between 1 and {MAX_RADIUS_M:g} metres, not {radius_m:g}.")
-    if nominatim is None and any(option is not None for option in (user_agent, delay_s, cache)):
         raise UserError(
-            "--user-agent, --delay and --cache go with --nominatim URL. There is no default server."
+            f"{option('radius_m')} must be between 1 and {MAX_RADIUS_M:g} metres, not {radius_m:g}."
         )
-    server = None if nominatim is None else NominatimServer.of(nominatim, user_agent, delay_s)
+    server = None
+    if options.nominatim is not None:
+        server = Server.of(options.nominatim, options.user_agent, options.delay_s)
+    elif given := [name for name in ("user_agent", "delay_s", "cache") if getattr(options, name) is not None]:
+        raise UserError(
+            f"{option(given[0])} goes with {option('nominatim', 'URL')}. There is no default server."
+        )
     with store.snapshot() as snapshot:
-        _, positions = placed_frames(snapshot, name)
-        user_tags = (
-            None if tags is None else read_user_tags(tags, known_classes(snapshot), snapshot.manifest.base)
-        )
+        _, positions = placed_frames(snapshot, options.name)
+        base, tags = snapshot.manifest.base, options.tags
+        own_rows = None if tags is None else read_own_rows(tags, catalogue(snapshot), base)
 
     replies = None
     if server is not None:  # before the write, so that hours of requests keep no other writer waiting
@@ -57,7 +48,6 @@ def enrich(
                 server.url,
                 replies["point"].iloc[0],
             )
-    radius_m = None if radius_m is None else float(radius_m)
-    additions = MapInputs(osm, radius_m, user_tags, server.url if server else None, replies)
+    additions = Additions(osm, radius_m, own_rows, server.url if server else None, replies)
     with writing(store) as change:
-        return enrich_dataset(change, name, additions)
+        return enrich_dataset(change, options.name, additions)

@@ -10,9 +10,9 @@ from kg.search.scope import report_unindexed
 from kg.store import record, terms
 from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
-from scenegraph.data.scenes import Scenes
-from scenegraph.output.graphs import ROLES
-from scenekg.api.graph import SceneKG
+from scenegraph.answers import ROLES
+from scenegraph.scenes import Scenes
+from scenekg.graph import SceneKG
 
 
 def training_scenes(graph: SceneKG, datasets: Sequence[str], query: str | None = None) -> Scenes:

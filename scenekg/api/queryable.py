@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING
 
+from kg.sparql import results
 from kg.store.manifest import LOADED_KINDS
 from kg.store.state import Readable
 from scenedata.options import Names, listed
-from scenekg.api.options import FindOptions
+from scenekg.api import queries, search
+from scenekg.api.options import FindOptions, takes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,36 +20,97 @@ if TYPE_CHECKING:
 
 
 class Queryable:
-    """A graph that can be read. Methods import what they need, so that a query starts quickly."""
+    """A graph that can be read. Methods import pandas and torch as needed, so that a query starts quickly."""
 
     store: Readable
 
     def query(
         self, query: str, params: Mapping[str, object] | None = None, *, allow_service: bool = False
     ) -> "pd.DataFrame":
-        """Run SPARQL or a named query, with ``params`` bound as RDF terms.
+        """Run SPARQL or a named query.
 
-        ASK gives the column ``answer``; CONSTRUCT and DESCRIBE give three columns.
+        Args:
+            query: A SELECT, ASK, CONSTRUCT or DESCRIBE query, or a name from ``scenekg query --list``.
+            params: Values by variable name. They are bound as RDF terms, never pasted into the text.
+            allow_service: Whether SERVICE may call other servers.
+
+        Returns:
+            A column for each variable. ASK gives the column ``answer``; CONSTRUCT and DESCRIBE give three.
+
+        Raises:
+            UserError: The query is not valid, is an update, or is past a limit of size or nesting.
+
+        Example:
+            >>> graph.query("ASK { ?frame dso:includesType ?class }", {"class": "dso:Car"})
+               answer
+            0    True
         """
-        from scenekg.api.search import named_query
+        return queries.run_query(self.store, query, params, results.dataframe, allow_service=allow_service)
 
-        return named_query(self, query, params, allow_service=allow_service)
+    @takes(FindOptions)
+    def find(self, options: FindOptions) -> "pd.DataFrame":
+        """List the frames that meet every condition. Those that cannot answer one are counted in the log.
 
-    def find(self, **options: Unpack[FindOptions]) -> "pd.DataFrame":
-        """The frames that meet every condition, such as ``with_="Cyclist:within=10", night=True``.
+        Args:
+            with_: Classes that a frame must hold, each as ``CLASS`` or ``CLASS:within=METRES,min=COUNT``.
+            without: Classes that it must not hold, in the same form.
+            near: Map features that it must be near, as ``FEATURE`` or ``FEATURE:within=METRES``.
+            missed: Classes with an annotated box that the detector did not find.
+            where: Values of a table's own columns, or of ``weather``, ``place`` or an address's parts, as a
+                mapping or as ``KEY=VALUE`` texts.
+            night: True for night, False for day.
+            street: The street being driven, or part of its name.
+            with_predicted: The probability from which a predicted class counts as present.
+            datasets, sequences: Where to look. By default everywhere but in detections.
+            clips: Whether to give one row for each run of consecutive frames.
+            per_sequence, limit: The most rows for each sequence, evenly spread, and in all.
+            positions: Whether to add ``lat`` and ``lon``.
+            images: Whether to give one row for each camera image, with ``camera`` and ``filepath``.
+            sheet: A picture file in which to draw the first images.
+            cameras: The cameras whose images count.
+            media_root: Where the images are now: one folder, or folders by dataset.
 
-        See :func:`scenekg.api.search.find`.
+        Returns:
+            ``dataset``, ``sequence`` and the source's own ``frame`` id; clips add ``last_frame`` and ``frames``.
+
+        Raises:
+            UserError: A condition is malformed, or names an unknown class, key, dataset or sequence.
+
+        Example:
+            >>> hits = graph.find(with_="Car:within=20,min=2", without="Bus", limit=3)
+            >>> list(hits.columns), len(hits)
+            (['dataset', 'sequence', 'frame'], 3)
         """
-        from scenekg.api.search import find
-
-        return find(self, **options)
+        return search.dataframe(search.find(self.store, options)[1])
 
     def datasets(self) -> list[str]:
-        """The names of the loaded datasets and RDF files."""
+        """List what has been loaded.
+
+        Returns:
+            The names of the datasets and RDF files, oldest first.
+
+        Example:
+            >>> graph.datasets()
+            ['synthetic', 'rooms']
+        """
         return [graph.name for graph in self.store.manifest().of_kind(*LOADED_KINDS)]
 
     def stats(self, datasets: Names = None) -> "pd.DataFrame":
-        """One row per graph; or, for named datasets, the driving paper's Table 3."""
+        """Give the size of each graph in the store, or the graph statistics of some datasets.
+
+        Args:
+            datasets: The datasets whose entities, relations and degrees to count.
+
+        Returns:
+            A row for each dataset named. With none, a row for each graph: datasets, maps, runs and so on.
+
+        Raises:
+            UserError: A dataset is unknown.
+
+        Example:
+            >>> graph.stats().set_index("name").loc["synthetic", "kind"]
+            'dataset'
+        """
         import pandas as pd
 
         from kg.export import stats
@@ -58,13 +121,41 @@ class Queryable:
         return pd.concat(rows, ignore_index=True)
 
     def class_counts(self, datasets: Names = None) -> "pd.DataFrame":
-        """The frames, entities and sightings of each class."""
+        """Count how often each class occurs.
+
+        Args:
+            datasets: By default all but detections.
+
+        Returns:
+            A row for each class, with its numbers of frames, entities and sightings.
+
+        Raises:
+            UserError: A dataset is unknown.
+
+        Example:
+            >>> "dso:Car" in set(graph.class_counts("synthetic")["class"])
+            True
+        """
         from kg.export import stats
 
         return stats.class_counts(self.export(datasets=datasets, triples=False))
 
     def cooccurrence(self, datasets: Names = None) -> "pd.DataFrame":
-        """The share of the row class's frames that also hold the column class."""
+        """Measure how often classes share a frame.
+
+        Args:
+            datasets: By default all but detections.
+
+        Returns:
+            A square table: the share of the row class's frames that also hold the column class.
+
+        Raises:
+            UserError: A dataset is unknown.
+
+        Example:
+            >>> float(graph.cooccurrence("synthetic").iloc[0, 0])
+            1.0
+        """
         from kg.export import stats
 
         return stats.cooccurrence(self.export(datasets=datasets, triples=False))
@@ -77,7 +168,24 @@ class Queryable:
         options: "ExportOptions | None" = None,
         triples: bool = True,
     ) -> "Export":
-        """Build what the learners read, and write it to ``folder`` if one is given."""
+        """Build what the learners read: integer triples, typed tables and the class hierarchy.
+
+        Args:
+            folder: Where to write it too, so that models can be trained on a machine without the store.
+            datasets: By default all but detections.
+            options: The shape of the graph, and whether maps and accepted predictions are part of it.
+            triples: False skips the integer triples, which only embeddings need.
+
+        Returns:
+            The export, which every ``train``, ``predict`` and ``evaluate`` takes as its data.
+
+        Raises:
+            UserError: A dataset is unknown, or the folder holds other files.
+
+        Example:
+            >>> list(graph.export("job", datasets="synthetic").tables)
+            ['synthetic']
+        """
         from scenedata.export import KIND
         from scenedata.folders import check_writable
         from scenekg.api.data import export_of
@@ -92,7 +200,22 @@ class Queryable:
     def to_pykeen(
         self, *, datasets: Names = None, options: "ExportOptions | None" = None
     ) -> "TriplesFactory":
-        """All the triples of :meth:`export` for PyKEEN, with IRIs as labels."""
+        """Hand the triples of :meth:`export` to PyKEEN.
+
+        Args:
+            datasets, options: As for :meth:`export`.
+
+        Returns:
+            All the triples, with IRIs as labels.
+
+        Raises:
+            UserError: A dataset is unknown, or the extra ``pykeen`` is not installed.
+
+        Example:
+            >>> "https://w3id.org/scenekg/dso#Car" in graph.to_pykeen(datasets="synthetic").entity_to_id
+            True
+        """
+        from embeddings.exports import to_triples_factory
         from embeddings.graph import split_export
         from embeddings.interop import to_triples_factory
 
@@ -102,9 +225,21 @@ class Queryable:
     def to_pyg(
         self, *, datasets: Names = None, options: "ExportOptions | None" = None, seed: int = 0
     ) -> "HeteroData":
-        """The graph of :meth:`export` for PyTorch Geometric, with a node type for each kind of node.
+        """Hand the graph of :meth:`export` to PyTorch Geometric, with a node type for each kind of node.
 
-        Nodes have ``iri``. Edges have ``train_mask``, ``val_mask`` and ``test_mask``: 8:1:1 by ``seed``.
+        Args:
+            datasets, options: As for :meth:`export`.
+            seed: Chooses the 8:1:1 split of the edges.
+
+        Returns:
+            A graph whose nodes have ``iri``, and whose edges have ``train_mask``, ``val_mask`` and ``test_mask``.
+
+        Raises:
+            UserError: A dataset is unknown.
+
+        Example:
+            >>> "frame" in graph.to_pyg(datasets="synthetic").node_types
+            True
         """
         from embeddings.graph import split_export
         from embeddings.interop import to_hetero_data
@@ -113,7 +248,7 @@ class Queryable:
 
 
 class Endpoint(Queryable):
-    """What was published to a SPARQL endpoint. Credentials come from the environment."""
+    """What a store published to a SPARQL endpoint. :func:`scenekg.connect` makes one."""
 
     def __init__(self, url: str, *, timeout_s: float | None = None) -> None:
         from kg.remote.connection import Connection

@@ -1,7 +1,6 @@
-"""Options and output that several commands share."""
+"""Options that several commands share."""
 
-import csv
-import sys
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -10,8 +9,6 @@ import typer
 import scenekg
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from scenekg.api.queryable import Queryable
 
 # Plain help: rendering it with rich would double the time of `--help`.
@@ -55,27 +52,13 @@ def source(store: Path | None, endpoint: str | None, timeout_s: float | None) ->
     return scenekg.open(store) if endpoint is None else scenekg.connect(endpoint, timeout_s=timeout_s)
 
 
-def print_table(table: "pd.DataFrame", table_format: TableFormat) -> None:
-    """Print a result on standard output."""
-    if table_format == "csv":
-        table.to_csv(sys.stdout, index=False, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
-    elif table_format == "json":
-        print(table.to_json(orient="records", date_format="iso", force_ascii=False, double_precision=15))
-    else:
-        print_aligned(list(table.columns), [_cells(table.iloc[:, i]) for i in range(table.shape[1])])
+def repeated(name: str, metavar: str, help_text: str) -> Any:
+    """An option that may be given several times."""
+    return typer.Option(name, metavar=metavar, help=f"{help_text} Repeatable.")
 
 
-def print_aligned(header: list[str], columns: list[list[str]]) -> None:
-    """Print columns of text side by side. Control characters are shown escaped, never sent."""
-    shown = [
-        [cell if cell.isprintable() else repr(cell)[1:-1] for cell in (str(name), *column)]
-        for name, column in zip(header, columns, strict=True)
-    ]
-    widths = [min(max(map(len, column)), 100) for column in shown]
-    rows = zip(*shown, strict=True)
-    sys.stdout.writelines("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
-
-
-def _cells(column: "pd.Series") -> list[str]:
-    show = (lambda value: f"{round(value, 4):.10g}") if column.dtype.kind == "f" else str
-    return ["" if absent else show(value) for value, absent in zip(column, column.isna(), strict=True)]
+def fields_of(options: type, context: typer.Context) -> dict[str, Any]:
+    """The running command's arguments that are fields of the dataclass ``options``."""
+    return {
+        field.name: context.params[field.name] for field in fields(options) if field.name in context.params
+    }

@@ -12,13 +12,13 @@ app = typer.Typer(**APP_SETTINGS)
 
 @app.command()
 def demo(
+    context: typer.Context,
     folder: Annotated[Path, typer.Argument(help="Where the data, the store and the models go.")] = Path(
         "scenekg-demo"
     ),
 ) -> None:
     """Generate synthetic scenes and a synthetic room, learn from them, and query the predictions."""
-    from scenekg.cli import build_app
     from scenekg.demo.drives import run
 
-    commands = build_app()
-    run(folder, lambda words: commands(args=words, prog_name="scenekg", standalone_mode=False))
+    commands = context.find_root().command
+    run(folder, lambda words: commands.main(args=words, prog_name="scenekg", standalone_mode=False))

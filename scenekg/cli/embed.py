@@ -13,8 +13,8 @@ from scenekg.cli.common import (
     FormatOption,
     SeedOption,
     StoreOption,
-    print_table,
 )
+from scenekg.cli.output import print_table
 
 app = typer.Typer(name="embed", help="Train and use knowledge graph embeddings.", **APP_SETTINGS)
 

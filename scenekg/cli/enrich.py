@@ -7,21 +7,25 @@ import typer
 
 import scenekg
 from scenedata.report import log
-from scenekg.cli.common import APP_SETTINGS, FormatOption, StoreOption, print_table
+from scenekg.cli.common import APP_SETTINGS, FormatOption, StoreOption, fields_of
+from scenekg.cli.output import print_table
 
 app = typer.Typer(**APP_SETTINGS)
 
 
 @app.command()
 def enrich(
+    context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A dataset whose frames have positions.")],
     osm: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="An extract (.osm, .osm.pbf). It adds to earlier ones."),
     ] = None,
-    radius: Annotated[
+    radius_m: Annotated[
         float | None,
-        typer.Option(metavar="METRES", help="How far to look for features. Default: as before, else 30."),
+        typer.Option(
+            "--radius", metavar="METRES", help="How far to look for features. Default: as before, else 30."
+        ),
     ] = None,
     tags: Annotated[
         Path | None,
@@ -40,9 +44,11 @@ def enrich(
     user_agent: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Your application's name and contact, for the server.")
     ] = None,
-    delay: Annotated[
+    delay_s: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="Between requests. Default: 1, or 0 on a private address."),
+        typer.Option(
+            "--delay", metavar="SECONDS", help="Between requests. Default: 1, or 0 on a private address."
+        ),
     ] = None,
     cache: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where replies are kept. Default: in the store.")
@@ -56,17 +62,9 @@ def enrich(
     import pandas as pd
 
     from kg.enrich.triples import CREDIT
+    from scenekg.api.options import EnrichOptions
 
-    summary = scenekg.open(store).enrich(
-        name,
-        osm=osm,
-        nominatim=nominatim,
-        user_agent=user_agent,
-        radius_m=radius,
-        tags=tags,
-        delay_s=delay,
-        cache=cache,
-    )
+    summary = scenekg.open(store).enrich(**fields_of(EnrichOptions, context))
     counts = asdict(summary)
     if not counts.pop("changed"):
         log.info("%s/osm is unchanged.", name)

@@ -1,10 +1,8 @@
 """``scenekg find``."""
 
-import csv
 import json
-import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,22 +12,20 @@ from scenekg.cli.common import (
     EndpointOption,
     StoreOption,
     TimeoutOption,
-    print_aligned,
+    fields_of,
+    repeated,
     source,
 )
+from scenekg.cli.output import print_columns
 
 app = typer.Typer(**APP_SETTINGS)
 
 _CLASS = "CLASS[:within=M,min=N]"
 
 
-def repeated(name: str, metavar: str, help_text: str) -> Any:
-    """An option that may be given several times."""
-    return typer.Option(name, metavar=metavar, help=f"{help_text} Repeatable.")
-
-
 @app.command()
 def find(
+    context: typer.Context,
     with_: Annotated[
         list[str] | None, repeated("--with", _CLASS, "At least N of the class, within M metres.")
     ] = None,
@@ -99,43 +95,16 @@ def find(
     Detections are searched only when --dataset names them.
     """
     from scenekg.api import search
+    from scenekg.api.options import FindOptions
 
-    conditions: dict[str, Any] = {
-        "with_": with_,
-        "without": without,
-        "near": near,
-        "missed": missed,
-        "where": where,
-        "night": night,
-        "street": street,
-        "with_predicted": with_predicted,
-        "datasets": datasets,
-        "sequences": sequences,
-        "clips": clips,
-        "per_sequence": per_sequence,
-        "limit": limit,
-        "positions": result_format == "geojson",
-    }
-    graph = source(store, endpoint, timeout)
+    options = FindOptions(**fields_of(FindOptions, context), positions=result_format == "geojson")
+    readable = source(store, endpoint, timeout).store
     if show_query:
-        print(search.find_query(graph, **conditions))
+        print(search.find_query(readable, options))
         return
-    pictures = search.Pictures(images, sheet, cameras or (), media_root)
-    listing, table = search.found(graph, search.search_of(**conditions), pictures, positions=False)
+    listing, table = search.find(readable, options)
     if result_format == "geojson":
-        print(json.dumps(listing.geojson(table), ensure_ascii=False))
+        properties = {name: cells for name, cells in table.items() if name not in ("lat", "lon")}
+        print(json.dumps(listing.geojson(properties), ensure_ascii=False))
     else:
         print_columns(table, result_format)
-
-
-def print_columns(table: dict[str, list[Any]], table_format: str) -> None:
-    """As ``print_table``, but without the time that it takes to import pandas."""
-    rows = zip(*table.values(), strict=True)
-    if table_format == "csv":
-        csv.writer(sys.stdout, lineterminator="\n").writerows([table, *rows])
-    elif table_format == "json":
-        print(json.dumps([dict(zip(table, row, strict=True)) for row in rows], ensure_ascii=False))
-    else:
-        print_aligned(
-            list(table), [["" if cell is None else str(cell) for cell in each] for each in table.values()]
-        )

@@ -13,9 +13,9 @@ from scenekg.cli.common import (
     FormatOption,
     SeedOption,
     StoreOption,
-    print_table,
 )
 from scenekg.cli.export import EveryOption, IdsOption, ScenesOption, ShapeOption, WithOsmOption
+from scenekg.cli.output import print_table
 
 if TYPE_CHECKING:
     import pandas as pd

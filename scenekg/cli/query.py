@@ -8,8 +8,8 @@ import typer
 
 from scenedata.errors import UserError
 from scenedata.report import log
-from scenekg.cli.common import APP_SETTINGS, EndpointOption, StoreOption, TimeoutOption, print_aligned, source
-from scenekg.cli.find import print_columns
+from scenekg.cli.common import APP_SETTINGS, EndpointOption, StoreOption, TimeoutOption, source
+from scenekg.cli.output import print_aligned, print_columns
 
 app = typer.Typer(**APP_SETTINGS)
 
@@ -53,7 +53,7 @@ def query(
     from kg.sparql import results
     from kg.sparql.query import read_query
     from scenedata.options import key_values
-    from scenekg.api import search
+    from scenekg.api import queries
 
     if list_named:
         _print_library(text, result_format)
@@ -67,17 +67,17 @@ def query(
     given = dict(key_values(params or [], "params"))
     if len(given) < len(params or []):
         raise UserError("Give each --param once. Several datasets go in one, separated by commas.")
-    graph = source(store, endpoint, timeout)
+    readable = source(store, endpoint, timeout).store
     if show_query:
-        print(search.query_text(graph, text, given, allow_service=allow_service).rstrip())
+        print(queries.query_text(readable, text, given, allow_service=allow_service).rstrip())
     elif result_format == "table":
-        table = search.read_query(graph, text, given, results.columns, allow_service=allow_service)
+        table = queries.run_query(readable, text, given, results.columns, allow_service=allow_service)
         print_aligned(list(table), [list(map(results.shown, terms)) for terms in table.values()])
-        if not any(table.values()) and (named := search.from_library(text)) and named.needs:
+        if not any(table.values()) and (named := queries.from_library(text)) and named.needs:
             log.warning("No rows. %s needs %s.", named.name, named.needs)
     else:
-        output = search.read_query(
-            graph,
+        output = queries.run_query(
+            readable,
             text,
             given,
             lambda result: results.serialised(result, result_format),
@@ -88,14 +88,17 @@ def query(
 
 
 def _print_library(name: str | None, result_format: str) -> None:
-    from queries.named import parameters_of
-    from scenekg.api import search
+    from queries.named import library, parameters_of
+    from scenekg.api import queries
 
     if result_format not in ("table", "csv", "json"):
         raise UserError("--list prints as table, csv or json.")
     if name is None:
-        print_columns(search.library_listing(), result_format)
-    elif named := search.from_library(name):
+        known = library().values()
+        defaults = [[f"{p.name}={p.default}" for p in parameters_of(each.text).values()] for each in known]
+        listing = {"name": [each.name for each in known], "parameters": list(map(" ".join, defaults))}
+        print_columns(listing | {"summary": [each.summary for each in known]}, result_format)
+    elif named := queries.from_library(name):
         declared = parameters_of(named.text).values()
         fields = ("name", "kind", "default", "meaning")
         print_columns({field: [getattr(each, field) for each in declared] for field in fields}, result_format)

@@ -18,8 +18,8 @@ from scenekg.cli.common import (
     FormatOption,
     SeedOption,
     StoreOption,
-    print_table,
 )
+from scenekg.cli.output import print_table
 
 app = typer.Typer(name="scenegraph", help="Predict the scene graphs of indoor scans.", **APP_SETTINGS)
 

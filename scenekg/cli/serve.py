@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 import scenekg
-from scenekg.cli.common import APP_SETTINGS, StoreOption
-from scenekg.cli.find import repeated
+from scenekg.cli.common import APP_SETTINGS, StoreOption, repeated
 
 app = typer.Typer(**APP_SETTINGS)
 

@@ -15,9 +15,9 @@ from scenekg.cli.common import (
     RunsOption,
     StoreOption,
     TimeoutOption,
-    print_table,
     source,
 )
+from scenekg.cli.output import print_table
 
 app = typer.Typer(**APP_SETTINGS)
 rule = typer.Typer(

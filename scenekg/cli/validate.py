@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
+import scenekg
 from scenedata.report import log
-from scenekg.cli.common import APP_SETTINGS, DatasetsOption, FormatOption, StoreOption, print_table
+from scenekg.cli.common import APP_SETTINGS, DatasetsOption, FormatOption, StoreOption
+from scenekg.cli.output import print_table
 
 app = typer.Typer(**APP_SETTINGS)
 
@@ -23,10 +25,7 @@ def validate(
     store: StoreOption = None,
 ) -> None:
     """Check the store against the SHACL shapes. Violations give exit status 1."""
-    from kg.store.local import Store
-    from kg.validate import validation
-
-    violations = validation.validate(Store(store), datasets or (), everything=everything, reason=reason)
+    violations = scenekg.open(store).validate(datasets, everything=everything, reason=reason)
     if len(violations) or table_format != "table":
         print_table(violations, table_format)
     if len(violations):

@@ -1,4 +1,4 @@
-"""One picture of many hits."""
+"""The contact sheet: one picture of many hits' camera images."""
 
 import math
 from pathlib import Path
@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from scenedata.errors import UserError
 from scenedata.folders import write_file
+from scenedata.options import option
 from scenedata.report import log
 
 MAX_TILES = 60
@@ -15,13 +16,6 @@ _MAX_COLUMNS = 6
 _TILE_WIDTH_PX = 320
 _CAPTION_PX = 34
 _GAP_PX = 6
-_SUFFIXES = (".png", ".jpg", ".jpeg")
-
-
-def check_name(path: Path) -> None:
-    """Refuse a name that is no picture's, before any work is done."""
-    if path.suffix.lower() not in _SUFFIXES or path.is_dir():
-        raise UserError(f"--sheet takes the name of a .png or .jpg file, not {path}.")
 
 
 def write_sheet(images: pd.DataFrame, path: Path) -> None:
@@ -35,7 +29,7 @@ def write_sheet(images: pd.DataFrame, path: Path) -> None:
     if not heights_px:
         raise UserError(
             f"None of the images for {path} could be read (first: {shown['filepath'].iloc[0]}). "
-            "Say where they are with --media-root."
+            f"Say where they are with {option('media_root')}."
         )
     if unread := len(pictures) - len(heights_px):
         log.warning("%d of the sheet's %d images could not be read.", unread, len(pictures))
@@ -49,8 +43,8 @@ def write_sheet(images: pd.DataFrame, path: Path) -> None:
         sheet.paste(tile, (_GAP_PX + number % columns * step_x, _GAP_PX + number // columns * step_y))
     with write_file(path) as draft:
         sheet.save(draft)
-    rest = f" of {len(images):,}; choose with --per-sequence or --camera" if len(images) > len(shown) else ""
-    log.info("Wrote %s with %d images%s.", path, len(shown), rest)
+    rest = f" of {len(images):,}; choose with {option('per_sequence')} or {option('cameras')}"
+    log.info("Wrote %s with %d images%s.", path, len(shown), rest if len(images) > len(shown) else "")
 
 
 def _thumbnail(filepath: str) -> Image.Image | None:

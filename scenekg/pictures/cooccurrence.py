@@ -1,4 +1,4 @@
-"""Pictures of a store's contents."""
+"""The heat map of how often classes share a frame."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from scenedata.errors import UserError
-from scenedata.folders import write_file
+from scenedata.pictures import save_figure
 
 MOST_CLASSES = 45
 
@@ -19,8 +19,6 @@ def plot_cooccurrence(shares: pd.DataFrame, path: Path) -> None:
     shown = shares.iloc[:MOST_CLASSES, :MOST_CLASSES]
     side_in = 3.5 + 0.3 * len(shown)
     figure = Figure(figsize=(side_in + 1, side_in), layout="constrained")
-    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise UserError(f"{path} needs a picture's ending, such as .png, .svg or .pdf.")
     axes = figure.subplots()
     image = axes.imshow(shown, cmap="Blues", vmin=0, vmax=1)
     text: dict[str, Any] = {"fontsize": 9, "parse_math": False}
@@ -36,5 +34,4 @@ def plot_cooccurrence(shares: pd.DataFrame, path: Path) -> None:
     cut = f"\n(the {len(shown)} commonest of {len(shares)} classes)" if len(shown) < len(shares) else ""
     axes.set_title(f"Frames with the row's class that also hold the column's, %{cut}", fontsize=11)
     figure.colorbar(image, shrink=0.6, format=lambda share, _: f"{share:.0%}")
-    with write_file(path) as draft:
-        figure.savefig(draft, dpi=130)
+    save_figure(figure, path)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError, unknown
+from scenedata.options import option
 from scenedata.report import log
 from scenedata.tables import SceneTables, row_of, rows_in
 
@@ -60,13 +61,13 @@ def roots_by_dataset(media_root: MediaRoots, names: list[str]) -> dict[str, Path
             if equals and "/" not in name and not Path(text).exists():
                 named[name] = folder
             elif shared:
-                raise UserError("Give one --media-root for all datasets, or NAME=FOLDER for each.")
+                raise UserError(f"Give one {option('media_root')} for all datasets, or NAME=FOLDER for each.")
             else:
                 shared = dict.fromkeys(names, text)
         roots = shared | named
     for name in roots:
         if name not in names:
-            raise unknown("dataset in --media-root", name, names)
+            raise unknown(f"dataset in {option('media_root')}", name, names)
     return {name: Path(folder).expanduser().absolute() for name, folder in roots.items()}
 
 
@@ -82,4 +83,5 @@ def _warn_if_absent(dataset: str, filepaths: pd.Series) -> None:
     """Look for the first file only: a search may name hundreds of thousands."""
     first = filepaths.iloc[0]
     if "://" not in first and not Path(first).exists():
-        log.warning("%s: %s does not exist. If the images are elsewhere, give --media-root.", dataset, first)
+        advice = f"If the images are elsewhere, give {option('media_root')}."
+        log.warning("%s: %s does not exist. %s", dataset, first, advice)

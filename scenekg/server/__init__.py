@@ -7,15 +7,17 @@ from typing import cast
 import uvicorn
 from fastapi import FastAPI
 
-from kg.search.scope import report_unindexed
+from kg.search.scope import report_unseen
+from kg.store.local import Store
 from kg.store.manifest import Manifest, read_manifest
 from scenedata.errors import UserError
+from scenedata.options import option
 from scenedata.report import log
-from scenekg.api.graph import SceneKG
+from scenekg.api.stores import HasStore
 from scenekg.server.app import build_app
 from scenekg.server.settings import Settings
 
-__all__ = ["Settings", "build_app", "serve"]
+__all__ = ["Settings", "build_app"]
 
 _MAX_HEADER_BYTES = 256_000
 _SHUTDOWN_S = 5
@@ -27,15 +29,15 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(graph: SceneKG, settings: Settings) -> None:
+def serve(graph: HasStore, settings: Settings) -> None:
     """Serve a store until the process is interrupted."""
     app = build_app(graph, settings)
     with _listen(settings.host, settings.port) as listener:
         host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        log.info("Serving %s. Stop with Ctrl-C.", graph.path)
+        log.info("Serving %s. Stop with Ctrl-C.", graph.store.path)
         log.info("  Explorer  %s/\n  SPARQL    %s/sparql\n  API docs  %s/docs", address, address, address)
-        report_unindexed(read_manifest(graph.path) or Manifest())
+        report_unseen(read_manifest(graph.store.path) or Manifest())
         config = uvicorn.Config(
             app,
             http="h11",  # the one parser that limits a request's headers
@@ -55,7 +57,9 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
-        raise UserError(f"Cannot listen on {host}, port {port}: {error}. Try another --port.") from None
+        raise UserError(
+            f"Cannot listen on {host}, port {port}: {error}. Try another {option('port')}."
+        ) from None
     # Inherited by each connection; without it a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

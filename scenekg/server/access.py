@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from scenedata.options import option
 from scenekg.server.settings import Settings, is_loopback
 
 MAX_BODY_BYTES = 4_000_000
@@ -22,7 +23,7 @@ _SWAGGER_PAGE = "/docs"
 _TOO_LARGE = f"The request is over the limit of {MAX_BODY_BYTES / 1e6:g} MB."
 
 
-class Gate:
+class OriginCheck:
     """ASGI middleware for the Host header and the origin, and for the headers that confine our pages."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
@@ -52,7 +53,7 @@ class Gate:
     def _refusal(self, headers: Headers) -> Response | None:
         host = headers.get("host", "").lower()
         if not self._is_our_name(_without_port(host)):
-            return PlainTextResponse("Unknown Host header. Name it with --allow-host.\n", 400)
+            return PlainTextResponse(f"Unknown Host header. Name it with {option('allowed_hosts')}.\n", 400)
         if origin := headers.get("origin", "").lower():
             is_foreign = origin.partition("://")[2] != host and origin not in self._origins
         else:  # a browser names no origin when it follows a link, nor for another site's image or script
@@ -60,7 +61,7 @@ class Gate:
             is_foreign = is_embedded and headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if is_foreign:
             return PlainTextResponse(
-                "Pages of other origins are refused. Name one with --allow-origin.\n", 403
+                f"Pages of other origins are refused. Name one with {option('allowed_origins')}.\n", 403
             )
         return None
 
@@ -75,7 +76,7 @@ class Gate:
         return self._is_public
 
 
-class Admission:
+class TokenCheck:
     """ASGI middleware for the token and the size of the body."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:

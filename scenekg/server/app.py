@@ -19,9 +19,9 @@ from kg.store.manifest import read_manifest
 from kg.workers.jobs import Refusal
 from kg.workers.pool import Pool
 from scenedata.errors import UserError
-from scenekg.api.graph import SceneKG
+from scenekg.api.stores import HasStore
 from scenekg.server import endpoint, predicting, resources
-from scenekg.server.access import Admission, Gate
+from scenekg.server.access import OriginCheck, TokenCheck
 from scenekg.server.explorer import datasets, editor, media, review, scene, search, summaries
 from scenekg.server.models import Models
 from scenekg.server.negotiation import HTML, preferred
@@ -39,16 +39,34 @@ _STATUS = {
 }
 
 
-def build_app(graph: SceneKG, settings: Settings) -> FastAPI:
-    """The application for a store, which need not hold anything yet."""
-    read_manifest(graph.path)  # a damaged or newer store is refused now, not at each request
-    media.check_roots(graph, settings)
+def build_app(graph: HasStore, settings: Settings) -> FastAPI:
+    """Build the ASGI application, to run under a server of your own.
+
+    Args:
+        graph: What ``scenekg.open`` returns. The store need not hold anything yet.
+        settings: The models to serve, who may ask, and the limits of queries.
+
+    Returns:
+        The explorer at ``/``, SPARQL at ``/sparql`` and predictions at ``/predict``.
+
+    Raises:
+        UserError: The store is damaged or from a later release, or a model or media folder cannot be read.
+
+    Example:
+        >>> from fastapi.testclient import TestClient
+        >>> app = scenekg.server.build_app(graph, scenekg.server.Settings())
+        >>> with TestClient(app, base_url="http://localhost") as client:
+        ...     client.get("/sparql", params={"query": "ASK { ?frame a dso:FrameScene }"}).json()["boolean"]
+        True
+    """
+    read_manifest(graph.store.path)  # a damaged or newer store is refused now, not at each request
+    media.check_roots(graph.store, settings)
     models = Models.load(settings.models)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with Pool(graph.path, settings.limits) as pool:
-            app.state.site = Site(graph, settings, pool)
+        async with Pool(graph.store.path, settings.limits) as pool:
+            app.state.site = Site(graph.store, settings, pool)
             preparing = asyncio.create_task(summaries.keep_ready(graph.store))
             yield
             preparing.cancel()
@@ -67,13 +85,13 @@ def build_app(graph: SceneKG, settings: Settings) -> FastAPI:
     for error in (UserError, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(error, _explain)
     # The last added runs first. A preflight carries no token, so CORS comes before the token's check.
-    app.add_middleware(Admission, token=settings.token)
+    app.add_middleware(TokenCheck, token=settings.token)
     if settings.allowed_origins:
         origins = [origin.lower() for origin in settings.allowed_origins]
         app.add_middleware(
             CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"]
         )
-    app.add_middleware(Gate, settings=settings)
+    app.add_middleware(OriginCheck, settings=settings)
     return app
 
 
@@ -89,7 +107,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     if path.startswith("/predict/"):
         return JSONResponse({"detail": message}, 422 if status == 400 else status, headers)
     if isinstance(error, EmptyStore):
-        return page(request, "empty.html", store=Site.of(request).graph.path)
+        return page(request, "empty.html", store=Site.of(request).store.path)
     if path != "/sparql" and preferred(request, ["text/plain", HTML]) == HTML:
         return page(request, "error.html", status, message=message)
     return PlainTextResponse(f"{message}\n", status, headers)

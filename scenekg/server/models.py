@@ -8,8 +8,9 @@ from typing import Self, TypeVar
 from kep import model as entity_models
 from scenedata.errors import UserError, unknown
 from scenedata.folders import folder_kind
-from scenegraph.models.base import SceneGraphModel
-from scenegraph.models.registry import load_model
+from scenedata.options import option
+from scenegraph.info import Predictor
+from scenegraph.loading import load_model
 from scenekg.server.site import NotFound
 
 T = TypeVar("T")
@@ -32,7 +33,9 @@ class Models:
                 name, source = Path(text).resolve().name, text
             for_entities = folder_kind(Path(source)) == entity_models.KIND
             if name in (models.entities if for_entities else models.scenegraph):
-                raise UserError(f"Two models are called {name!r}; name one, as in --model NAME={source}.")
+                raise UserError(
+                    f"Two models are called {name!r}; name one, as in {option('models', f'NAME={source}')}."
+                )
             if for_entities:
                 models.entities[name] = entity_models.Model.load(Path(source))
             else:
@@ -43,7 +46,7 @@ class Models:
 def choose(models: Mapping[str, T], name: str | None, kind: str) -> tuple[str, T]:
     """The named model of a kind, else the first."""
     if not models:
-        raise NotFound(f"This server has no {kind} model. Start it with --model MODEL.")
+        raise NotFound(f"This server has no {kind} model. Start it with {option('models', 'MODEL')}.")
     name = next(iter(models)) if name is None else name
     if name not in models:
         raise NotFound(str(unknown(f"{kind} model", name, models)))

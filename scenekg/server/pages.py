@@ -44,7 +44,7 @@ def resource_address(iri: str, base: str) -> str:
 
 def published(request: Request) -> Manifest:
     """The store's manifest, for a view that has nothing to show without data."""
-    manifest = read_manifest(Site.of(request).graph.path)
+    manifest = read_manifest(Site.of(request).store.path)
     if manifest is None or not manifest.of_kind(*LOADED_KINDS):
         raise EmptyStore
     return manifest
@@ -52,7 +52,7 @@ def published(request: Request) -> Manifest:
 
 def base_of(request: Request) -> str:
     """What the store's data IRIs start with."""
-    manifest = read_manifest(Site.of(request).graph.path)
+    manifest = read_manifest(Site.of(request).store.path)
     return DEFAULT_BASE if manifest is None else manifest.base
 
 

@@ -1,5 +1,7 @@
 """``/predict``: predictions from the models named at the start, as JSON or JSON-LD. Nothing is stored."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -10,11 +12,12 @@ from starlette.concurrency import run_in_threadpool
 
 from kep.model import Model
 from kep.stream import Prediction, Predictor
-from kg.workers.jobs import collected_messages
 from scenedata.errors import UserError
 from scenedata.indoor import PREDICATE_LABELS, PREDICATES
 from scenedata.names import INCLUDES_TYPE, PREFIXES, TYPE
-from scenegraph.models.base import SceneGraphModel
+from scenedata.options import as_field, spelled
+from scenedata.report import Message, gathering
+from scenegraph.info import Predictor as RoomModel
 from scenekg.server import schemas
 from scenekg.server.models import Models, choose
 from scenekg.server.negotiation import JSON, JSON_LD, VARY, preferred
@@ -28,7 +31,7 @@ router = APIRouter(prefix="/predict", tags=["Predictions"])
 Node = dict[str, Any]
 
 _PREDICATE_IRIS = dict(zip(PREDICATE_LABELS, PREDICATES, strict=True))
-# Up to here, handing a request to a thread costs more than answering it.
+# For up to this many frames, handing a request to a thread costs more than answering it.
 _FRAMES_IN_LOOP = 10
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"content": {JSON_LD: {}}},
@@ -114,7 +117,7 @@ def _scene_graph(model: SceneGraphModel, body: schemas.SceneGraphRequest) -> tup
     from scenekg import rooms
 
     boxes = pd.DataFrame([box.model_dump() | {"id": str(box.id)} for box in body.objects])
-    with collected_messages() as notes:
+    with _answering(body) as notes:
         found = rooms.predict_scan(
             model,
             boxes,
@@ -123,12 +126,12 @@ def _scene_graph(model: SceneGraphModel, body: schemas.SceneGraphRequest) -> tup
             top=body.top,
             min_probability=body.min_probability,
         )
-    return found, notes
+    return found, list(map(str, notes))
 
 
 def _missing(model: Model, body: schemas.EntitiesRequest) -> tuple[list[Prediction], list[str]]:
     predictor = Predictor(model, dataset=body.dataset)
-    with collected_messages() as notes:
+    with _answering(body) as notes:
         for frame in [*body.earlier, body]:
             found = predictor.step(
                 frame.labels,
@@ -139,7 +142,14 @@ def _missing(model: Model, body: schemas.EntitiesRequest) -> tuple[list[Predicti
                 top=body.top,
                 explain=body.explain and frame is body,
             )
-    return found, notes
+    return found, list(map(str, notes))
+
+
+@contextmanager
+def _answering(body: schemas.Body) -> Iterator[list[Message]]:
+    """Collect the notes for an answer. They, and any error, call options by the request's field names."""
+    with spelled(as_field({name: name for name in type(body).model_fields})), gathering() as notes:
+        yield notes
 
 
 def _prediction(subject: str, predicate: str, target: str, probability: float) -> Node:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kg.workers.pool import Limits
 from scenedata.errors import UserError
+from scenedata.options import option
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,12 @@ class Settings:
         if not is_loopback(self.host) and not self.token:
             raise UserError(
                 f"Other machines could reach {self.host or 'this address'}, so it needs a token: "
-                "set SCENEKG_TOKEN, or give --token."
+                f"give {option('token')}, which `scenekg serve` also reads from SCENEKG_TOKEN."
             )
         for origin in self.allowed_origins:
             if not re.fullmatch(r"https?://[^/*\s]+", origin):
                 raise UserError(
-                    f"--allow-origin takes an origin such as https://example.org, not {origin!r}."
+                    f"{option('allowed_origins')} takes an origin such as https://example.org, not {origin!r}."
                 )
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from fastapi import Request
 from pyoxigraph import NamedNode
 
+from kg.store.local import Store
 from kg.workers.jobs import Tabulate
 from kg.workers.pool import Pool
 from scenedata.errors import UserError
-from scenekg.api.graph import SceneKG
 from scenekg.server.settings import Settings
 
 _MAX_ROWS = 1_000_000
@@ -22,7 +22,7 @@ class NotFound(UserError):
 class Site:
     """One running server."""
 
-    graph: SceneKG
+    store: Store
     settings: Settings
     pool: Pool
 

@@ -18,7 +18,7 @@ from tests.small_stores import count, files, indexed, random_table, recorded, st
 
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["scenekg.api.graph", "scenekg.api.loading", "scenekg.kep", "kg.load.dataset", __name__]
+    ["scenekg.graph", "scenekg.api.loading", "scenekg.kep", "kg.load.dataset", __name__]
 )
 
 

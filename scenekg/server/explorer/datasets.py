@@ -21,7 +21,7 @@ def datasets(request: Request, dataset: str = "", number: PageNumber = 1) -> Res
     manifest = published(request)
     loaded = manifest.of_kind(*LOADED_KINDS)
     chosen = manifest.named(dataset, "dataset", *LOADED_KINDS) if dataset else loaded[0]
-    summary = summaries.summary(Site.of(request).graph.store, chosen.name)
+    summary = summaries.summary(Site.of(request).store, chosen.name)
     return page(
         request,
         "datasets.html",

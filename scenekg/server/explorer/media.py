@@ -6,9 +6,10 @@ from pathlib import Path
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
+from kg.store.local import Store
 from kg.store.manifest import LOADED_KINDS, Manifest, read_manifest
 from scenedata.errors import UserError
-from scenekg.api.graph import SceneKG
+from scenedata.options import option
 from scenekg.pictures.images import roots_by_dataset
 from scenekg.server.settings import Settings
 from scenekg.server.site import NotFound, Site, node
@@ -37,17 +38,17 @@ async def image(request: Request, iri: str) -> FileResponse:
         }} LIMIT 1"""
     )
     for row in found:
-        if file := image_file(site.graph.store.manifest(), site.settings, row["dataset"], row["path"]):
+        if file := image_file(site.store.manifest(), site.settings, row["dataset"], row["path"]):
             return FileResponse(file, media_type=_MEDIA_TYPES[Path(row["path"]).suffix.lower()])
     raise NotFound("There is no such image in its dataset's media folder.")
 
 
-def check_roots(graph: SceneKG, settings: Settings) -> None:
+def check_roots(store: Store, settings: Settings) -> None:
     """Refuse a ``--media-root`` that names no dataset, or no folder."""
-    manifest = read_manifest(graph.path) or Manifest()
+    manifest = read_manifest(store.path) or Manifest()
     for folder in _moved(manifest, settings).values():
         if not folder.is_dir():
-            raise UserError(f"--media-root: there is no folder {folder}.")
+            raise UserError(f"{option('media_roots')}: there is no folder {folder}.")
 
 
 def image_file(manifest: Manifest, settings: Settings, dataset: str, path: str) -> Path | None:

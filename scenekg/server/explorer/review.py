@@ -36,7 +36,7 @@ def review(
         return page(request, "no_runs.html", dataset=manifest.of_kind("dataset", "rdf")[0].name)
     audits = [each for each in runs if "findings" in each.details]
     chosen = manifest.named(run, "run", "run") if run else (audits or runs)[-1]
-    rows = summaries.review_rows(Site.of(request).graph.store, chosen.name)
+    rows = summaries.review_rows(Site.of(request).store, chosen.name)
     kinds = sorted(rows["kind"].unique()) if "kind" in rows else []
     rows = rows[rows["probability"] >= least]
     if kind in kinds:
@@ -61,7 +61,7 @@ def review(
 async def save_ticked(request: Request, run: str) -> Response:
     """The ticked rows, as the command line printed them. The store is not changed."""
     ticked = {text for name, text in form_fields(await request.body()) if name == "row"}
-    rows = await run_in_threadpool(summaries.review_rows, Site.of(request).graph.store, run)
+    rows = await run_in_threadpool(summaries.review_rows, Site.of(request).store, run)
     places = sorted(int(text) if text.isdecimal() and len(text) < 12 else math.inf for text in ticked)
     if not places or places[-1] >= len(rows):
         raise UserError(f"Tick at least one of the rows of {run}.")

@@ -47,7 +47,7 @@ async def view(
           LATERAL {{ ?iri prov:wasGeneratedBy ?by }} LATERAL {{ ?by rdfs:label ?run }}
         }} ORDER BY DESC(?probability)""",
     )
-    classes = await run_in_threadpool(summaries.classes, site.graph.store)
+    classes = await run_in_threadpool(summaries.classes, site.store)
     named = {row["class"] for rows in (included, boxes, predictions) for row in rows}
     labels = {iri: classes[iri].label if iri in classes else local_name(iri) for iri in named}
     sums = {row["ofClass"]: row for row in presences}
