@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint docs wheel-check install
 
-demo: install
+demo: .venv/product
 	$(BIN)/scenekg demo
 
 test: install
@@ -21,9 +21,12 @@ docs: install
 wheel-check:
 	$(PYTHON) .ci/wheel_check.py
 
-install: .venv/installed
+install: .venv/tools
 
-.venv/installed: pyproject.toml constraints.txt
+# The product with its extras; then, for developers, the test runner, the linters and the browser driver.
+.venv/product: EXTRA := all
+.venv/tools: EXTRA := dev
+.venv/product .venv/tools: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e ".[dev]" --config-settings editable_mode=compat
-	touch $@
+	$(BIN)/pip install -q -c constraints.txt -e ".[$(EXTRA)]" --config-settings editable_mode=compat
+	touch .venv/product $@

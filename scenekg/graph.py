@@ -1,16 +1,16 @@
-"""The Python face of a store. Methods import what they need, so that a query starts quickly."""
+"""The store as Python users see it. Methods import what they need, so that a query starts quickly."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 from kg.sparql.query import read_query
 from kg.store.local import Store
 from kg.store.manifest import LOADED_KINDS
 from scenedata.errors import UserError
 from scenedata.names import PREFIXES
-from scenedata.options import Names, listed
-from scenekg.api.options import EnrichOptions
+from scenedata.options import Names, listed, option
+from scenekg.api.options import EnrichOptions, takes
 from scenekg.api.queryable import Queryable
 from scenekg.api.stores import writing
 
@@ -20,11 +20,15 @@ if TYPE_CHECKING:
 
     from kg.enrich.dataset import Enrichment
     from kg.remote.publish import Publication
+    from scenedata.userfiles import UserTable
+    from scenekg.embed import Embed
+    from scenekg.kep import Kep
+    from scenekg.scenegraph import SceneGraph
     from scenekg.server import Settings
 
 
 class SceneKG(Queryable):
-    """A store. Each call sees its latest published state; nothing is held open in between."""
+    """A store, as :func:`scenekg.open` gives it. A method that raises leaves the store as it was."""
 
     store: Store
 
@@ -39,13 +43,34 @@ class SceneKG(Queryable):
         """The store's folder."""
         return self.store.path
 
+    @property
+    def kep(self) -> "Kep":
+        """Entity prediction: the functions of :mod:`scenekg.kep`, on this store."""
+        from scenekg.kep import Kep
+
+        return Kep(self.store)
+
+    @property
+    def embed(self) -> "Embed":
+        """Graph embeddings: the functions of :mod:`scenekg.embed`, on this store."""
+        from scenekg.embed import Embed
+
+        return Embed(self.store)
+
+    @property
+    def scenegraph(self) -> "SceneGraph":
+        """Indoor scene graphs: the functions of :mod:`scenekg.scenegraph`, on this store."""
+        from scenekg.scenegraph import SceneGraph
+
+        return SceneGraph(self.store)
+
     def load(
         self,
         format: str,
-        path: Path | str | None = None,
+        path: "UserTable | None" = None,
         *,
         name: str | None = None,
-        label_map: Mapping[str, str] | Path | str | None = None,
+        label_map: "Mapping[str, str] | UserTable | None" = None,
         every_s: float | None = None,
         boxes: bool = True,
         replace: bool = False,
@@ -55,61 +80,113 @@ class SceneKG(Queryable):
         scheduler: str | None = None,
         **reader_options: Any,
     ) -> str:
-        """Load a dataset or an RDF file, and return its name.
+        """Load a dataset, a table, a detector's results or an RDF file.
 
-        ``every_s`` keeps one frame every so many seconds; ``boxes=False`` leaves observations out.
-        ``replace`` allows overwriting another source, or losing accepted or enriched data.
-        ``append`` adds new sequences to the dataset. ``index=False`` keeps it from queries, for data that
-        is only published or exported. ``workers`` or a Dask ``scheduler`` spread the work over processes.
-        Other options go to the format's reader, such as ``version``, ``columns``, ``of`` or ``min_score``.
+        Args:
+            format: nuscenes, lyft, pandaset, kitti, av2, 3dssg, table, detections or rdf.
+            path: A dataset's folder or a file. A table, or detections, may be a DataFrame.
+            name: By default the format, or the file's stem. A DataFrame needs one.
+            label_map: Classes by label: a mapping, or a table of ``label`` and ``class``.
+            every_s: Keep one frame every so many seconds.
+            boxes: Whether each box becomes a ``dso:Observation``.
+            replace: Allow overwriting another source, or losing accepted or map data.
+            append: Add the sequences that the dataset lacks.
+            index: False keeps the dataset from queries, for data that is only published or exported.
+            workers, scheduler: Spread the work over this many local processes, or over a Dask cluster.
+            **reader_options: The format's own, such as ``version``, ``columns``, ``of`` or ``min_score``.
+
+        Returns:
+            The dataset's name.
+
+        Raises:
+            UserError: The source cannot be read, an option does not fit the format, or work would be lost.
+
+        Example:
+            >>> boxes = pd.DataFrame({"sequence": "north", "frame": [0, 0, 1], "label": ["car", "bus", "car"]})
+            >>> graph.load("table", boxes, name="mine")
+            'mine'
         """
         from kg.load.dataset import LoadOptions
-        from kg.load.rdf_graphs import load_rdf
-        from kg.load.replacing import check_name
         from scenedata.userfiles.label_maps import read_label_map
         from scenekg.api import loading
 
-        format, source = format.lower(), None if path is None else Path(path).expanduser()
-        default_name = loading.default_name(format, source)
-        name = default_name if name is None else name
-        check_name(name)
-        if format == "rdf":
-            assert source is not None
-            given = {"label_map": label_map, "every": every_s, "no_boxes": not boxes, **reader_options}
-            given |= {"append": append, "no_index": not index, "workers": workers, "scheduler": scheduler}
-            loading.refuse_options(format, [option for option, value in given.items() if value])
-            with writing(self.store, create=True) as change:
-                return load_rdf(change, source, name, replace=replace).name
-        if reader_options.get("of") == name:
-            raise UserError(f"The detections need a name other than {name!r}; give --name.")
-        mapped = read_label_map(label_map)
-        options = LoadOptions(format, mapped, every_s, boxes, reader_options.get("of"), reader_options)
-        if format == "detections":
-            loading.refuse_options(format, ["workers"] * bool(workers) + ["scheduler"] * bool(scheduler))
-        loading.load(
-            self.store, source, name, options, loading.Handling(replace, append, index, workers, scheduler)
-        )
-        return name
+        mapped, of = read_label_map(label_map), reader_options.get("of")
+        options = LoadOptions(format.lower(), mapped, every_s, boxes, of, reader_options)
+        mode = loading.LoadMode(replace, append, index, workers, scheduler)
+        return loading.load(self.store, path, name, options, mode)
 
-    def enrich(self, name: str, **options: Unpack[EnrichOptions]) -> "Enrichment":
-        """Add addresses and map features, from ``osm=FILE`` or ``nominatim=URL, user_agent=TEXT``.
+    @takes(EnrichOptions)
+    def enrich(self, options: EnrichOptions) -> "Enrichment":
+        """Give a dataset's frames addresses and map features from OpenStreetMap, in the graph ``NAME/osm``.
 
-        See :func:`scenekg.api.enrich.enrich`.
+        Args:
+            name: A dataset whose frames have positions.
+            osm: An extract (.osm or .osm.pbf). It adds to earlier ones.
+            nominatim, user_agent: A geocoding server's URL, and your application's name for that server.
+            radius_m: How far to look for features: at first 30, and then as before.
+            tags: A table of ``key``, ``value``, ``class`` and ``parent`` that extends the built-in one.
+            delay_s: The pause between requests: 1, or 0 on a private address.
+            cache: The file that keeps the server's replies. By default it is in the store.
+
+        Returns:
+            Counts of the frames that got an address, a street and map features.
+
+        Raises:
+            UserError: No frame has a position, the extract cannot be read, or the server refuses.
+
+        Example:
+            >>> drive = pd.DataFrame({"sequence": "a", "frame": [0], "label": "car", "lat": 49.0, "lon": 8.4})
+            >>> graph.load("table", drive, name="mine")
+            'mine'
+            >>> from pathlib import Path
+            >>> _ = Path("town.osm").write_text('''<osm version="0.6">
+            ...   <bounds minlat="48.9" minlon="8.3" maxlat="49.1" maxlon="8.5"/>
+            ...   <node id="1" lat="49.0001" lon="8.4"><tag k="amenity" v="school"/></node></osm>''')
+            >>> graph.enrich("mine", osm="town.osm").features
+            1
         """
         from scenekg.api.enrich import enrich
 
-        return enrich(self.store, name, **options)
+        return enrich(self.store, options)
 
     def validate(
         self, datasets: Names = None, *, everything: bool = False, reason: bool = False
     ) -> "pd.DataFrame":
-        """The violations of the SHACL shapes and, with ``reason``, of OWL consistency."""
-        from kg.validate.validation import validate
+        """Check the store against the ontology's SHACL shapes.
+
+        Args:
+            datasets: By default all.
+            everything: Check every sequence, not 20 of each dataset.
+            reason: Also check the OWL consistency of loaded RDF.
+
+        Returns:
+            A row for each violation.
+
+        Raises:
+            UserError: A dataset is unknown or not indexed, or reasoning lacks Java or the extra ``reason``.
+
+        Example:
+            >>> graph.validate("synthetic").empty
+            True
+        """
+        from kg.validate import validate
 
         return validate(self.store, listed(datasets), everything=everything, reason=reason)
 
     def remove(self, name: str) -> None:
-        """Remove a dataset, run, acceptance or ``NAME/osm``, and what was derived from it."""
+        """Remove a part of the store, and what was derived from it.
+
+        Args:
+            name: A dataset, a run, an acceptance, or ``NAME/osm`` for a dataset's map data.
+
+        Raises:
+            UserError: The name is unknown.
+
+        Example:
+            >>> graph.remove("rooms")
+            >>> graph.datasets()
+            ['synthetic']
+        """
         from kg.load.replacing import remove_and_report
 
         with writing(self.store) as change:
@@ -117,14 +194,43 @@ class SceneKG(Queryable):
             remove_and_report(change, name)
 
     def dump(self, path: Path | str, *, datasets: Names = None, runs: Names = None) -> int:
-        """Write RDF in the format of the file's ending, and return the number of statements."""
+        """Write the store, or parts of it, as RDF.
+
+        Args:
+            path: A file that ends in .ttl, .nt, .nq, .trig, .rdf or .jsonld; add .gz to compress it.
+            datasets, runs: The parts to write. By default all.
+
+        Returns:
+            The number of statements.
+
+        Raises:
+            UserError: The ending or a name is unknown.
+
+        Example:
+            >>> graph.dump("rooms.ttl", datasets="rooms") > 0
+            True
+        """
         from kg.export.dump import dump
 
         with self.store.snapshot() as snapshot:
             return dump(snapshot, Path(path), listed(datasets), listed(runs))
 
     def to_rdflib(self, *, datasets: Names = None, runs: Names = None) -> "rdflib.Graph":
-        """A copy of what :meth:`dump` writes. rdflib takes about 1.5 GB for a million triples."""
+        """Copy what :meth:`dump` writes into rdflib, which takes about 1.5 GB for a million triples.
+
+        Args:
+            datasets, runs: The parts to copy. By default all.
+
+        Returns:
+            A graph with our prefixes bound.
+
+        Raises:
+            UserError: A name is unknown.
+
+        Example:
+            >>> graph.to_rdflib(datasets="rooms").query("ASK { ?room a ssg:Room }").askAnswer
+            True
+        """
         import rdflib
 
         from kg.export import dump
@@ -152,7 +258,24 @@ class SceneKG(Queryable):
     ) -> "Publication":
         """Send what :meth:`dump` would write to a SPARQL 1.1 store, as far as it has changed.
 
-        ``replace`` allows overwriting what another store published. Credentials come from the environment.
+        Args:
+            url: Where the server takes queries. Credentials are as for :func:`scenekg.connect`.
+            update_url: Where it takes updates, if not in the usual place.
+            datasets, runs: The parts to send. By default all.
+            replace: Allow overwriting what another store published.
+            timeout_s: How long to wait for each answer; 600 by default.
+
+        Returns:
+            The names of the graphs that were sent, unchanged and removed, and a query that works there.
+
+        Raises:
+            UserError: The server cannot be reached or refuses, or another store's work would be lost.
+
+        Example:
+            With the address of a running server as ``url``:
+
+            >>> "synthetic" in graph.publish(url, datasets="synthetic").sent
+            True
         """
         from kg.remote.connection import Connection
         from kg.remote.publish import publish
@@ -162,28 +285,74 @@ class SceneKG(Queryable):
             return publish(snapshot, connection, listed(datasets), listed(runs), replace=replace)
 
     def serve(self, settings: "Settings | None" = None) -> None:
-        """Serve the explorer, the SPARQL endpoint and the prediction service, until interrupted."""
+        """Serve the explorer, the SPARQL endpoint and the prediction service, until interrupted.
+
+        Args:
+            settings: The options of ``scenekg serve``. By default it listens at http://127.0.0.1:8000/.
+
+        Raises:
+            UserError: The port is taken, or a model or media folder cannot be read.
+
+        Example:
+            >>> import signal, threading
+            >>> threading.Timer(2, signal.raise_signal, [signal.SIGINT]).start()  # as Ctrl-C would
+            >>> try:
+            ...     graph.serve(scenekg.server.Settings(port=0))
+            ... except KeyboardInterrupt:
+            ...     print("stopped")
+            stopped
+        """
         from scenekg import server
 
         server.serve(self, settings or server.Settings())
 
     def accept(
-        self,
-        run: str,
-        *,
-        min_probability: float | None = None,
-        rows: "pd.DataFrame | Path | str | None" = None,
+        self, run: str, *, min_probability: float | None = None, rows: "UserTable | None" = None
     ) -> str:
-        """Copy a run's likely or reviewed predictions into facts. Returns the name that ``remove`` takes."""
-        from kg.runs.acceptance import accept
+        """Copy a run's likely or reviewed predictions into facts.
+
+        Args:
+            run: The name in a prediction's ``attrs["run"]``.
+            min_probability: Accept from this probability up.
+            rows: The predicted rows that you kept, or marked in a column ``accept``.
+
+        Returns:
+            The acceptance's name, which :meth:`remove` takes to undo it.
+
+        Raises:
+            UserError: A row is not one of the run's, or there is nothing to accept.
+
+        Example:
+            >>> model = graph.kep.train(datasets="synthetic", method="cooccurrence")
+            >>> missing = graph.kep.predict(model, datasets="synthetic")
+            >>> graph.accept(missing.attrs["run"], rows=missing.nlargest(5, "probability"))
+            'accepted-1'
+        """
+        from kg.runs.predictions import accept
 
         if min_probability is None and rows is None:
-            raise UserError("Say what to accept: --min-probability P, or --rows REVIEWED.csv.")
+            raise UserError(f"Say what to accept: give {option('min_probability')} or {option('rows')}.")
         with writing(self.store) as change:
             return accept(change, run, min_probability=min_probability, rows=rows).name
 
     def add_rule(self, path: Path | str) -> str:
-        """Keep the CONSTRUCT rule in this file, run it on every sequence, and return its name."""
+        """Keep a CONSTRUCT rule, and run it on every sequence, now and after each later load.
+
+        Args:
+            path: The rule's file.
+
+        Returns:
+            The rule's name: the file's stem.
+
+        Raises:
+            UserError: The file holds no valid CONSTRUCT query.
+
+        Example:
+            >>> from pathlib import Path
+            >>> _ = Path("traffic.rq").write_text("CONSTRUCT { ?f a <urn:Traffic> } { ?f dso:includesType dso:Car }")
+            >>> graph.add_rule("traffic.rq")
+            'traffic'
+        """
         from kg.enrich.user_rules import add_rule
         from kg.load.rdf_graphs import refresh_ontology
 
@@ -195,11 +364,33 @@ class SceneKG(Queryable):
         return path.stem
 
     def rules(self) -> dict[str, str]:
-        """The user's rules by name, in the order that they run."""
+        """List your rules.
+
+        Returns:
+            Each one's text by its name, in the order that they run.
+
+        Example:
+            >>> graph.rules()
+            {}
+        """
         return self.store.manifest().rules
 
     def remove_rule(self, name: str) -> None:
-        """Forget a rule and its triples."""
+        """Forget a rule and its triples.
+
+        Args:
+            name: As :meth:`add_rule` returned it.
+
+        Raises:
+            UserError: The name is unknown.
+
+        Example:
+            >>> from pathlib import Path
+            >>> _ = Path("none.rq").write_text("CONSTRUCT { ?s a <urn:B> } { ?s a <urn:A> }")
+            >>> graph.remove_rule(graph.add_rule("none.rq"))
+            >>> graph.rules()
+            {}
+        """
         from kg.enrich.user_rules import remove_rule
 
         with writing(self.store) as change:

@@ -16,6 +16,7 @@ import pytest
 import scenekg
 from scenedata.synthetic.nuscenes import generate
 from scenedata.synthetic.rooms import write_rooms
+from tests import endpoints
 
 MODULES = ["scenekg", *(f"scenekg.{name}" for name in ("kep", "embed", "scenegraph", "rooms", "server"))]
 FLAGS = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
@@ -58,6 +59,12 @@ def filled_store(tmp_path_factory):
     return graph.path
 
 
+@pytest.fixture
+def endpoint_url(tmp_path_factory):
+    with endpoints.oxigraph(tmp_path_factory.mktemp("endpoint")) as server:
+        yield server.url
+
+
 @pytest.mark.parametrize("function", public_functions())
 def test_a_public_function_is_described(function):
     text, signature = inspect.getdoc(function) or "", inspect.signature(function)
@@ -73,7 +80,7 @@ def test_a_public_function_is_described(function):
 
 
 @pytest.mark.parametrize("function", public_functions())
-def test_its_example_runs(function, filled_store, tmp_path, monkeypatch):
+def test_its_example_runs(function, filled_store, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SCENEKG_STORE", raising=False)
     names = {
@@ -81,6 +88,8 @@ def test_its_example_runs(function, filled_store, tmp_path, monkeypatch):
         "pd": pd,
         "graph": scenekg.open(shutil.copytree(filled_store, "scenekg-store")),
     }
+    if function is scenekg.SceneKG.publish:
+        names["url"] = request.getfixturevalue("endpoint_url")
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(function), names, function.__name__, None, 0)
     outcome = doctest.DocTestRunner(optionflags=FLAGS).run(example)
     assert outcome.attempted and not outcome.failed

@@ -6,72 +6,111 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
+import pandas as pd
 
 from kg.load.batches import Batch, BatchReader, InProcess, Runner, report_skipped
 from kg.load.cluster import OnDask, dask_runner
 from kg.load.dataset import LoadOptions, append_batches, load_batches
+from kg.load.imported import load_rdf
+from kg.load.replacing import check_name
 from kg.store import record
+from kg.store.change import Change
 from kg.store.local import Store
 from kg.store.manifest import Graph
 from scenedata import readers
 from scenedata.errors import UserError, unknown
+from scenedata.options import option
 from scenedata.report import log, progress, report_once
 from scenedata.tables import SceneTables
+from scenedata.userfiles import UserTable
 from scenekg.api.stores import writing
 
-if TYPE_CHECKING:
-    from kg.store.change import Change
+Source = Path | pd.DataFrame | None
 
 FORMATS = (*readers.MODULES, "rdf")
-_SINGLE_FILE_FORMATS = ("table", "detections", "rdf")
+_TABLE_FORMATS = ("table", "detections")
 _LASTING_OPTIONS = ("of", "min_score", "min_points")
 
 
 @dataclass(frozen=True)
-class Handling:
-    """Where a load runs, and what it does about the store's other contents."""
+class LoadMode:
+    """What a load may do to the dataset of its name, whether it is indexed, and where the work runs."""
 
-    replace: bool
-    append: bool
-    index: bool
-    workers: int | None
-    scheduler: str | None
+    replace: bool = False
+    append: bool = False
+    index: bool = True
+    workers: int | None = None
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if self.workers is not None and (self.workers < 1 or self.scheduler):
-            raise UserError("Give --workers a number from 1, or give --scheduler; not both.")
+            raise UserError(
+                f"Give {option('workers')} a number from 1, or give {option('scheduler')}; not both."
+            )
+        if self.append and self.replace:
+            raise UserError(f"Give {option('append', True)} or {option('replace', True)}, not both.")
 
     @property
-    def is_spread(self) -> bool:
-        """Whether Dask does the work."""
+    def on_dask(self) -> bool:
+        """Whether Dask's workers read and write the batches."""
         return bool(self.workers or self.scheduler)
 
 
-def default_name(format_name: str, path: Path | None) -> str:
-    """A file's stem for the formats that are one file, else the format."""
+def load(
+    store: Store, given: UserTable | None, name: str | None, options: LoadOptions, mode: LoadMode
+) -> str:
+    """Load a file, a folder or a DataFrame, and return the name that it got."""
+    source = given if given is None or isinstance(given, pd.DataFrame) else Path(given).expanduser()
+    _check_source(options.format, source)
+    name = _default_name(options.format, source) if name is None else name
+    check_name(name)
+    if options.detections_of == name:
+        raise UserError(f"The detections need a name other than {name!r}; give {option('name')}.")
+    if options.format in ("detections", "rdf"):
+        _refuse(options.format, [each for each in ("workers", "scheduler") if getattr(mode, each)])
+    if options.format == "rdf":
+        assert isinstance(source, Path)
+        others = {"label_map": options.label_map, "every_s": options.every_s, "append": mode.append}
+        others |= {"boxes": not options.boxes, "index": not mode.index, **options.reader}
+        _refuse("rdf", [each for each, value in others.items() if value])
+        with writing(store, create=True) as change:
+            load_rdf(change, source, name, replace=mode.replace)
+    else:
+        _load_tables(store, source, name, options, mode)
+    return name
+
+
+def _check_source(format_name: str, source: Source) -> None:
     if format_name not in FORMATS:
         raise unknown("format", format_name, FORMATS)
-    if path is None and format_name != "nuscenes":
-        raise UserError(f"Give the path of the {format_name} data: scenekg load {format_name} PATH")
-    if path is None or format_name not in _SINGLE_FILE_FORMATS:
+    if source is None and format_name != "nuscenes":
+        raise UserError(f"Give the path of the {format_name} data.")
+    if isinstance(source, pd.DataFrame) and format_name not in _TABLE_FORMATS:
+        raise UserError(f"A DataFrame loads as {' or '.join(_TABLE_FORMATS)}, not as {format_name}.")
+
+
+def _default_name(format_name: str, source: Source) -> str:
+    """A file's stem for the formats that are one file, else the format."""
+    if isinstance(source, pd.DataFrame):
+        raise UserError(f"A DataFrame has no file name to go by; give {option('name')}.")
+    if source is None or format_name not in (*_TABLE_FORMATS, "rdf"):
         return format_name
-    return Path(path.resolve().name.removesuffix(".gz")).stem
+    return Path(source.resolve().name.removesuffix(".gz")).stem
 
 
-def load(store: Store, path: Path | None, name: str, options: LoadOptions, how: Handling) -> None:
+def _load_tables(store: Store, path: Source, name: str, options: LoadOptions, mode: LoadMode) -> None:
     """Read a source, and write it as the dataset ``name`` or onto its end."""
-    old = _append_target(store, name, how) if how.append else None
+    old = _append_target(store, name, mode) if mode.append else None
     options = _as_before(old, options) if old else options
     held = _sequences_of(store, old) if old else set()
-    reads = _reads(store, path, options, held, split=how.is_spread or how.append)
-    reading = BatchReader(options.every_s, held)
+    reads = _reads(store, path, options, held, split=mode.on_dask or mode.append)
+    reading = Reading(options.every_s, held)
     with ExitStack() as stack:
         runner: Runner = InProcess()
-        if how.is_spread:
-            runner = stack.enter_context(dask_runner(how.workers, how.scheduler))
+        if mode.on_dask:
+            runner = stack.enter_context(dask_runner(mode.workers, mode.scheduler))
         # A source that is read in one go is read before the store is made or locked.
         in_one_go = runner.is_local and len(reads) == 1
         batches = reading.batches(reads[0]()) if in_one_go else []
@@ -80,10 +119,12 @@ def load(store: Store, path: Path | None, name: str, options: LoadOptions, how: 
             batches = _read_groups(change, reads, reading, runner)
         if old is None:
             if not batches:
-                raise UserError(f"{path} holds no frames.")
-            load_batches(change, batches, name, options, runner, replace=how.replace, indexed=how.index)
+                raise UserError(
+                    f"{'The DataFrame' if isinstance(path, pd.DataFrame) else path} holds no frames."
+                )
+            load_batches(change, batches, name, options, runner, replace=mode.replace, indexed=mode.index)
         elif change.manifest.graphs.get(name) != old:
-            raise UserError(f"Another process changed {name} meanwhile; run this command again.")
+            raise UserError(f"Another process changed {name} meanwhile; try again.")
         elif batches:
             append_batches(change, batches, old, options, runner)
             added = sum(len(batch.sequences) for batch in batches)
@@ -93,22 +134,22 @@ def load(store: Store, path: Path | None, name: str, options: LoadOptions, how: 
 
 
 def _reads(
-    store: Store, path: Path | None, options: LoadOptions, held: set[str], *, split: bool
+    store: Store, path: Source, options: LoadOptions, held: set[str], *, split: bool
 ) -> list[Callable[[], SceneTables]]:
     """One call of the reader for each group of sequences that is not held yet, or one for all."""
     read, given = readers.reader(options.format), options.reader
     parameters = inspect.signature(read).parameters
     if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
-        refuse_options(options.format, [name for name in given if name not in parameters or name == "group"])
+        _refuse(options.format, [name for name in given if name not in parameters or name == "group"])
     if options.format == "detections":
         if "of" not in given:
-            raise UserError("Detections need --of NAME: the dataset whose frames they are for.")
+            raise UserError(f"Detections need {option('of', 'NAME')}: the dataset whose frames they are for.")
         with store.snapshot() as snapshot:
             annotated = snapshot.manifest.named(given["of"], "dataset", "dataset")
             given = {**given, "of": record.read_tables(snapshot, annotated)}
     # A table always goes by groups, so that its size is no limit and workers change nothing.
     groups = readers.groups(options.format, path, **given) if split or options.format == "table" else []
-    if path is not None and split:
+    if isinstance(path, Path) and split:
         path = path.absolute()
     if len(groups) < 2:
         return [partial(read, path, **given)]
@@ -117,7 +158,7 @@ def _reads(
 
 
 def _read_groups(
-    change: "Change", reads: list[Callable[[], SceneTables]], reading: BatchReader, runner: Runner
+    change: Change, reads: list[Callable[[], SceneTables]], reading: Reading, runner: Runner
 ) -> list[Batch]:
     scratch = change.new_graph().folder
     if isinstance(runner, OnDask):
@@ -132,12 +173,12 @@ def _read_groups(
     return batches
 
 
-def _append_target(store: Store, name: str, how: Handling) -> Graph:
+def _append_target(store: Store, name: str, mode: LoadMode) -> Graph:
     old = store.manifest().named(name, "dataset", "dataset")
-    if how.replace:
-        raise UserError("Give --append or --replace, not both.")
-    if old.indexed and not how.index:
-        raise UserError(f"{name} is in the index, so what is appended to it is too; drop --no-index.")
+    if old.indexed and not mode.index:
+        raise UserError(
+            f"{name} is in the index, so what is appended to it is too; drop {option('index', False)}."
+        )
     return old
 
 
@@ -151,26 +192,32 @@ def _as_before(old: Graph, given: LoadOptions) -> LoadOptions:
     """Appended sequences are thinned, scored and labelled as the dataset's first were."""
     first = msgspec.convert(old.options, LoadOptions)
     differing = {
-        "--every": given.every_s not in (None, first.every_s),
-        "--no-boxes": first.boxes and not given.boxes,
-        "--of": given.detections_of not in (None, first.detections_of),
-        "--label-map": any(first.label_map.get(label, to) != to for label, to in given.label_map.items()),
+        "every_s": given.every_s not in (None, first.every_s),
+        "boxes": first.boxes and not given.boxes,
+        "of": given.detections_of not in (None, first.detections_of),
+        "label_map": any(first.label_map.get(label, to) != to for label, to in given.label_map.items()),
     }
-    # A table may add to any dataset of the road; its columns are its own.
+    # A table can be appended to any driving dataset, and brings its own column options.
     reader = dict(given.reader)
     if given.format == first.format:
         kept = {key: value for key, value in first.reader.items() if key in _LASTING_OPTIONS}
-        differing |= {f"--{k.replace('_', '-')}": reader.setdefault(k, v) != v for k, v in kept.items()}
+        differing |= {k: reader.setdefault(k, v) != v for k, v in kept.items()}
     elif given.format != "table" or first.detections_of or old.details["reader"]["indoor"]:
         raise UserError(
             f"{old.name} was loaded as {first.format}, so {given.format} cannot be appended to it."
         )
-    for option in (option for option, differs in differing.items() if differs):
-        raise UserError(f"{old.name} was loaded with another {option}; --append keeps that, so leave it out.")
+    for name in filter(differing.get, differing):
+        raise UserError(
+            f"{old.name} was loaded with another {_as_given(name)}; appending keeps that, so leave it out."
+        )
     return replace(first, format=given.format, label_map=first.label_map | given.label_map, reader=reader)
 
 
-def refuse_options(format_name: str, names: list[str]) -> None:
+def _refuse(format_name: str, options: list[str]) -> None:
     """Refuse options that a format would ignore."""
-    if names:
-        raise UserError(f"--{names[0].replace('_', '-')} does not apply to the format {format_name}.")
+    if options:
+        raise UserError(f"{_as_given(options[0])} does not apply to the format {format_name}.")
+
+
+def _as_given(name: str) -> str:
+    return option(name, False if name in ("boxes", "index") else None)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import scenekg
+from scenedata.options import key_values
 from scenekg.cli.common import APP_SETTINGS, StoreOption
 
 app = typer.Typer(**APP_SETTINGS)
@@ -71,8 +72,6 @@ def load(
     store: StoreOption = None,
 ) -> None:
     """Load a dataset, a table, a detector's results or an RDF file."""
-    from scenedata.options import key_values
-
     headers = dict(key_values(",".join(columns).split(","), "columns")) if columns else None
     given: dict[str, Any] = {"of": of, "version": version, "scans": scans, "columns": headers}
     given |= {"min_score": min_score, "min_points": min_points}

@@ -1,13 +1,12 @@
 import doctest
-import inspect
 from pathlib import Path
 
 import nbclient
 import nbformat
+import pandas as pd
 import pytest
 
 import scenekg
-from scenekg.api import enrich, options, search
 from tests.small_stores import BASE, DSO, STREET, count, write
 
 ROOT = Path(__file__).parents[2]
@@ -51,12 +50,32 @@ def test_other_libraries_get_the_same_graph(graph, tmp_path):
     assert pairs == {(s, o) for s, p, o in labelled if p == DSO + "includesType"}
 
 
-def test_the_typed_options_are_those_that_the_functions_take():
-    def keywords(*functions):
-        parameters = [
-            each for function in functions for each in inspect.signature(function).parameters.values()
-        ]
-        return {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
+def test_a_dataframe_loads_as_its_file_would(graph, tmp_path):
+    graph.load("table", pd.read_csv(tmp_path / "street.csv"), name="memory")
+    exported = graph.export(datasets=["street", "memory"]).tables
+    for (_, from_file), (_, from_memory) in zip(
+        exported["street"].items(), exported["memory"].items(), strict=True
+    ):
+        pd.testing.assert_frame_equal(
+            *(rows.drop(columns="iri", errors="ignore") for rows in (from_file, from_memory))
+        )
 
-    assert options.FindOptions.__optional_keys__ == keywords(search.find, search.search_of)
-    assert options.EnrichOptions.__optional_keys__ == keywords(enrich.enrich)
+    later = pd.DataFrame({"sequence": "later", "frame": [0], "label": "tram"})
+    graph.load(
+        "table",
+        later,
+        name="memory",
+        append=True,
+        label_map=pd.DataFrame({"label": ["tram"], "class": "Bus"}),
+    )
+    assert graph.find(with_="Bus", sequences="later")["dataset"].tolist() == ["memory"]
+    graph.load("detections", later.assign(label="car", score=0.9), name="detector", of="memory")
+    assert graph.find(with_="Car", datasets="detector")["sequence"].tolist() == ["later"]
+
+
+@pytest.mark.parametrize(
+    ("format", "name", "message"), [("table", None, "give name="), ("kitti", "k", "not as kitti")]
+)
+def test_a_dataframe_needs_a_name_and_a_format_of_tables(graph, format, name, message):
+    with pytest.raises(scenekg.UserError, match=message):
+        graph.load(format, pd.DataFrame({"sequence": ["a"], "frame": 0, "label": "car"}), name=name)

@@ -13,6 +13,7 @@ from rdflib.plugins.sparql import prepareQuery
 
 import scenekg
 from kg.search import plan
+from kg.search.request import Search
 from scenekg.api.search import find_query
 from tests.small_stores import store_run, write
 
@@ -142,7 +143,9 @@ def test_the_shown_query_is_standard_and_gives_the_same_frames(graph, cli):
     prepareQuery(shown)
     assert graph.query(shown).to_numpy().tolist() == [["town", "b", "0", 0]]
     prepareQuery(
-        find_query(graph, with_="Car:min=2,within=9", clips=True, positions=True, with_predicted=0.5)
+        find_query(
+            graph.store, Search(with_="Car:min=2,within=9", clips=True, positions=True, with_predicted=0.5)
+        )
     )
 
 

@@ -8,7 +8,7 @@ from rdflib.plugins.sparql import prepareQuery
 
 from queries.named import library, parameters_of
 from scenedata.names import PREFIXES
-from scenekg.api.search import named_queries, query_text
+from scenekg.api.queries import query_text
 from tests.small_stores import DSO, write
 
 
@@ -21,11 +21,18 @@ def test_each_file_is_standard_sparql_and_declares_what_it_binds(named):
 
 def test_every_named_query_is_listed_and_runs_with_its_defaults(graph, cli):
     listed = json.loads(cli("query", "--list", "--format", "json").out)
-    assert listed == named_queries().to_dict("records")
+    assert [(row["name"], row["summary"]) for row in listed] == [
+        (q.name, q.summary) for q in library().values()
+    ]
+    assert all(
+        f"{name}=" in row["parameters"]
+        for row in listed
+        for name in parameters_of(library()[row["name"]].text)
+    )
     assert len(listed) >= 15
     for row in listed:
         assert cli("query", row["name"], "--format", "csv").out
-        assert "UNDEF" not in query_text(graph, row["name"])
+        assert "UNDEF" not in query_text(graph.store, row["name"])
     assert "corridor's length" in cli("query", "objects_ahead", "--list").out
     assert "scenekg enrich" in cli("query", "road-coverage").err
 
