@@ -17,7 +17,6 @@ from embeddings import tsv
 from embeddings.ranking import rank_both_ends, rank_metrics
 from embeddings.settings import OWN_MODELS, settings_for
 from embeddings.trainer import fit
-from scenekg.cli.common import 
 from scenekg.cli.output import print_table
 
 

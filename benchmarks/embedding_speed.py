@@ -35,7 +35,6 @@ from kep.paper.protocol import class_scores
 from kep.paper.task import ClassTask
 from learning.checkpoints import Checkpoint
 from scenedata.export import Export
-from scenekg.cli.common import 
 from scenekg.cli.output import print_table
 
 Rows = Iterator[dict[str, Any]]

@@ -28,9 +28,8 @@ from benchmarks.search_extras import add_extras
 from queries.named import library
 from scenedata.report import log
 from scenedata.synthetic.nuscenes import TRAINVAL, generate
-from scenekg.graph import SceneKG
-from scenekg.cli.common import 
 from scenekg.cli.output import print_table
+from scenekg.graph import SceneKG
 
 _SCENARIO = {
     "with_": ["Cyclist:within=10", "Pedestrian:min=5"],

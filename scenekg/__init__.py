@@ -1,7 +1,7 @@
 """A knowledge graph of driving scenes and indoor scans.
 
-``graph = scenekg.open(path)`` gives a store, and ``graph.kep``, ``graph.embed`` and ``graph.scenegraph`` train
-and predict on its data. The modules of the same names do so on an export, where there is no store.
+``graph = scenekg.open(path)`` gives a store, and ``graph.kep``, ``graph.embed`` and ``graph.scenegraph``
+train and predict on its data. The modules of the same names do so on an export, with no store.
 
 The examples in the docstrings use ``pd`` for pandas and ``graph`` for the store that ``scenekg demo`` makes.
 """

@@ -102,7 +102,7 @@ class SceneKG(Queryable):
             UserError: The source cannot be read, an option does not fit the format, or work would be lost.
 
         Example:
-            >>> boxes = pd.DataFrame({"sequence": "north", "frame": [0, 0, 1], "label": ["car", "bus", "car"]})
+            >>> boxes = pd.DataFrame({"sequence": "north", "frame": [0, 1], "label": ["car", "bus"]})
             >>> graph.load("table", boxes, name="mine")
             'mine'
         """
@@ -169,7 +169,7 @@ class SceneKG(Queryable):
             >>> graph.validate("synthetic").empty
             True
         """
-        from kg.validate import validate
+        from kg.validate.validation import validate
 
         return validate(self.store, listed(datasets), everything=everything, reason=reason)
 
@@ -328,7 +328,7 @@ class SceneKG(Queryable):
             >>> graph.accept(missing.attrs["run"], rows=missing.nlargest(5, "probability"))
             'accepted-1'
         """
-        from kg.runs.predictions import accept
+        from kg.runs.acceptance import accept
 
         if min_probability is None and rows is None:
             raise UserError(f"Say what to accept: give {option('min_probability')} or {option('rows')}.")
@@ -349,9 +349,9 @@ class SceneKG(Queryable):
 
         Example:
             >>> from pathlib import Path
-            >>> _ = Path("traffic.rq").write_text("CONSTRUCT { ?f a <urn:Traffic> } { ?f dso:includesType dso:Car }")
-            >>> graph.add_rule("traffic.rq")
-            'traffic'
+            >>> _ = Path("cars.rq").write_text("CONSTRUCT { ?f a <urn:Cars> } { ?f ?p dso:Car }")
+            >>> graph.add_rule("cars.rq")
+            'cars'
         """
         from kg.enrich.user_rules import add_rule
         from kg.load.rdf_graphs import refresh_ontology

@@ -90,7 +90,7 @@ class ClassConditions:
             needs=self._needs(iri, wanted, negated),
         )
 
-    def _needs(self, iri: str, wanted: ClassCondition, negated: bool) -> tuple[Need, ...]:
+    def _needs(self, iri: str, wanted: ClassCondition, negated: bool) -> tuple[Requirement, ...]:
         if iri in self._map_features:
             if wanted.within_m is None:
                 return (MAP,)

@@ -28,7 +28,7 @@ def enrich(store: Store, options: EnrichOptions) -> Enrichment:
         )
     server = None
     if options.nominatim is not None:
-        server = Server.of(options.nominatim, options.user_agent, options.delay_s)
+        server = NominatimServer.of(options.nominatim, options.user_agent, options.delay_s)
     elif given := [name for name in ("user_agent", "delay_s", "cache") if getattr(options, name) is not None]:
         raise UserError(
             f"{option(given[0])} goes with {option('nominatim', 'URL')}. There is no default server."
@@ -36,7 +36,7 @@ def enrich(store: Store, options: EnrichOptions) -> Enrichment:
     with store.snapshot() as snapshot:
         _, positions = placed_frames(snapshot, options.name)
         base, tags = snapshot.manifest.base, options.tags
-        own_rows = None if tags is None else read_own_rows(tags, catalogue(snapshot), base)
+        own_rows = None if tags is None else read_user_tags(tags, known_classes(snapshot), base)
 
     replies = None
     if server is not None:  # before the write, so that hours of requests keep no other writer waiting
@@ -48,6 +48,6 @@ def enrich(store: Store, options: EnrichOptions) -> Enrichment:
                 server.url,
                 replies["point"].iloc[0],
             )
-    additions = Additions(osm, radius_m, own_rows, server.url if server else None, replies)
+    additions = MapInputs(osm, radius_m, own_rows, server.url if server else None, replies)
     with writing(store) as change:
         return enrich_dataset(change, options.name, additions)

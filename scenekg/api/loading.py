@@ -13,7 +13,7 @@ import pandas as pd
 from kg.load.batches import Batch, BatchReader, InProcess, Runner, report_skipped
 from kg.load.cluster import OnDask, dask_runner
 from kg.load.dataset import LoadOptions, append_batches, load_batches
-from kg.load.imported import load_rdf
+from kg.load.rdf_graphs import load_rdf
 from kg.load.replacing import check_name
 from kg.store import record
 from kg.store.change import Change
@@ -106,7 +106,7 @@ def _load_tables(store: Store, path: Source, name: str, options: LoadOptions, mo
     options = _as_before(old, options) if old else options
     held = _sequences_of(store, old) if old else set()
     reads = _reads(store, path, options, held, split=mode.on_dask or mode.append)
-    reading = Reading(options.every_s, held)
+    reading = BatchReader(options.every_s, held)
     with ExitStack() as stack:
         runner: Runner = InProcess()
         if mode.on_dask:
@@ -158,7 +158,7 @@ def _reads(
 
 
 def _read_groups(
-    change: Change, reads: list[Callable[[], SceneTables]], reading: Reading, runner: Runner
+    change: Change, reads: list[Callable[[], SceneTables]], reading: BatchReader, runner: Runner
 ) -> list[Batch]:
     scratch = change.new_graph().folder
     if isinstance(runner, OnDask):

@@ -1,4 +1,4 @@
-"""The options of ``find`` and ``enrich``. Each is declared once, as a field, and becomes a method's keyword."""
+"""The options of ``find`` and ``enrich``. Each is declared once, as a field of a dataclass."""
 
 import inspect
 from collections.abc import Callable, Sequence

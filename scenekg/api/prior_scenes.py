@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import pandas as pd
 from pyoxigraph import Literal
+from scenegraph.answers import ROLES
+from scenegraph.scenes import Scenes
 
 import queries
 from kg.search.scope import report_unindexed
 from kg.store import record, terms
 from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
-from scenegraph.answers import ROLES
-from scenegraph.scenes import Scenes
 from scenekg.graph import SceneKG
 
 

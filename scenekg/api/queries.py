@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from kg.search.parameters import bound
+from kg.search.parameters import bind_parameters
 from kg.search.patterns import with_prefixes
-from kg.search.scope import report_unseen
-from kg.sparql import query as sparql
+from kg.search.scope import report_unindexed
 from kg.sparql.guard import guarded
+from kg.sparql.query import Result, check_query, run_query
 from kg.store.local import Store
 from kg.store.state import Readable, Snapshot
 from queries.named import NamedQuery, library
@@ -18,11 +18,11 @@ T = TypeVar("T")
 Parameters = Mapping[str, object] | None
 
 
-def run_query(
+def answer_query(
     store: Readable,
     query: str,
     params: Parameters,
-    reader: Callable[[sparql.Result], T],
+    reader: Callable[[Result], T],
     *,
     allow_service: bool = False,
 ) -> T:
@@ -30,17 +30,17 @@ def run_query(
     text = _checked(store, query, allow_service)
 
     def read(snapshot: Snapshot) -> T:
-        report_unseen(snapshot.manifest)
-        whole = bound(snapshot.index, text, params or {})
-        return guarded(lambda: reader(sparql.run(snapshot.index, whole)), len(whole))
+        report_unindexed(snapshot.manifest)
+        whole = bind_parameters(snapshot.index, text, params or {})
+        return guarded(lambda: reader(run_query(snapshot.index, whole)), len(whole))
 
     return store.read(read)
 
 
 def query_text(store: Readable, query: str, params: Parameters = None, *, allow_service: bool = False) -> str:
-    """The SPARQL that :func:`run_query` would run, with its prefixes declared."""
+    """The SPARQL that :func:`answer_query` would run, with its prefixes declared."""
     text = _checked(store, query, allow_service)
-    return with_prefixes(store.read(lambda snapshot: bound(snapshot.index, text, params or {})))
+    return with_prefixes(store.read(lambda snapshot: bind_parameters(snapshot.index, text, params or {})))
 
 
 def from_library(query: str) -> NamedQuery | None:
@@ -56,5 +56,5 @@ def from_library(query: str) -> NamedQuery | None:
 def _checked(store: Readable, query: str, allow_service: bool) -> str:
     if named := from_library(query):
         return named.text
-    sparql.check(query, allow_service=allow_service, allow_graphs=not isinstance(store, Store))
+    check_query(query, allow_service=allow_service, allow_graphs=not isinstance(store, Store))
     return query

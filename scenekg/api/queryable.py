@@ -45,7 +45,7 @@ class Queryable:
                answer
             0    True
         """
-        return queries.run_query(self.store, query, params, results.dataframe, allow_service=allow_service)
+        return queries.answer_query(self.store, query, params, results.dataframe, allow_service=allow_service)
 
     @takes(FindOptions)
     def find(self, options: FindOptions) -> "pd.DataFrame":
@@ -71,7 +71,7 @@ class Queryable:
             media_root: Where the images are now: one folder, or folders by dataset.
 
         Returns:
-            ``dataset``, ``sequence`` and the source's own ``frame`` id; clips add ``last_frame`` and ``frames``.
+            ``dataset``, ``sequence`` and the source's ``frame`` id. Clips add ``last_frame`` and ``frames``.
 
         Raises:
             UserError: A condition is malformed, or names an unknown class, key, dataset or sequence.
@@ -215,7 +215,7 @@ class Queryable:
             >>> "https://w3id.org/scenekg/dso#Car" in graph.to_pykeen(datasets="synthetic").entity_to_id
             True
         """
-        from embeddings.exports import to_triples_factory
+
         from embeddings.graph import split_export
         from embeddings.interop import to_triples_factory
 
@@ -232,7 +232,7 @@ class Queryable:
             seed: Chooses the 8:1:1 split of the edges.
 
         Returns:
-            A graph whose nodes have ``iri``, and whose edges have ``train_mask``, ``val_mask`` and ``test_mask``.
+            Nodes with ``iri``, and edges with ``train_mask``, ``val_mask`` and ``test_mask``.
 
         Raises:
             UserError: A dataset is unknown.

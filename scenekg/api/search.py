@@ -6,7 +6,7 @@ pandas is imported only where a DataFrame or images are asked for, as it takes l
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kg.search.hits import Listing
+from kg.search.hits import HitTable
 from kg.search.plan import Plan
 from kg.search.request import Search
 from kg.sparql.guard import guarded
@@ -22,11 +22,11 @@ Columns = dict[str, list[Any]]
 _DTYPES = {"frames": "int64", "lat": "float64", "lon": "float64"}
 
 
-def find(store: Readable, options: FindOptions) -> tuple[Listing, Columns]:
+def find(store: Readable, options: FindOptions) -> tuple[HitTable, Columns]:
     """Run a search, and return its hits and the table to print."""
 
-    def read(snapshot: Snapshot) -> tuple[Listing, Columns]:
-        listing = Listing.of(guarded(lambda: Plan(snapshot, options).run()), options)
+    def read(snapshot: Snapshot) -> tuple[HitTable, Columns]:
+        listing = HitTable.of(guarded(lambda: Plan(snapshot, options).run()), options)
         table = listing.columns(positions=options.positions)
         if options.images or options.sheet:
             images = _images(snapshot, table, options)

@@ -71,12 +71,12 @@ def query(
     if show_query:
         print(queries.query_text(readable, text, given, allow_service=allow_service).rstrip())
     elif result_format == "table":
-        table = queries.run_query(readable, text, given, results.columns, allow_service=allow_service)
+        table = queries.answer_query(readable, text, given, results.columns, allow_service=allow_service)
         print_aligned(list(table), [list(map(results.shown, terms)) for terms in table.values()])
         if not any(table.values()) and (named := queries.from_library(text)) and named.needs:
             log.warning("No rows. %s needs %s.", named.name, named.needs)
     else:
-        output = queries.run_query(
+        output = queries.answer_query(
             readable,
             text,
             given,

@@ -8,7 +8,6 @@ import uvicorn
 from fastapi import FastAPI
 
 from kg.search.scope import report_unseen
-from kg.store.local import Store
 from kg.store.manifest import Manifest, read_manifest
 from scenedata.errors import UserError
 from scenedata.options import option

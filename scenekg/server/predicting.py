@@ -17,7 +17,7 @@ from scenedata.indoor import PREDICATE_LABELS, PREDICATES
 from scenedata.names import INCLUDES_TYPE, PREFIXES, TYPE
 from scenedata.options import as_field, spelled
 from scenedata.report import Message, gathering
-from scenegraph.info import Predictor as RoomModel
+from scenegraph.models.base import SceneGraphModel
 from scenekg.server import schemas
 from scenekg.server.models import Models, choose
 from scenekg.server.negotiation import JSON, JSON_LD, VARY, preferred

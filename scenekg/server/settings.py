@@ -35,7 +35,7 @@ class Settings:
         for origin in self.allowed_origins:
             if not re.fullmatch(r"https?://[^/*\s]+", origin):
                 raise UserError(
-                    f"{option('allowed_origins')} takes an origin such as https://example.org, not {origin!r}."
+                    f"{option('allowed_origins')} takes an origin like https://example.org, not {origin!r}."
                 )
 
 
