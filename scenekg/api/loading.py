@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import msgspec
 import pandas as pd
@@ -27,7 +28,7 @@ from scenedata.tables import SceneTables
 from scenedata.userfiles import UserTable
 from scenekg.api.stores import writing
 
-Source = Path | pd.DataFrame | None
+Source: TypeAlias = Path | pd.DataFrame | None
 
 FORMATS = (*readers.MODULES, "rdf")
 _TABLE_FORMATS = ("table", "detections")

@@ -7,7 +7,7 @@ from typing import cast
 import uvicorn
 from fastapi import FastAPI
 
-from kg.search.scope import report_unseen
+from kg.search.scope import report_unindexed
 from kg.store.manifest import Manifest, read_manifest
 from scenedata.errors import UserError
 from scenedata.options import option
@@ -36,7 +36,7 @@ def serve(graph: HasStore, settings: Settings) -> None:
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info("Serving %s. Stop with Ctrl-C.", graph.store.path)
         log.info("  Explorer  %s/\n  SPARQL    %s/sparql\n  API docs  %s/docs", address, address, address)
-        report_unseen(read_manifest(graph.store.path) or Manifest())
+        report_unindexed(read_manifest(graph.store.path) or Manifest())
         config = uvicorn.Config(
             app,
             http="h11",  # the one parser that limits a request's headers

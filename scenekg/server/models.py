@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
 
-from scenegraph.loading import load_model
-
 from kep import model as entity_models
 from scenedata.errors import UserError, unknown
 from scenedata.folders import folder_kind
 from scenedata.options import option
 from scenegraph.models.base import SceneGraphModel
+from scenegraph.models.registry import load_model
 from scenekg.server.site import NotFound
 
 T = TypeVar("T")
