@@ -34,7 +34,7 @@ class Models:
             for_entities = folder_kind(Path(source)) == entity_models.KIND
             if name in (models.entities if for_entities else models.scenegraph):
                 raise UserError(
-                    f"Two models are called {name!r}; name one, as in {option('models', f'NAME={source}')}."
+                    f"Two models are called {name!r}; name one, as NAME={source} in {option('models')}."
                 )
             if for_entities:
                 models.entities[name] = entity_models.Model.load(Path(source))
@@ -46,7 +46,7 @@ class Models:
 def choose(models: Mapping[str, T], name: str | None, kind: str) -> tuple[str, T]:
     """The named model of a kind, else the first."""
     if not models:
-        raise NotFound(f"This server has no {kind} model. Start it with {option('models', 'MODEL')}.")
+        raise NotFound(f"This server has no {kind} model. Start it with: scenekg serve --model MODEL")
     name = next(iter(models)) if name is None else name
     if name not in models:
         raise NotFound(str(unknown(f"{kind} model", name, models)))

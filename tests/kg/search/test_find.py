@@ -175,7 +175,7 @@ def test_mistakes_get_one_message(graph, cli):
         (["--with-predicted", "50"], "from 0 to 1"),
         (["--missed", "Car"], "needs detections"),
         (["--media-root", "/x"], "go with --images"),
-        (["--sheet", "hits.csv"], ".png or .jpg"),
+        (["--sheet", "hits.csv"], "a picture's ending: .png"),
         (["--store", "absent"], "There is no store"),
     ]:
         assert message in cli("find", *arguments, status=2).err
