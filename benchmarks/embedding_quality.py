@@ -13,9 +13,9 @@ import pandas as pd
 import pykeen
 
 from benchmarks.embedding_peers.trainers import run_ours, run_pykeen
-from embeddings import tsv
 from embeddings.ranking import rank_both_ends, rank_metrics
 from embeddings.settings import OWN_MODELS, settings_for
+from embeddings.sources import open_source, read_graph
 from embeddings.trainer import fit
 from scenekg.cli.output import print_table
 
@@ -31,7 +31,7 @@ def main(arguments: list[str] | None = None) -> None:
     logging.getLogger("pykeen").setLevel(logging.ERROR)
     rows = []
     for dataset in ("kinships", "umls"):
-        graph = tsv.read_folder(Path(pykeen.__file__).with_name("datasets") / dataset, seed=0)
+        graph = read_graph(open_source(Path(pykeen.__file__).with_name("datasets") / dataset), seed=0)
         for model in options.models:
             same = {"dim": options.dim, "negatives": 5, "batch_size": 256, "learning_rate": 0.01}
             settings = settings_for(model, "paper", **same)

@@ -1,5 +1,8 @@
 """Knowledge graph embeddings: TransE, HolE and ConvKB on one trainer, and a bridge to PyKEEN.
 
-To train in memory, give ``trainer.fit`` a ``graph.Triples`` and ``settings.settings_for(...)``.
-``trained.TrainedModel`` is a model with its names, as kept in a folder.
+- Start at ``jobs`` (train, evaluate) and ``trained`` (a model that predicts, finds similar nodes and scores).
+- Data: ``sources`` reads exports and named triples into the integer triples of ``graph``.
+- Models: ``model``, with the scoring functions in ``interactions``, and ``pykeen_models``.
+- Training: ``trainer``, with ``settings``, ``batches``, ``adam`` and ``validation``.
+- Use: ``ranking`` (filtered ranks), ``links`` (calibrated predictions) and ``interop`` (other tools).
 """

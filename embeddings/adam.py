@@ -1,4 +1,4 @@
-"""Adam for a table of which each step may touch only a few rows."""
+"""Sparse Adam, for an embedding table of which each step may touch only a few rows."""
 
 import math
 from typing import Any
@@ -34,6 +34,7 @@ class RowAdam:
 
     def step(self, ids: Tensor, gradients: Tensor, rate: float) -> None:
         """Apply (n, width) ``gradients`` to the rows ``ids``; those of a repeated row are summed."""
+        # A key packs a row with its position in the batch, so one sort groups each row's gradients.
         keys = ids << 32 | torch.arange(len(ids), device=ids.device)
         # On a CPU, numpy sorts five times as fast.
         keys = keys.sort().values if keys.is_cuda else torch.from_numpy(np.sort(keys.numpy()))
@@ -50,33 +51,35 @@ class RowAdam:
             summed = embedding_bag(positions[first:last], gradients, starts[block] - first, mode="sum")
             if rows is None:
                 self._update(self.table[block], self.means[block], self.squares[block], summed, rate)
-                self._limit(self.table[block], block)
+                self._clip_norms(self.table[block], block)
                 self.last_steps[block] = self.steps + 1
             else:
                 self._update_rows(rows[block], summed, rate)
         self.steps += 1
 
     def _update_rows(self, rows: Tensor, gradients: Tensor, rate: float) -> None:
+        """Update some rows of a large table, making up for the steps that each one missed."""
         tables = (self.table, self.means, self.squares)
         values, means, squares = (table.index_select(0, rows) for table in tables)
         missed = self.steps - self.last_steps.index_select(0, rows)[:, None]
-        # Clamped, since denormal numbers are slow.
+        # The exponent is clamped, since denormal numbers are slow.
         mean_fades, square_fades = ((missed * math.log(beta)).clamp_(min=-20).exp_() for beta in BETAS)
         means.lerp_(gradients, 1 - mean_fades)
         squares.mul_(square_fades)
         self._update(values, means, squares, gradients, rate)
-        self._limit(values, rows)
+        self._clip_norms(values, rows)
         for table, updated in zip(tables, (values, means, squares), strict=True):
             _wide(table).index_copy_(0, rows, _wide(updated))
         self.last_steps.index_fill_(0, rows, self.steps + 1)
 
     def _update(self, values: Tensor, means: Tensor, squares: Tensor, gradients: Tensor, rate: float) -> None:
+        """Take one step of torch's fused Adam, in place."""
         steps = torch.full((), self.steps, dtype=torch.float32, device=values.device)
         constants: dict[str, Any] = {"beta1": BETAS[0], "beta2": BETAS[1], "eps": 1e-8, "weight_decay": 0}
         constants |= {"fused": True, "amsgrad": False, "maximize": False}
         adam([values], [gradients], [means], [squares], [], [steps], lr=rate, **constants)
 
-    def _limit(self, values: Tensor, rows: Tensor | slice) -> None:
+    def _clip_norms(self, values: Tensor, rows: Tensor | slice) -> None:
         if self.max_norms is not None:
             values.mul_((self.max_norms[rows] / values.norm(dim=1, keepdim=True)).clamp_(max=1))
 

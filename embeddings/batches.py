@@ -1,4 +1,4 @@
-"""An epoch's batches, cut and corrupted on the device with no DataLoader."""
+"""Mini-batches with negative sampling, made on the device with no DataLoader."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,10 @@ _MAX_PADDING = 0.05
 
 
 class Batch(NamedTuple):
-    """The ids of c chunks, laid out as in ``interactions.Chunks``."""
+    """The ids of c chunks, each of n triples of one relation that share k negatives.
+
+    ``interactions.Chunks`` holds their vectors, and explains anchors and targets.
+    """
 
     anchors: Tensor
     """(c, n)"""
@@ -27,7 +30,7 @@ class Batch(NamedTuple):
     """(c, 1): true where the anchors are tails, and so heads are corrupted."""
 
     def chunks(self, chosen: slice) -> "Batch":
-        """Some of the chunks."""
+        """The batch of the ``chosen`` chunks alone."""
         return Batch(*(part[chosen] for part in self))
 
 
@@ -62,9 +65,8 @@ class Batches:
 
         # The triple that each place of each chunk takes, once every relation's triples are shuffled.
         owners = self.chunk_relations.repeat_interleave(self.chunk_triples)
-        places = (
-            torch.arange(len(owners), device=owners.device) - (_starts(chunks) * self.chunk_triples)[owners]
-        )
+        first_places = _starts(chunks) * self.chunk_triples
+        places = torch.arange(len(owners), device=owners.device) - first_places[owners]
         self.places = (_starts(sizes)[owners] + places % sizes[owners]).view(-1, self.chunk_triples)
         self.starts: list[int] = _starts(sizes).tolist()
         if self.own_negatives:
@@ -79,32 +81,27 @@ class Batches:
 
     def __iter__(self) -> Iterator[Batch]:
         device, count = self.ends.device, len(self.chunk_relations)
-        shuffled = torch.cat(
-            [
-                torch.randperm(size, device=device) + start
-                for start, size in zip(self.starts, self.sizes, strict=True)
-            ]
-        )
+        spans = zip(self.starts, self.sizes, strict=True)
+        shuffled = torch.cat([torch.randperm(size, device=device) + start for start, size in spans])
         order = torch.randperm(count, device=device)
         relations = self.chunk_relations[order, None]
         from_tails = torch.rand(count, 1, device=device) < 0.5
+        # In the flattened ends, triple i has its head at 2i and its tail at 2i + 1.
         anchor_places = 2 * shuffled.take(self.places.index_select(0, order)) + from_tails
         anchors, targets = self.ends.take(anchor_places), self.ends.take(anchor_places ^ 1)
         negatives = torch.randint(self.nodes, (count, self.negatives), device=device)
         if self.own_negatives:
             pools = 2 * relations + ~from_tails
             draws = torch.randint(2**62, (count, self.own_negatives), device=device) % self.pool_sizes[pools]
-            own, anywhere = (
-                self.pool_nodes[_starts(self.pool_sizes)[pools] + draws],
-                negatives[:, : self.own_negatives],
-            )
+            own = self.pool_nodes[_starts(self.pool_sizes)[pools] + draws]
+            anywhere = negatives[:, : self.own_negatives]
             anywhere.copy_(torch.where(self.is_pool_used[pools], own, anywhere))
         parts = (anchors, targets, negatives, self.relations[relations], from_tails)
         return map(Batch, *(part.tensor_split(self.steps) for part in parts))
 
 
 def _chunk_triples(relation_sizes: Tensor, batch_size: int, size: int) -> int:
-    """The largest chunk that leaves a batch a mix of relations and negatives, and adds few repeats."""
+    """Halve a chunk's ``size`` until a batch holds many chunks, and filling them up adds few repeats."""
     while size > 1 and (
         size * _MIN_CHUNKS_PER_BATCH > batch_size
         or (-relation_sizes % size).sum() > _MAX_PADDING * relation_sizes.sum()
@@ -114,4 +111,5 @@ def _chunk_triples(relation_sizes: Tensor, batch_size: int, size: int) -> int:
 
 
 def _starts(sizes: Tensor) -> Tensor:
+    """The offset of each of several consecutive runs with these sizes."""
     return sizes.cumsum(0) - sizes

@@ -14,6 +14,7 @@ from embeddings.interactions import ConvKB, HolE
 from embeddings.interactions.convkb import FILTERS
 from embeddings.model import Embedding, TableEmbedding
 from embeddings.trained import TrainedModel
+from scenedata.errors import unknown
 from scenedata.extras import needing
 from scenedata.folders import write_folder
 from scenedata.names import compact
@@ -24,28 +25,37 @@ if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
 
-def write_vectors(model: TrainedModel, path: Path) -> None:
-    """Write a folder with ``nodes.parquet`` and ``relations.parquet``: each IRI beside its ``vector``."""
+def write(model: TrainedModel, to: str, path: Path) -> None:
+    """Write a model as a ``pykeen`` or a ``parquet`` folder, whole or not at all."""
+    targets = {"pykeen": ("PyKEEN export", _write_pykeen), "parquet": ("vector export", _write_vectors)}
+    if to not in targets:
+        raise unknown("export target", to, targets)
+    (kind, fill), info = targets[to], model.info
+    provenance = {"model": info.settings.model, "data_checksum": info.data_checksum, "seed": info.seed}
+    with write_folder(path, kind, provenance) as folder:
+        fill(model, folder)
+
+
+def _write_vectors(model: TrainedModel, folder: Path) -> None:
+    """Write ``nodes.parquet`` and ``relations.parquet``, which have each IRI beside its ``vector``."""
     tables = {
         "nodes": (model.graph.nodes, model.embedding.node_vectors()),
         "relations": (pd.DataFrame({"iri": model.graph.relations}), model.embedding.relation_vectors()),
     }
-    with write_folder(path, "vector export", _provenance(model)) as folder:
-        for name, (names, vectors) in tables.items():
-            starts = np.arange(len(vectors) + 1) * vectors.shape[1]
-            column = pa.LargeListArray.from_arrays(starts, vectors.cpu().numpy().ravel())
-            table = pa.Table.from_pandas(names, preserve_index=False).append_column("vector", column)
-            pq.write_table(table, folder / f"{name}.parquet")
+    for name, (names, vectors) in tables.items():
+        starts = np.arange(len(vectors) + 1) * vectors.shape[1]
+        column = pa.LargeListArray.from_arrays(starts, vectors.cpu().numpy().ravel())
+        table = pa.Table.from_pandas(names, preserve_index=False).append_column("vector", column)
+        pq.write_table(table, folder / f"{name}.parquet")
 
 
-def write_pykeen(model: TrainedModel, path: Path) -> None:
-    """Write a folder as PyKEEN's ``save_to_directory`` does. Reading it needs pickle."""
-    parts = {"training": model.graph.train, "validation": model.graph.valid, "testing": model.graph.test}
-    with write_folder(path, "PyKEEN export", _provenance(model)) as folder:
-        torch.save(to_pykeen_model(model.embedding, model.graph).cpu(), folder / "trained_model.pkl")
-        for name, triples in parts.items():
-            if len(triples):
-                to_triples_factory(model.graph, triples).to_path_binary(folder / f"{name}_triples")
+def _write_pykeen(model: TrainedModel, folder: Path) -> None:
+    """Write the files of PyKEEN's ``save_to_directory``. Reading them needs pickle."""
+    graph = model.graph
+    torch.save(to_pykeen_model(model.embedding, graph).cpu(), folder / "trained_model.pkl")
+    for name, triples in {"training": graph.train, "validation": graph.valid, "testing": graph.test}.items():
+        if len(triples):
+            to_triples_factory(graph, triples).to_path_binary(folder / f"{name}_triples")
 
 
 def to_triples_factory(graph: Graph, triples: np.ndarray) -> "TriplesFactory":
@@ -73,35 +83,27 @@ def to_pykeen_model(embedding: Embedding, graph: Graph) -> "Model":
         return cast("Model", embedding.get_submodule("model"))
     model: Any
     interaction, relations = embedding.interaction, embedding.relation_vectors()
+    width = interaction.width
     options: dict[str, Any] = {
         "triples_factory": KGInfo(graph.node_count, graph.relation_count, create_inverse_triples=False),
         "random_seed": NoRandomSeedNecessary,
         "regularizer": NoRegularizer(),
     }
     if isinstance(interaction, HolE):
-        model = models.ComplEx(embedding_dim=interaction.width // 2, **options)
+        model = models.ComplEx(embedding_dim=width // 2, **options)
         relations = relations * interaction.scale
     elif isinstance(interaction, ConvKB):
-        model = models.ConvKB(
-            embedding_dim=interaction.width,
-            num_filters=FILTERS,
-            hidden_dropout_rate=interaction.dropout_rate,
-            **options,
-        )
+        options |= {"num_filters": FILTERS, "hidden_dropout_rate": interaction.dropout_rate}
+        model = models.ConvKB(embedding_dim=width, **options)
         convolution, dense = model.interaction.conv, model.interaction.linear
         convolution.weight.copy_(interaction.filters.view_as(convolution.weight))
         convolution.bias.copy_(interaction.biases[:, 0])
         dense.weight.copy_(interaction.dense.view_as(dense.weight))
         dense.bias.zero_()
     else:
-        model = models.TransE(
-            embedding_dim=interaction.width, scoring_fct_norm=1, entity_constrainer=None, **options
-        )
-    for (representation,), vectors in (
-        (model.entity_representations, embedding.node_vectors()),
-        (model.relation_representations, relations),
-    ):
-        next(representation.parameters()).copy_(vectors)
+        model = models.TransE(embedding_dim=width, scoring_fct_norm=1, entity_constrainer=None, **options)
+    next(model.entity_representations.parameters()).copy_(embedding.node_vectors())
+    next(model.relation_representations.parameters()).copy_(relations)
     return model.eval()
 
 
@@ -120,8 +122,7 @@ def to_hetero_data(graph: Graph, embedding: Embedding | None = None) -> "HeteroD
         data[kind].num_nodes, data[kind].iri = len(ids), graph.node_index[ids].tolist()
         if vectors is not None:
             data[kind].x = vectors[ids]
-    facts, places = graph.facts(), by_kind.cumcount().to_numpy()
-    parts = np.repeat(range(3), [len(graph.train), len(graph.valid), len(graph.test)])
+    facts, parts, places = graph.facts(), graph.fact_parts(), by_kind.cumcount().to_numpy()
     kind_of, kinds = graph.nodes["kind"].factorize()
     types = pd.DataFrame(
         {"head": kind_of[facts[:, 0]], "relation": facts[:, 1], "tail": kind_of[facts[:, 2]]}
@@ -133,11 +134,3 @@ def to_hetero_data(graph: Graph, embedding: Embedding | None = None) -> "HeteroD
         for part, name in enumerate(("train_mask", "val_mask", "test_mask")):
             edges[name] = torch.from_numpy(parts[rows] == part)
     return data
-
-
-def _provenance(model: TrainedModel) -> dict[str, Any]:
-    return {
-        "model": model.info.settings.model,
-        "data_checksum": model.info.data_checksum,
-        "seed": model.info.seed,
-    }

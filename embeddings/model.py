@@ -1,4 +1,4 @@
-"""What the trainer and the ranking ask of a model, and our own models' answer."""
+"""The interface of an embedding model, and its implementation for TransE, HolE and ConvKB."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ _BLOCK_FLOATS = {"cpu": 2**22, "cuda": 2**27}
 
 
 class Stepper(Protocol):
-    """Trains one model, a batch at a time."""
+    """A model's optimisation step: it computes a batch's gradients and applies them."""
 
     optimisers: Mapping[str, Stateful]
 
@@ -30,11 +30,11 @@ class Stepper(Protocol):
 
 
 class Embedding(torch.nn.Module, ABC):
-    """A model of one graph. Nodes and relations are given by their ids, as tensors on its device."""
+    """An embedding of one graph. Nodes and relations are given by their ids, as tensors on its device."""
 
     @property
     def device(self) -> torch.device:
-        """Where the weights are."""
+        """The device that holds the weights."""
         return next(self.parameters()).device
 
     @abstractmethod
@@ -49,15 +49,15 @@ class Embedding(torch.nn.Module, ABC):
 
     @abstractmethod
     def node_vectors(self) -> Tensor:
-        """(nodes, width) reals."""
+        """The nodes' vectors as (nodes, width) reals."""
 
     @abstractmethod
     def relation_vectors(self) -> Tensor:
-        """(relations, width) reals."""
+        """The relations' vectors as (relations, width) reals."""
 
     @abstractmethod
     def stepper(self, processes: ProcessGroup | None = None) -> Stepper:
-        """Start to train."""
+        """Create this model's optimisers, and the step that uses them."""
 
 
 class TableEmbedding(Embedding):
@@ -78,9 +78,8 @@ class TableEmbedding(Embedding):
     def score_triples(self, triples: Tensor) -> Tensor:
         size = max(_BLOCK_FLOATS[self.device.type] // self.interaction.floats_per_triple(1), 1)
         offsets = triples.new_tensor([0, self.nodes, 0])
-        return torch.cat(
-            [self.interaction(*self.table[(block + offsets).T]) for block in triples.split(size)]
-        )
+        blocks = triples.split(size)
+        return torch.cat([self.interaction(*self.table[(block + offsets).T]) for block in blocks])
 
     def score_candidates(
         self, anchors: Tensor, relations: Tensor, candidates: Tensor, direction: int = 1
@@ -91,7 +90,7 @@ class TableEmbedding(Embedding):
         )
 
     def score_vectors(self, heads: Tensor, relation: int, tails: Tensor) -> Tensor:
-        """Score (n, width) head vectors, which need not be ours, against (m,) tail ids, giving (n, m).
+        """Score (n, width) head vectors, in the table or not, against (m,) tail ids, giving (n, m).
 
         Gradients reach ``heads`` alone, so a new node can be fitted against the frozen model.
         """
@@ -109,7 +108,7 @@ class TableEmbedding(Embedding):
 
 
 class _TableStepper:
-    """One gather, the interaction's gradients block by block in place, and one scatter."""
+    """A step that gathers a batch's vectors, overwrites them with gradients, and gives those to Adam."""
 
     def __init__(self, model: TableEmbedding, processes: ProcessGroup) -> None:
         self.model, self.processes = model, processes
@@ -121,27 +120,26 @@ class _TableStepper:
         self.rows = RowAdam(model.table.data, max_norms)
         weights = list(model.interaction.parameters())
         self.dense = torch.optim.Adam(weights, fused=True) if weights else None
-        self.optimisers: Mapping[str, Stateful] = {"rows": self.rows} | (
-            {"dense": self.dense} if self.dense else {}
-        )
+        dense = {"dense": self.dense} if self.dense else {}
+        self.optimisers: Mapping[str, Stateful] = {"rows": self.rows, **dense}
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
         processes, (chunks, triples) = self.processes, batch.anchors.shape
-        own, part = processes.shard(chunks)
-        ids, gradients, loss = self.gradients(batch.chunks(own))
-        if not part:
+        shard, fraction = processes.shard(chunks)
+        ids, gradients, loss = self.gradients(batch.chunks(shard))
+        if not fraction:
             gradients.zero_()
-        most_rows = -(-chunks // processes.size) * (2 * triples + batch.negatives.shape[1] + 1)
-        self.rows.step(*processes.all_gather_rows(ids, gradients, most_rows), rate)
+        max_rows = -(-chunks // processes.size) * (2 * triples + batch.negatives.shape[1] + 1)
+        self.rows.step(*processes.all_gather_rows(ids, gradients, max_rows), rate)
         if self.dense:
-            processes.sum_gradients(self.model.interaction.parameters(), float(part > 0))
+            processes.sum_gradients(self.model.interaction.parameters(), float(fraction > 0))
             self.dense.param_groups[0]["lr"] = rate
             self.dense.step()
             self.dense.zero_grad()
-        return loss * part
+        return loss * fraction
 
     def gradients(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Rows of the table, the gradient of the summed multiclass NLL by each, and the mean loss."""
+        """The ids of the rows used, the gradient of the summed multiclass NLL by each, and the mean loss."""
         table, interaction = self.model.table, self.model.interaction
         parts = [batch.anchors, batch.targets, batch.negatives, batch.relations + self.model.nodes]
         ids = torch.cat([part.view(-1) for part in parts])
@@ -153,6 +151,7 @@ class _TableStepper:
         true_shares = []
 
         def loss_slopes(scores: Tensor) -> Tensor:
+            """The derivative of the NLL: the softmax, less 1 at the true triple."""
             shares = scores.softmax(1)
             true_shares.append(shares[:, 0].clone())
             shares[:, 0].sub_(1)

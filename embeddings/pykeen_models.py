@@ -1,4 +1,4 @@
-"""Any other PyKEEN model, on our batches, loss, loop and ranking."""
+"""An adapter that trains and ranks PyKEEN's models with this package's batches, loss and loop."""
 
 import inspect
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from learning.checkpoints import Stateful
 from learning.process_group import ProcessGroup
 from scenedata.errors import UserError, suggestion
 from scenedata.extras import needing
+from scenedata.options import option
 
 with needing("pykeen"):
     from pykeen.models import ERModel, LiteralModel, Model, model_resolver
@@ -54,11 +55,11 @@ def build_model(settings: Settings, graph: Triples) -> Model:
     try:
         return model_class(triples_factory=factory, **options)
     except (ValueError, AssertionError) as error:
-        raise UserError(f"PyKEEN cannot build {name} with --dim {settings.dim}: {error}") from None
+        raise UserError(f"PyKEEN cannot build {name} with {option('dim', settings.dim)}: {error}") from None
 
 
 class PykeenEmbedding(Embedding):
-    """A PyKEEN model of dimension ``dim``."""
+    """A PyKEEN model of dimension ``dim``, behind the ``Embedding`` interface."""
 
     def __init__(self, model: Model, dim: int) -> None:
         super().__init__()
@@ -91,9 +92,8 @@ class PykeenEmbedding(Embedding):
         return self._vectors(self.model.entity_representations)
 
     def relation_vectors(self) -> Tensor:
-        return self._vectors(self.model.relation_representations)[
-            :: 2 if self.model.use_inverse_triples else 1
-        ]
+        stride = 2 if self.model.use_inverse_triples else 1  # PyKEEN puts each inverse after its relation
+        return self._vectors(self.model.relation_representations)[::stride]
 
     def stepper(self, processes: ProcessGroup | None = None) -> Stepper:
         return _PykeenStepper(self.model, processes or ProcessGroup())
@@ -109,19 +109,20 @@ class PykeenEmbedding(Embedding):
 
 
 class _PykeenStepper:
+    """A step by autograd and dense Adam, on the multiclass NLL plus the model's own regulariser."""
+
     def __init__(self, model: Model, processes: ProcessGroup) -> None:
         self.model, self.processes = model, processes
         self.adam = torch.optim.Adam(model.get_grad_params(), fused=True)
         self.optimisers: Mapping[str, Stateful] = {"dense": self.adam}
 
     def __call__(self, batch: Batch, rate: float) -> Tensor:
-        own, part = self.processes.shard(len(batch.anchors))
-        batch = batch.chunks(own)
+        shard, fraction = self.processes.shard(len(batch.anchors))
+        batch = batch.chunks(shard)
         c, n = batch.anchors.shape
         ends = torch.cat([batch.targets[..., None], batch.negatives[:, None].expand(c, n, -1)], -1)
-        triples = torch.stack(
-            torch.broadcast_tensors(batch.anchors[..., None], batch.relations[..., None], ends), -1
-        )
+        columns = torch.broadcast_tensors(batch.anchors[..., None], batch.relations[..., None], ends)
+        triples = torch.stack(columns, -1)
         if self.model.use_inverse_triples:
             triples[..., 1] = 2 * triples[..., 1] + batch.from_tails[..., None]
         else:
@@ -129,8 +130,8 @@ class _PykeenStepper:
         loss = -self.model.score_hrt(triples.view(-1, 3)).view(c * n, -1).log_softmax(1)[:, 0].mean()
         self.adam.zero_grad()
         (loss + self.model.collect_regularization_term()).backward()
-        self.processes.sum_gradients(self.model.get_grad_params(), part)
+        self.processes.sum_gradients(self.model.get_grad_params(), fraction)
         self.adam.param_groups[0]["lr"] = rate
         self.adam.step()
         self.model.post_parameter_update()
-        return loss.detach() * part
+        return loss.detach() * fraction

@@ -1,4 +1,4 @@
-"""Filtered ranks, with ties counted against us."""
+"""Filtered ranking, the standard evaluation of link prediction. Ties count against the model."""
 
 from collections.abc import Iterator
 
@@ -16,8 +16,9 @@ _MIN_BLOCK_QUERIES = 32
 class RankingTask:
     """Rank one end of each of (n, 3) ``triples`` among sorted (m,) ``candidates``, which hold those ends.
 
-    The end is the tail, or the head if ``direction`` is -1. A candidate that would make another of the
-    (any, 3) ``known`` triples is no rival. All three tensors are on the model's device.
+    The end is the tail, or the head if ``direction`` is -1. The other end is called the anchor.
+    A candidate that would make another of the (any, 3) ``known`` triples is filtered out.
+    All three tensors are on the model's device.
     """
 
     def __init__(self, triples: Tensor, candidates: Tensor, known: Tensor, direction: int = 1) -> None:
@@ -30,14 +31,11 @@ class RankingTask:
 
     @torch.no_grad()
     def ranks(self, model: Embedding) -> Tensor:
-        """(n,) ranks from 1. A rival with an equal score, or a score that is NaN, counts against us."""
+        """(n,) ranks from 1. A candidate with an equal score, or a NaN, ranks ahead of the true end."""
         ranks = []
         for block in query_blocks(len(self.anchors), self.candidates):
-            anchors, relations, columns = (
-                self.anchors[block],
-                self.relations[block],
-                self.columns[block, None],
-            )
+            anchors, relations = self.anchors[block], self.relations[block]
+            columns = self.columns[block, None]
             scores = model.score_candidates(anchors, relations, self.candidates, self.direction)
             beaten = scores < scores.gather(1, columns)
             beaten[self.known.cells(anchors, relations)] = True
@@ -46,7 +44,7 @@ class RankingTask:
 
 
 class KnownLinks:
-    """Finds, for an anchor and a relation, which of the sorted ``candidates`` complete a known triple."""
+    """An index of which of the sorted ``candidates`` complete a known triple, by anchor and relation."""
 
     def __init__(self, triples: Tensor, candidates: Tensor) -> None:
         columns = torch.searchsorted(candidates, triples[:, 2].contiguous()).clamp_(max=len(candidates) - 1)
@@ -66,10 +64,13 @@ class KnownLinks:
 
 def rank_both_ends(model: Embedding, triples: np.ndarray, known: np.ndarray, nodes: int) -> np.ndarray:
     """The filtered ranks among all nodes of the tails of (n, 3) ``triples``, and then of their heads."""
-    tests, rivals, facts = (
-        torch.as_tensor(ids, device=model.device).long() for ids in (triples, np.arange(nodes), known)
-    )
+    tests, rivals, facts = (id_tensor(ids, model.device) for ids in (triples, np.arange(nodes), known))
     return torch.cat([RankingTask(tests, rivals, facts, way).ranks(model) for way in (1, -1)]).cpu().numpy()
+
+
+def id_tensor(ids: np.ndarray, device: torch.device) -> Tensor:
+    """A copy of ``ids`` as 64-bit integers on a device."""
+    return torch.tensor(ids, dtype=torch.int64, device=device)
 
 
 def query_blocks(queries: int, candidates: Tensor) -> Iterator[slice]:

@@ -1,6 +1,7 @@
-"""The one training loop."""
+"""The training loop of every embedding model: epochs, validation, early stopping and checkpoints."""
 
 import logging
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,23 +19,26 @@ from learning.device import resolve_device, seed_torch
 from learning.process_group import ProcessGroup
 from learning.stopping import EarlyStopping, check_loss
 from scenedata.errors import UserError
+from scenedata.options import option
 from scenedata.report import log
 
 _MIN_GAIN = 0.001
 _MAX_CLASS_REPEATS = 8
 _EPOCHS_WITHOUT_VALIDATION = 50
-# An early plateau is no reason to stop or slow down: from a small start, HolE is flat for a while.
+# HolE's score is flat for a while after a small initialisation, so these steps use up no patience.
 _WARM_UP_STEPS = 200
-# So that saving a checkpoint, which costs as the table's size, stays a small part of training.
+# A checkpoint takes time in proportion to the table, so this many triples a row are trained between two.
 _TRIPLES_PER_CHECKPOINT_ROW = 30
 _MAX_EPOCHS_BETWEEN_CHECKPOINTS = 5
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """A trained model, with the weights of its best validated epoch, or else of its last."""
+    """A fitted model, with the weights of its best validated epoch, or else of its last."""
 
     embedding: Embedding
+    settings: Settings
+    """The settings as they were adapted to the graph."""
     curves: Curves
     kept_epoch: int
 
@@ -49,7 +53,7 @@ def build_embedding(graph: Triples, settings: Settings) -> Embedding:
 
 
 class Trainer:
-    """A model in training. :func:`fit` drives it; a benchmark can take an epoch at a time."""
+    """A model with its optimisers and batches, which trains an epoch at a time. :func:`fit` drives it."""
 
     def __init__(
         self, graph: Triples, settings: Settings, seed: int = 0, device: str | ProcessGroup = "auto"
@@ -62,8 +66,8 @@ class Trainer:
         seed_torch(seed)
         self.embedding = build_embedding(graph, settings).to(self.device).eval()
         self.step = self.embedding.stepper(self.processes)
-        self.base_rate = settings.learning_rate
         self.rate_share = 1.0
+        """The fraction of the initial learning rate that decay has left."""
         self.batches = Batches(
             torch.as_tensor(_epoch_triples(graph, settings.class_share), device=self.device).long(),
             graph.node_count,
@@ -78,7 +82,7 @@ class Trainer:
     def run_epoch(self) -> float:
         """Train on every triple once, and return the mean loss."""
         self.embedding.train()
-        rate = self.base_rate * self.rate_share
+        rate = self.settings.learning_rate * self.rate_share
         self.processes.share_seed()
         batches = iter(self.batches)
         self.processes.split_seed()
@@ -88,12 +92,8 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state for a checkpoint."""
-        optimisers = {name: optimiser.state_dict() for name, optimiser in self.step.optimisers.items()}
-        return {
-            "weights": self.embedding.state_dict(),
-            "optimisers": optimisers,
-            "rate_share": self.rate_share,
-        }
+        states = {name: optimiser.state_dict() for name, optimiser in self.step.optimisers.items()}
+        return {"weights": self.embedding.state_dict(), "optimisers": states, "rate_share": self.rate_share}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a checkpoint."""
@@ -104,7 +104,7 @@ class Trainer:
 
 
 def _epoch_triples(graph: Triples, class_share: float) -> np.ndarray:
-    """The training triples, with repeats of those that give scenes their classes, which may be only 4%."""
+    """An epoch's triples. Scene-to-class triples are oversampled, since they may be only 4% of a graph."""
     classes = graph.train[graph.train[:, 1] == graph.class_relation]
     repeats = int(class_share * len(graph.train) / len(classes)) if len(classes) else 0
     return np.concatenate([graph.train, *[classes] * min(repeats, _MAX_CLASS_REPEATS)])
@@ -133,26 +133,25 @@ def fit(
     trainer = Trainer(graph, settings, seed, device)
     model, settings = trainer.embedding, trainer.settings
     validation = Validation(graph, trainer.device) if len(graph.valid) else None
-    stopping, curves = (
-        EarlyStopping(settings.patience, _MIN_GAIN),
-        Curves(validation.name if validation else ""),
-    )
+    stopping = EarlyStopping(settings.patience, _MIN_GAIN)
+    curves = Curves(validation.name if validation else "")
     parts: dict[str, Any] = {"trainer": trainer, "stopping": stopping, "curves": curves}
+    if checkpoint:
+        checkpoint.settings |= settings.fixed_on_resume()
     epoch = checkpoint.start(parts, resume=resume) if checkpoint else 0
     last_epoch = settings.epochs or (settings.max_epochs if validation else _EPOCHS_WITHOUT_VALIDATION)
     if epoch > last_epoch:
-        raise UserError(f"The checkpoint is already at epoch {epoch}; give --epochs {epoch} or more.")
-    epochs_between_checkpoints = min(
-        -(-graph.node_count * _TRIPLES_PER_CHECKPOINT_ROW // len(graph.train)),
-        _MAX_EPOCHS_BETWEEN_CHECKPOINTS,
-    )
+        raise UserError(
+            f"The checkpoint is already at epoch {epoch}; give {option('epochs', epoch)} or more."
+        )
+    wanted_gap = math.ceil(graph.node_count * _TRIPLES_PER_CHECKPOINT_ROW / len(graph.train))
+    epochs_between_checkpoints = min(wanted_gap, _MAX_EPOCHS_BETWEEN_CHECKPOINTS)
     while epoch < last_epoch and (settings.epochs or not stopping.should_stop):
         epoch += 1
         loss = trainer.run_epoch()
-        # An epoch's last step can ruin the weights after its loss was taken.
-        check_loss(
-            loss + 0 * sum(weights.detach().sum().item() for weights in model.parameters()), epoch, checkpoint
-        )
+        # An epoch's last step can ruin the weights after its loss was taken; 0 times NaN or infinity is NaN.
+        weight_sum = sum(weights.detach().sum().item() for weights in model.parameters())
+        check_loss(loss + 0 * weight_sum, epoch, checkpoint)
         score = None
         if validation and (epoch % validation.epochs_between == 0 or epoch == last_epoch):
             score = trainer.processes.broadcast(validation.score(model) if trainer.processes.is_leader else 0)
@@ -167,4 +166,4 @@ def fit(
         checked = "" if score is None else f", {curves.score_name} {score:.4f}"
         log.log(log_level, "Epoch %d: loss %.4f%s", epoch, loss, checked)
     stopping.restore_best(model)
-    return Fitted(model.eval(), curves, stopping.best_epoch or epoch)
+    return Fitted(model.eval(), settings, curves, stopping.best_epoch or epoch)

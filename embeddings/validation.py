@@ -1,4 +1,4 @@
-"""The score that a run is stopped by."""
+"""The validation score, which decides early stopping and the epoch whose weights are kept."""
 
 import math
 
@@ -7,7 +7,7 @@ import torch
 
 from embeddings.graph import Triples
 from embeddings.model import Embedding
-from embeddings.ranking import RankingTask
+from embeddings.ranking import RankingTask, id_tensor
 
 _MAX_CLASS_TRIPLES = 20_000
 _MAX_TRIPLES = 1_000
@@ -22,7 +22,7 @@ class Validation:
 
     On a scene graph it ranks the classes of scenes. On any other it ranks both ends of a sample of
     triples, among all nodes if they are few and else among those ends and a fixed sample of nodes.
-    As is usual, no fact of any part counts as a rival.
+    The facts of all three parts are filtered out. ``epochs_between`` is how often it is worth computing.
     """
 
     def __init__(self, graph: Triples, device: torch.device) -> None:
@@ -41,9 +41,7 @@ class Validation:
             epochs = 2 * len(valid) * len(candidates) / (_PAIRS_PER_TRAINING_TRIPLE * len(graph.train))
             self.name = f"validation MRR{sampled}"
             self.epochs_between = min(math.ceil(epochs), _MAX_EPOCHS_BETWEEN)
-        tests, rivals, facts = (
-            torch.as_tensor(ids, device=device).long() for ids in (valid, candidates, known)
-        )
+        tests, rivals, facts = (id_tensor(ids, device) for ids in (valid, candidates, known))
         self.tasks = [RankingTask(tests, rivals, facts, direction) for direction in directions]
 
     def score(self, model: Embedding) -> float:

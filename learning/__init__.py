@@ -1,1 +1,1 @@
-"""What all learners share: device, seeds, checkpoints, folds, intervals and calibration."""
+"""Training and evaluation tools that all learners share, from checkpoints to bootstrap intervals."""

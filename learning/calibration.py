@@ -1,4 +1,4 @@
-"""Whether probabilities mean what they say: log loss, calibration error and its plot."""
+"""Calibration of probabilities: log loss, expected calibration error and the reliability diagram."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -12,13 +12,14 @@ from safetensors.torch import save_file
 from learning.process_group import ProcessGroup
 from scenedata.errors import UserError
 from scenedata.folders import write_file
+from scenedata.options import option
 from scenedata.report import log
 
 _HEADER = "scenekg checkpoint 1"
 
 
 class Stateful(Protocol):
-    """A module, an optimiser, a scheduler, an ``EarlyStopping``, a ``Curves``..."""
+    """Anything whose state a checkpoint can keep, such as a torch module or an optimiser."""
 
     def state_dict(self) -> Mapping[str, Any]: ...
 
@@ -53,14 +54,15 @@ class Checkpoint:
                 log.warning("There is no checkpoint at %s; starting from the first epoch.", self.path)
             return 0
         saved = self._read()
+        resuming = option("resume", True)
         if not resume:
-            log.warning("Starting afresh: %s will be replaced. --resume would go on from it.", self.path)
+            log.warning("Starting afresh: %s will be replaced. %s would go on from it.", self.path, resuming)
             return 0
         for name, value in self.settings.items():
             if (before := saved["settings"].get(name)) != value:
                 raise UserError(
                     f"{self.path} is from another run: its {name} is {before}, not {value}. "
-                    "Repeat that run's command, or leave out --resume."
+                    f"Repeat that run's settings, or leave out {resuming}."
                 )
         for name, part in parts.items():
             part.load_state_dict(saved["parts"][name])
@@ -100,7 +102,7 @@ class Checkpoint:
 
 
 def _pack(value: Any, tensors: dict[str, torch.Tensor], storages: set[int]) -> Any:
-    """Outline a nested state in JSON, moving its tensors to ``tensors``."""
+    """Turn a nested state into JSON values. Each tensor moves to ``tensors`` and leaves its name behind."""
     if isinstance(value, torch.Tensor):
         name, storage = str(len(tensors)), value.untyped_storage().data_ptr()
         # safetensors refuses two tensors on one storage.
@@ -115,6 +117,7 @@ def _pack(value: Any, tensors: dict[str, torch.Tensor], storages: set[int]) -> A
 
 
 def _unpack(value: Any, file: Any) -> Any:
+    """Undo :func:`_pack`, reading the tensors from an open safetensors ``file``."""
     if isinstance(value, list):
         return [_unpack(item, file) for item in value]
     if not isinstance(value, dict):

@@ -1,13 +1,15 @@
-"""The loss and the validation score of a run, epoch by epoch, and their picture."""
+"""Learning curves: a run's loss and validation score, epoch by epoch."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from scenedata.pictures import save_figure
+
 
 @dataclass
 class Curves:
-    """One entry per epoch. ``validation`` holds None where an epoch was not checked."""
+    """Learning curves, with one entry per epoch. ``validation`` is None for an epoch that had none."""
 
     score_name: str = "validation score"
     loss: list[float] = field(default_factory=list)
@@ -36,7 +38,7 @@ class Curves:
             if kept_epoch:
                 axes.axvline(kept_epoch, color="grey", linestyle="--", label=f"kept: epoch {kept_epoch}")
                 axes.legend()
-        figure.savefig(path, dpi=110)
+        save_figure(figure, path, dpi=110)
 
     def state_dict(self) -> dict[str, Any]:
         """The state for a checkpoint, or for a model's JSON."""

@@ -1,10 +1,11 @@
-"""Where a job runs, and its seed."""
+"""Choosing torch's device, and seeding its random numbers."""
 
 import re
 
 import torch
 
 from scenedata.errors import UserError
+from scenedata.options import option
 
 
 def resolve_device(name: str = "auto") -> torch.device:
@@ -18,7 +19,7 @@ def resolve_device(name: str = "auto") -> torch.device:
         return device
     if not torch.cuda.is_available():
         cause = "no GPU is visible" if torch.version.cuda else "this build of torch has no CUDA support"
-        raise UserError(f"--device {name} needs a GPU, but {cause}. Use --device cpu or auto.")
+        raise UserError(f"{option('device', name)} needs a GPU, but {cause}. Use {option('device', 'cpu')}.")
     if (device.index or 0) >= (count := torch.cuda.device_count()):
         raise UserError(f"There is no {name}: this machine has cuda:0 to cuda:{count - 1}.")
     return device

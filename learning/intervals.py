@@ -1,6 +1,6 @@
-"""Intervals by resampling whole groups, since the rows of one sequence or room are not independent."""
+"""Cluster bootstrap intervals. Whole sequences or rooms are resampled, as their rows are not independent."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,6 @@ def group_sums(values: np.ndarray, groups: ArrayLike) -> np.ndarray:
     sums = np.zeros((len(names), *values.shape[1:]))
     np.add.at(sums, codes, values)
     return sums
-
-
-def resampled_weights(groups: int, resamples: int = RESAMPLES, seed: int = 0) -> Iterator[np.ndarray]:
-    """Yield, for each bootstrap resample, how often each group was drawn: (groups,)."""
-    random = np.random.default_rng(seed)
-    for _ in range(resamples):
-        yield np.bincount(random.integers(groups, size=groups), minlength=groups).astype(float)
 
 
 def bootstrap_interval(
@@ -39,10 +32,11 @@ def bootstrap_interval(
     Resamples in which a statistic is NaN are left out. One seed always draws the same resamples, so
     the intervals of two methods are paired.
     """
-    draws = np.ma.masked_invalid([statistic(w) for w in resampled_weights(groups, resamples, seed)])
-    never = np.ma.getmaskarray(draws).all(axis=0)
-    bounds = np.nanquantile(
-        np.where(never, 0.0, draws.filled(np.nan)), [(1 - level) / 2, (1 + level) / 2], axis=0
-    )
-    low, high = np.where(never, np.nan, bounds)
+    random = np.random.default_rng(seed)
+    counts = (np.bincount(random.integers(groups, size=groups), minlength=groups) for _ in range(resamples))
+    draws = np.ma.masked_invalid([statistic(times_drawn.astype(float)) for times_drawn in counts])
+    always_nan = np.ma.getmaskarray(draws).all(axis=0)
+    quantiles = [(1 - level) / 2, (1 + level) / 2]
+    bounds = np.nanquantile(np.where(always_nan, 0.0, draws.filled(np.nan)), quantiles, axis=0)
+    low, high = np.where(always_nan, np.nan, bounds)
     return low, high

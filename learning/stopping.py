@@ -1,4 +1,4 @@
-"""When training stops: validation no longer improves, or the loss is no longer a number."""
+"""Early stopping, and the check for a loss that has diverged."""
 
 import math
 from typing import Any
@@ -10,7 +10,7 @@ from scenedata.errors import UserError
 
 
 class EarlyStopping:
-    """Keep the weights with the highest validation score, and say when to give up on a better one.
+    """Early stopping that also keeps the weights with the highest validation score.
 
     Training should stop after ``patience`` checks in a row that gain no more than ``min_gain`` on
     the last score that did.
@@ -22,6 +22,7 @@ class EarlyStopping:
         self.best_score = -math.inf
         self.best_epoch = 0
         self.idle_checks = 0
+        """Validations since the last gain."""
         self._score_to_beat = -math.inf
         self._best_weights: dict[str, torch.Tensor] = {}
 

@@ -1,56 +1,51 @@
-"""The Python twins of ``scenekg embed``.
+"""Knowledge graph embeddings: the Python twins of ``scenekg embed``.
 
-``data`` is an export, an export folder, or a folder with a tab-separated ``train.txt``; or give ``datasets``
-of a ``store``. A ``model`` is what :func:`train` returns, or its folder.
+``data`` is an export or its folder; a folder with a tab-separated ``train.txt`` and optionally ``valid.txt``
+and ``test.txt``; a DataFrame of ``head``, ``relation`` and ``tail``, which stands for ``train.txt``; or a
+dict of such DataFrames under ``train``, ``valid`` and ``test``. Or give ``datasets`` of a ``store``.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 import pandas as pd
-import torch
 
-from embeddings import interop, tsv
-from embeddings.job import train_model
-from embeddings.links import LinkPredictor
-from embeddings.ranking import rank_both_ends, rank_metrics
+from embeddings import interop, jobs
 from embeddings.settings import Preset, settings_for
-from embeddings.trained import TrainedModel
+from embeddings.sources import Data, Source, open_source
+from embeddings.trained import ModelInfo, TrainedModel
 from kep import paper
 from learning.device import resolve_device
-from scenedata.errors import UserError, unknown
-from scenedata.export import Export, ExportOptions
-from scenedata.folders import folder_kind
-from scenedata.report import log
-from scenedata.runs import Run
+from scenedata.export import Export
+from scenedata.options import Names
+from scenedata.userfiles import UserTable
 from scenekg.api.data import resolve
 from scenekg.api.runs import stored
+from scenekg.api.stores import OnStore, StoreLike, with_store
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
-    from scenekg.graph import SceneKG
+__all__ = [
+    "TrainedModel",
+    "evaluate",
+    "export",
+    "load",
+    "predict",
+    "score",
+    "similar",
+    "to_hetero_data",
+    "train",
+]
 
-Data = Export | Path | str | None
 Model = TrainedModel | Path | str
 
 
-@dataclass(frozen=True)
-class Links:
-    """Predicted links, and the name of their run if they were stored."""
-
-    table: pd.DataFrame
-    """``head``, ``relation``, ``tail`` and ``probability``."""
-    run: str | None = None
-
-
 def train(
-    data: Data = None,
+    data: Data | None = None,
     *,
-    datasets: list[str] | None = None,
-    store: "Path | SceneKG | None" = None,
+    datasets: Names = None,
+    store: StoreLike = None,
     out: Path | str | None = None,
     model: str = "hole",
     preset: Preset = "default",
@@ -63,167 +58,238 @@ def train(
     device: str = "auto",
     resume: bool = False,
 ) -> TrainedModel:
-    """Train transe, hole, convkb or any PyKEEN model, and write it to ``out`` if that is given."""
-    resolve_device(device)
-    settings = settings_for(
-        model,
-        preset,
-        dim=dim,
-        epochs=epochs,
-        batch_size=batch_size,
-        negatives=negatives,
-        learning_rate=learning_rate,
-    )
-    source = _source(data, datasets, store, ExportOptions())
-    return train_model(source, settings, Path(out) if out else None, seed=seed, device=device, resume=resume)
+    """Train an embedding of a whole graph.
+
+    Args:
+        data: An export or its folder, a folder with a ``train.txt``, a DataFrame of ``head``, ``relation``
+            and ``tail``, or a dict of such DataFrames under ``train``, ``valid`` and ``test``.
+        datasets, store: In place of ``data``, one or more datasets of this store.
+        out: The model folder to write, if any. A checkpoint lies beside it until then.
+        model: ``hole``, ``transe``, ``convkb``, or a PyKEEN model such as ``rotate``.
+        preset: ``default`` for the tuned settings, or ``paper`` for the driving paper's.
+        dim: The paper's k; HolE has 2k reals. None, here and below, keeps the preset's value.
+        epochs: Run exactly so many. None stops when validation no longer improves.
+        batch_size: True triples in a step.
+        negatives: False triples for each true one.
+        learning_rate: Adam's rate.
+        seed: Decides the split, the initial weights and the sampling.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        resume: Go on from the checkpoint beside ``out``.
+
+    Returns:
+        The model, with the weights of its best validated epoch.
+
+    Raises:
+        UserError: The data is empty or malformed, a setting is out of range, ``out`` holds something else,
+            or the loss became NaN.
+
+    Example:
+        >>> triples = pd.DataFrame({"head": ["a", "b"], "relation": "knows", "tail": ["b", "c"]})
+        >>> scenekg.embed.train(triples, model="transe", dim=8, epochs=2).embedding.node_vectors().shape
+        torch.Size([3, 8])
+    """
+    resolve_device(device)  # refuses a missing GPU before the data is exported
+    sizes = {"dim": dim, "epochs": epochs, "batch_size": batch_size, "negatives": negatives}
+    settings = settings_for(model, preset, learning_rate=learning_rate, **sizes)
+    return jobs.train(_source(data, datasets, store), settings, out, seed=seed, device=device, resume=resume)
 
 
 def load(model: Model, device: str = "auto") -> TrainedModel:
-    """Read a model folder. A model that is already in memory is returned as it is."""
-    return model if isinstance(model, TrainedModel) else TrainedModel.load(Path(model), device)
+    """Read a model folder.
+
+    Args:
+        model: The folder. A model that is already in memory is returned as it is.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+
+    Returns:
+        The model.
+
+    Raises:
+        UserError: The folder holds no embedding model, or a damaged one.
+
+    Example:
+        >>> triples = pd.DataFrame([dict(head="a", relation="r", tail="b")])
+        >>> _ = scenekg.embed.train(triples, epochs=1, out="model")
+        >>> scenekg.embed.load("model").info.settings.model
+        'hole'
+    """
+    return model if isinstance(model, TrainedModel) else TrainedModel.load(model, device)
 
 
 def evaluate(
     model: Model,
-    data: Data = None,
+    data: Data | None = None,
     *,
-    datasets: list[str] | None = None,
-    store: "Path | SceneKG | None" = None,
+    datasets: Names = None,
+    store: StoreLike = None,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """Rank the test triples of the data that the model was trained on; ties count against it.
+    """Rank the test triples of the data that the model was trained on. Ties count against the model.
 
-    On an export this is the paper's protocol, with its baselines. On a folder of triples it ranks the heads
-    and tails of ``test.txt``, or else of the validation triples, among all nodes.
+    On an export this is the paper's protocol, with its baselines. On named triples it ranks the heads and
+    tails of the test part, or else of the validation triples, among all nodes.
+
+    Args:
+        model, device: A model, or its folder and the device to read it onto.
+        data, datasets, store: What :func:`train` was given. The test triples may differ.
+
+    Returns:
+        A row for each ``method``, with the filtered ``mrr``, ``hits@1``, ``hits@3`` and ``hits@10``.
+
+    Raises:
+        UserError: The model was trained on other data, or there are no triples to rank.
+
+    Example:
+        >>> triples = pd.DataFrame({"head": ["a", "b", "a"], "relation": "knows", "tail": ["b", "c", "c"]})
+        >>> parts = {"train": triples[:2], "test": triples[2:]}
+        >>> scenekg.embed.evaluate(scenekg.embed.train(parts, epochs=1), parts)[["method", "part", "triples"]]
+          method  part  triples
+        0   hole  test        1
     """
     model = load(model, device)
-    source = _source(data, datasets, store, _options(model))
-    if isinstance(source, Export):
-        return paper.evaluate_model(model, source)
-    model.check_data(tsv.checksum(source), str(source))
-    graph = model.graph
-    part, triples = "test", tsv.read_held_out(source / "test.txt", graph.node_index, graph.relations)
-    if not len(triples):
-        if not len(graph.valid):
-            raise UserError(f"{source} has no test or validation triples to rank.")
-        log.warning("%s has no test triples; ranking the validation triples, which chose the epoch.", source)
-        part, triples = "valid", graph.valid
-    ranks = rank_both_ends(
-        model.embedding, triples, np.concatenate([graph.facts(), triples]), graph.node_count
-    )
-    return pd.DataFrame(
-        [{"method": model.info.settings.model, "part": part, "triples": len(triples)} | rank_metrics(ranks)]
-    )
+    source = _source(data, datasets, store, model.info)
+    return paper.evaluate_model(model, source) if isinstance(source, Export) else jobs.evaluate(model, source)
 
 
 def predict(
     model: Model,
-    data: Data = None,
+    data: Data | None = None,
     *,
     relation: str,
-    heads: list[str] | None = None,
+    heads: Names = None,
     top: int = 3,
-    datasets: list[str] | None = None,
-    store: "Path | SceneKG | None" = None,
+    datasets: Names = None,
+    store: StoreLike = None,
     device: str = "auto",
-) -> Links:
-    """The ``top`` likeliest new tails (0 for all) of each head of ``relation``, the likeliest links first.
+) -> pd.DataFrame:
+    """List a relation's likeliest new links and, given ``datasets``, store them as a run.
 
-    The model holds its own graph, so data is only checked against it. With ``datasets`` the run is stored.
+    Args:
+        model, device: A model, or its folder and the device to read it onto.
+        data, relation, heads, top: As for :meth:`TrainedModel.predict`.
+        datasets, store: The datasets that the model was trained on, in the store that gets the run.
+
+    Returns:
+        ``head``, ``relation``, ``tail`` and ``probability``, the likeliest first. If they were stored,
+        ``attrs["run"]`` is the run's name.
+
+    Raises:
+        UserError: As :meth:`TrainedModel.predict` does.
+
+    Example:
+        >>> model = graph.embed.train(datasets="synthetic", dim=4, epochs=1)
+        >>> links = graph.embed.predict(model, relation="dso:includesType", datasets="synthetic")
+        >>> list(links.columns), "run" in links.attrs
+        (['head', 'relation', 'tail', 'probability'], True)
     """
     model = load(model, device)
-    graph = model.graph
-    relation_id = graph.relation_id(relation)
-    if data is not None or datasets:
-        source = _source(data, datasets, store, _options(model))
-        model.check_data(
-            source.info.checksum if isinstance(source, Export) else tsv.checksum(source), "this data"
-        )
-    # An export's relations are typed; in a graph that we know nothing of, any node may be a tail.
-    tails = None if model.info.export else np.arange(graph.node_count)
-    predictor = LinkPredictor(model.embedding, graph, relation_id, tails)
-    head_ids = np.unique([graph.node_id(head) for head in heads]) if heads else predictor.heads
-    found = predictor.predict(head_ids, top).sort_values("probability", ascending=False, kind="stable")
-    table = pd.DataFrame(
-        {
-            "head": graph.node_index[found["head"]],
-            "relation": graph.relations[relation_id],
-            "tail": graph.node_index[found["tail"]],
-            "probability": found["probability"].to_numpy(),
-        }
-    )
-    if not datasets:
-        return Links(table)
-    run = stored(
-        pd.DataFrame(),
-        Run(
-            table.rename(columns={"head": "subject", "relation": "predicate", "tail": "object"}),
-            datasets=datasets,
-            model=model.info.settings.model,
-            data_checksum=model.info.data_checksum,
-            seed=model.info.seed,
-        ),
-        store,
-    ).attrs["run"]
-    return Links(table, run)
+    source = _source(data, datasets, store, model.info) if datasets else data
+    links = model.predict(source, relation=relation, heads=heads, top=top)
+    return stored(links, model.info.run_of(links, datasets), store) if datasets else links
 
 
 def similar(model: Model, node: str, *, top: int = 10, device: str = "auto") -> pd.DataFrame:
-    """The ``top`` nodes (0 for all) of the same kind whose vectors are nearest by cosine ``similarity``."""
-    model = load(model, device)
-    nodes, vectors, node_id = model.graph.nodes, model.embedding.node_vectors(), model.graph.node_id(node)
-    lengths = vectors.norm(dim=1).clamp(min=1e-12)
-    cosines = (vectors @ vectors[node_id] / lengths / lengths[node_id]).clamp(-1, 1).double().cpu().numpy()
-    peers = nodes.assign(similarity=cosines)[nodes["kind"] == nodes["kind"][node_id]].drop(index=node_id)
-    nearest = peers.nlargest(top or len(peers), "similarity").reset_index(drop=True)
-    return nearest[["iri", *nodes.loc[node_id].dropna().index.drop(["iri", "kind"]), "similarity"]]
+    """List the nodes of the same kind that are nearest to one node.
+
+    Args:
+        model, device: A model, or its folder and the device to read it onto.
+        node, top: As for :meth:`TrainedModel.similar`.
+
+    Returns:
+        ``iri``, the details that the kind has (such as ``label``) and cosine ``similarity``, nearest first.
+
+    Raises:
+        UserError: No node has that name, or several do.
+
+    Example:
+        >>> triples = pd.DataFrame([dict(head="a", relation="r", tail="b")])
+        >>> _ = scenekg.embed.train(triples, epochs=1, out="model")
+        >>> scenekg.embed.similar("model", "a")["iri"].tolist()
+        ['b']
+    """
+    return load(model, device).similar(node, top=top)
 
 
-def score(model: Model, triples: Path | str | pd.DataFrame, *, device: str = "auto") -> pd.DataFrame:
-    """Add the raw ``score`` to a table or tab-separated file of ``head``, ``relation`` and ``tail``."""
-    model = load(model, device)
-    graph = model.graph
-    table = triples if isinstance(triples, pd.DataFrame) else tsv.read_triples(Path(triples))
-    ids = np.column_stack(
-        [graph.node_ids(table["head"]), graph.relation_ids(table["relation"]), graph.node_ids(table["tail"])]
-    )
-    if (ids < 0).any():
-        row, column = np.argwhere(ids < 0)[0]
-        place = "Row" if isinstance(triples, pd.DataFrame) else f"{triples}, line"
-        role = tsv.COLUMNS[column]
-        raise UserError(
-            f"{place} {table.index[row]}: the model does not know the {role} {table[role].iloc[row]!r}."
-        )
-    with torch.no_grad():
-        scores = model.embedding.score_triples(torch.as_tensor(ids, device=model.embedding.device))
-    return table.assign(score=scores.double().cpu().numpy()).reset_index(drop=True)
+def score(model: Model, triples: UserTable, *, device: str = "auto") -> pd.DataFrame:
+    """Score given triples.
+
+    Args:
+        model, device: A model, or its folder and the device to read it onto.
+        triples: A DataFrame or a tab-separated file of ``head``, ``relation`` and ``tail``.
+
+    Returns:
+        The triples with the model's raw ``score``. Higher is more plausible.
+
+    Raises:
+        UserError: A row is malformed, or names a node or relation that the model does not know.
+
+    Example:
+        >>> triples = pd.DataFrame([dict(head="a", relation="r", tail="b")])
+        >>> _ = scenekg.embed.train(triples, epochs=1, out="model")
+        >>> list(scenekg.embed.score("model", triples).columns)
+        ['head', 'relation', 'tail', 'score']
+    """
+    return load(model, device).score(triples)
 
 
 def export(model: Model, to: Literal["pykeen", "parquet"], out: Path | str) -> None:
-    """Write a folder for PyKEEN, or one of vectors with their IRIs."""
-    writers = {"pykeen": interop.write_pykeen, "parquet": interop.write_vectors}
-    if to not in writers:
-        raise unknown("export target", to, writers)
-    writers[to](load(model, "cpu"), Path(out))
+    """Write a model for other tools.
+
+    Args:
+        model: A model or its folder.
+        to: ``pykeen`` for a PyKEEN model and its triples, or ``parquet`` for each IRI beside its vector.
+        out: The folder to write.
+
+    Raises:
+        UserError: ``to`` is unknown, ``out`` holds something else, or PyKEEN is needed and not installed.
+
+    Example:
+        >>> model = scenekg.embed.train(pd.DataFrame([dict(head="a", relation="r", tail="b")]), epochs=1)
+        >>> scenekg.embed.export(model, "parquet", "vectors")
+        >>> pd.read_parquet("vectors/nodes.parquet")["iri"].tolist()
+        ['a', 'b']
+    """
+    interop.write(load(model, "cpu"), to, Path(out))
 
 
 def to_hetero_data(model: Model) -> "HeteroData":
-    """The model's graph and split for PyTorch Geometric, with its vectors as node features."""
+    """Convert a model's graph for PyTorch Geometric.
+
+    Args:
+        model: A model or its folder.
+
+    Returns:
+        A node type for each kind of node, with ``iri`` and the vectors as ``x``. Edges have the model's
+        split as ``train_mask``, ``val_mask`` and ``test_mask``.
+
+    Raises:
+        UserError: The folder holds no embedding model, or a damaged one.
+
+    Example:
+        >>> model = scenekg.embed.train(pd.DataFrame([dict(head="a", relation="r", tail="b")]), epochs=1)
+        >>> scenekg.embed.to_hetero_data(model).edge_types
+        [('other', 'r', 'other')]
+    """
     model = load(model, "cpu")
     return interop.to_hetero_data(model.graph, model.embedding)
 
 
-def _source(
-    data: Data, datasets: list[str] | None, store: "Path | SceneKG | None", options: ExportOptions
-) -> Export | Path:
-    """An export, or the path of a folder of triples."""
-    if isinstance(data, Path | str) and not datasets and folder_kind(Path(data)) is None:
-        if not tsv.is_triples_folder(Path(data)):
-            state = "is not" if Path(data).exists() else "does not exist; expected"
-            raise UserError(f"{data} {state} a scenekg export or a folder with a train.txt.")
-        return Path(data)
-    return resolve(data, datasets, store, options=options)
+def _source(data: Data | None, datasets: Names, store: StoreLike, trained: ModelInfo | None = None) -> Source:
+    """The caller's data. For a ``trained`` model, datasets are exported with the options that it had."""
+    if data is not None and not datasets:
+        return open_source(data)
+    options = trained.export.options if trained and trained.export else None
+    return resolve(data, datasets, store, options=options)  # type: ignore[arg-type]  # it refuses both
 
 
-def _options(model: TrainedModel) -> ExportOptions:
-    return model.info.export.options if model.info.export else ExportOptions()
+class Embed(OnStore):
+    """``graph.embed``: this module's functions, on that graph's store."""
+
+    train = with_store(train)
+    evaluate = with_store(evaluate)
+    predict = with_store(predict)
+    load = staticmethod(load)
+    similar = staticmethod(similar)
+    score = staticmethod(score)
+    export = staticmethod(export)
+    to_hetero_data = staticmethod(to_hetero_data)

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 import scenekg
-from embeddings import tsv
+from embeddings.sources import open_source, read_graph
 from kg.load.rdf import read_rdf
 from kg.remote.index import for_paging
 from kg.sparql.query import blanked, check_query, read_query
@@ -148,7 +148,7 @@ def _map(folder):
 
 def _triples(folder):
     (folder / "train.txt").write_text("a\tknows\tb\nb\tknows\tc\nc\tlikes\ta\n")
-    return lambda: tsv.read_folder(folder, 0)
+    return lambda: read_graph(open_source(folder), 0)
 
 
 def _query(folder):

@@ -1,4 +1,4 @@
-"""What a scoring function gives the trainer and the ranking."""
+"""The interface of an interaction: the function that scores a triple from its three vectors."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from torch.nn.functional import embedding_bag
 
 
 class Chunks(NamedTuple):
-    """The vectors of c chunks. A chunk is n true triples of one relation, which share k false ends.
+    """The vectors of c chunks. A chunk is n true triples of one relation, which share k negatives.
 
     Each triple keeps one end, its anchor, and its other end, the target, competes with the negatives.
     """
@@ -56,9 +56,9 @@ class Interaction(torch.nn.Module, ABC):
 
     @abstractmethod
     def backpropagate_(self, chunks: Chunks, loss_slopes: LossSlopes, scratch: "Scratch") -> None:
-        """Score ``chunks``, overwrite each vector with its gradient, and add to our own weights' ``grad``.
+        """Score ``chunks``, overwrite each vector with its gradient, and add to the weights' ``grad``.
 
-        Derived by hand: autograd makes three times as many passes over memory, which is all the cost.
+        The gradients are written out, since a step is memory-bound and autograd makes three times the passes.
         """
 
     @abstractmethod
@@ -67,7 +67,7 @@ class Interaction(torch.nn.Module, ABC):
 
 
 class Scratch:
-    """Memory that is reused, since fresh large tensors cost a page fault every 4 kB."""
+    """Named buffers that are reused between steps, since fresh large tensors cost a page fault every 4 kB."""
 
     def __init__(self) -> None:
         self._buffers: dict[str, Tensor] = {}
@@ -92,5 +92,6 @@ def sum_over_candidates(weights: Tensor, values: Tensor) -> Tensor:
 
 @lru_cache(maxsize=16)
 def _rows_by_triple(c: int, k: int, n: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The indices and offsets with which ``embedding_bag`` puts each triple's k rows in one bag."""
     rows = torch.arange(c * k * n, device=device)
     return rows.view(c, k, n).mT.reshape(-1), rows[::k].contiguous()

@@ -14,6 +14,7 @@ class ConvKB(Interaction):
     """The sum of dense[f, d] * relu(filters[f] . (head[d], relation[d], tail[d]) + biases[f]).
 
     In training, the triples of a chunk share one dropout mask, which can then be applied to ``dense``.
+    A tap is one of a filter's three weights, and ``by_x`` is the gradient of the loss by ``x``.
     """
 
     def __init__(self, dim: int) -> None:

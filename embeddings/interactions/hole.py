@@ -22,8 +22,8 @@ class HolE(Interaction):
     def score_candidates(
         self, anchors: Tensor, relations: Tensor, candidates: Tensor, direction: int
     ) -> Tensor:
-        turns = _complex(relations) if direction == 1 else _complex(relations).conj()
-        return torch.view_as_real(_complex(anchors) * turns * self.scale).flatten(-2) @ candidates.T
+        rotations = _complex(relations) if direction == 1 else _complex(relations).conj()
+        return torch.view_as_real(_complex(anchors) * rotations * self.scale).flatten(-2) @ candidates.T
 
     def backpropagate_(self, chunks: Chunks, loss_slopes: LossSlopes, scratch: Scratch) -> None:
         anchors, targets, negatives, relations, directions = chunks

@@ -72,7 +72,7 @@ def evaluate(
 def evaluate_model(model: TrainedModel | Path, export: Export) -> pd.DataFrame:
     """As :func:`evaluate`, for a model that is already trained on ``export``, under its own split."""
     model = TrainedModel.load(model) if isinstance(model, Path) else model
-    model.check_data(export.info.checksum, "this data")
+    model.info.check_data(export)
     task = ClassTask.of(model.graph)
     row = _model_row(model.info.settings.model, model.info) | task.metrics(
         class_scores(model.embedding, task)

@@ -29,6 +29,7 @@ DataArgument = Annotated[
 
 @app.command()
 def train(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
     data: DataArgument = None,
     datasets: DatasetsOption = None,
@@ -54,29 +55,9 @@ def train(
     from embeddings.trained import CURVES_PICTURE
     from scenekg import embed
 
-    info = embed.train(
-        data,
-        datasets=datasets,
-        store=store,
-        out=out,
-        model=model,
-        preset=preset,
-        dim=dim,
-        epochs=epochs,
-        batch_size=batch_size,
-        negatives=negatives,
-        learning_rate=learning_rate,
-        seed=seed,
-        device=device,
-        resume=resume,
-    ).info
-    log.info(
-        "Wrote %s with the weights of epoch %d of %d. Its curves: %s",
-        out,
-        info.kept_epoch,
-        len(info.curves.loss),
-        out / CURVES_PICTURE,
-    )
+    info = embed.train(**context.params).info  # each parameter above is named as its Python keyword
+    message = "Wrote %s with the weights of epoch %d of %d. Its curves: %s"
+    log.info(message, out, info.kept_epoch, len(info.curves.loss), out / CURVES_PICTURE)
 
 
 @app.command()
@@ -114,9 +95,9 @@ def predict(
     links = embed.predict(
         model, data, relation=relation, heads=heads, top=top, datasets=datasets, store=store, device=device
     )
-    print_table(links.table, table_format)
-    if links.run:
-        log.info("Stored as run %s.", links.run)
+    print_table(links, table_format)
+    if "run" in links.attrs:
+        log.info("Stored as run %s.", links.attrs["run"])
 
 
 @app.command()

@@ -128,6 +128,63 @@ def test_a_folder_of_triples_goes_through_every_command(cli, tmp_path, model):
     assert peer.predict_hrt(torch.tensor([ids])).item() == pytest.approx(scores["score"][0], rel=1e-4)
 
 
+def test_dataframes_give_what_the_files_give(tmp_path):
+    folder, options = write_clubs(tmp_path / "clubs"), {"dim": 8, "epochs": 2, "device": "cpu"}
+    parts = {
+        part: pd.read_csv(folder / f"{part}.txt", sep="\t", names=["head", "relation", "tail"], dtype=str)
+        for part in ("train", "valid", "test")
+    }
+    from_files, model = embed.train(str(folder), **options), embed.train(parts, **options)
+    assert torch.equal(model.embedding.table, from_files.embedding.table)
+    pd.testing.assert_frame_equal(embed.evaluate(model, parts), embed.evaluate(from_files, folder))
+    pd.testing.assert_frame_equal(model.score(parts["test"]), embed.score(from_files, folder / "test.txt"))
+    links = from_files.predict(parts["train"], relation="knows", heads="000")
+    pd.testing.assert_frame_equal(links, embed.predict(model, folder, relation="knows", heads=["000"]))
+    assert links["head"].tolist() == ["000"] * 3 and "run" not in links.attrs
+    with pytest.raises(scenekg.UserError, match="another export or graph"):
+        embed.evaluate(model, parts["train"][1:])
+
+
+def test_numbers_in_a_dataframe_are_names_and_its_other_columns_are_kept():
+    triples = pd.DataFrame({"head": [1, 2], "relation": "r", "tail": [2.0, 3.0], "weight": [0.5, 1]}, [7, 7])
+    model = embed.train(triples, epochs=1)
+    assert model.graph.node_index.tolist() == ["1", "2", "3"]
+    pd.testing.assert_frame_equal(model.score(triples).drop(columns="score"), triples.reset_index(drop=True))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (pd.DataFrame({"head": ["a"], "tail": "b"}), {}, "relation"),
+        (pd.DataFrame({"head": ["a", None], "relation": "r", "tail": "b"}), {}, "row 1: expected a head"),
+        (pd.DataFrame(columns=["head", "relation", "tail"]), {}, "is empty"),
+        ({"training": pd.DataFrame()}, {}, "'train' and optionally"),
+        (pd.DataFrame(), {"datasets": "drives"}, "not both"),
+        (pd.DataFrame(), {"batch_size": 0}, "batch_size= must lie between"),
+    ],
+)
+def test_a_bad_dataframe_is_one_message(data, options, message):
+    with pytest.raises(scenekg.UserError, match=message):
+        embed.train(data, **options)
+
+
+def test_one_datasets_links_are_stored_under_the_name_in_attrs(drives, tmp_path):
+    graph = scenekg.open(shutil.copytree(drives / "store", tmp_path / "store"))
+    links = graph.embed.predict(drives / "model", relation="dso:includesType", datasets="drives", top=1)
+    assert len(graph.query("SELECT ?p { ?p a dso:Prediction }")) == len(links) == 128
+    graph.remove(links.attrs["run"])
+    assert graph.query("SELECT ?p { ?p a dso:Prediction }").empty
+
+
+def test_resuming_with_another_size_is_refused(tmp_path, monkeypatch):
+    folder = write_clubs(tmp_path / "clubs")
+    monkeypatch.setattr("learning.checkpoints.Checkpoint.remove", lambda _: None)
+    model = embed.train(folder, out=tmp_path / "m", dim=8, epochs=1)
+    assert model.info.settings.learning_rate == 0.01  # the rate for a sparse graph
+    with pytest.raises(scenekg.UserError, match=r"its dim is 8, not 4.*resume=True"):
+        embed.train(folder, out=tmp_path / "m", dim=4, epochs=2, resume=True)
+
+
 def test_without_valid_txt_a_few_triples_are_held_out(cli, tmp_path):
     folder = write_clubs(tmp_path / "clubs", ["train"])
     assert "holding out 14" in cli("embed", "train", folder, "--out", "m", *QUICK).err

@@ -5,8 +5,8 @@ import torch
 from sklearn.metrics import f1_score
 
 import scenekg
+from embeddings import jobs
 from embeddings.graph import split_export
-from embeddings.job import train_model
 from embeddings.ranking import RankingTask
 from embeddings.settings import settings_for
 from kep import paper
@@ -35,7 +35,7 @@ def export(store):
 
 @pytest.fixture(scope="module")
 def model(export):
-    return train_model(export, settings_for(dim=16, epochs=20), device="cpu")
+    return jobs.train(export, settings_for(dim=16, epochs=20), device="cpu")
 
 
 def marks(*rows):
