@@ -12,14 +12,14 @@ import scenekg
 from benchmarks import kep_faults
 from benchmarks.measure import real_data
 from embeddings.settings import OWN_MODELS
-from kep.corpus import Corpus, read_corpus
-from kep.fitting import Validation, fit_blend, fit_head
-from kep.frames import Block
-from kep.head import Head
-from kep.layers import Layer
+from kep.data.corpus import Corpus, read_corpus
+from kep.data.frames import FrameBatch
+from kep.evaluation.unseen import cross_validate
 from kep.methods.base import Scorer
-from kep.methods.registry import FITTERS, Part, blended_parts
-from kep.unseen import cross_validate
+from kep.methods.registry import REGISTRY, BlendPart, blended_parts
+from kep.model.classifier import Classifier
+from kep.model.fitting import Validation, fit_blend, fit_classifier
+from kep.model.layers import Layer
 from scenekg import kep
 from scenekg.graph import SceneKG
 
@@ -104,20 +104,20 @@ class Weighted:
     scorers: list[Scorer]
     weights: np.ndarray
 
-    def scores(self, block: Block) -> np.ndarray:
-        return np.tensordot(self.weights, [scorer.scores(block) for scorer in self.scorers], 1)
+    def scores(self, batch: FrameBatch) -> np.ndarray:
+        return np.tensordot(self.weights, [scorer.scores(batch) for scorer in self.scorers], 1)
 
 
-def fit_with_hole(corpus: Corpus, domain: list[str], method: str, seed: int) -> Head:
-    """As ``fit_head``, with one more method: ``best``, whose blend is also offered HolE."""
+def fit_with_hole(corpus: Corpus, domain: list[str], method: str, seed: int) -> Classifier:
+    """As ``fit_classifier``, with one more method: ``best``, whose blend is also offered HolE."""
     if method != "best+hole":
-        return fit_head(corpus, domain, method, seed)
+        return fit_classifier(corpus, domain, method, seed)
     validation = Validation(corpus, domain, seed)
     has_clock = not np.isnan(corpus.frames.minute).all()
-    parts = [*blended_parts(has_clock=has_clock, has_others=False), Part(FITTERS["hole"][0])]
+    parts = [*blended_parts(has_clock=has_clock, has_others=False), BlendPart(REGISTRY["hole"].fitters[0])]
     weights, bias, _ = fit_blend(validation, parts)
     scorer = Weighted(validation.fit([part.fit for part in parts]), weights)
-    return Head(scorer, Layer({"context": 1.0}, [bias] * corpus.frames.classes))
+    return Classifier(scorer, Layer({"context": 1.0}, [bias] * corpus.frames.classes))
 
 
 def embeddings(store: SceneKG) -> None:

@@ -16,8 +16,7 @@ from sklearn.linear_model import LogisticRegression
 
 import scenekg
 from benchmarks.measure import SCENEKG, measure, real_data
-from kep.inputs import read_table
-from kep.predicting import Request, predict_frames
+from kep.model.ranking import Selection, rank
 from scenedata.readers import reader
 from scenedata.tables import SceneTables
 from scenekg import kep
@@ -55,8 +54,7 @@ def streamed_ms(model: kep.Model, table: pd.DataFrame, frames: int = 2000) -> np
 
 
 def predict_when_read(model: kep.Model, tables: SceneTables) -> pd.DataFrame:
-    given = read_table(model, tables)
-    return predict_frames(model, given.domain, given.frames, given.labels, Request())
+    return rank(model, tables, Selection())
 
 
 def time_predictions(

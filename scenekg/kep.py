@@ -1,88 +1,73 @@
-"""Knowledge-based entity prediction: which classes does a frame probably hold, though nobody reported them?
+"""Knowledge-based entity prediction (KEP): which classes does a frame hold, although nobody reported them?"""
 
-``data`` is an export or its folder; ``datasets`` are names in ``store``.
-"""
-
-import csv
-import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from importlib import import_module
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import pandas as pd
 
-import ontology
-from kep import model as models
-from kep.audit import audit_corpus
-from kep.corpus import read_corpus
-from kep.evidence import FRAME_KEY
-from kep.inputs import read_dataset, read_table
-from kep.methods.registry import BASELINES, check_method
-from kep.model import FOLDS, Model, ModelInfo, train_model
-from kep.predicting import DEFAULT_TOP, Request, predict_frames
-from kep.stream import Prediction, Predictor
-from kep.unseen import cross_validate, evaluate_model
-from scenedata.errors import UserError, unknown
-from scenedata.export import Export, ExportOptions
-from scenedata.folders import check_writable, folder_kind
-from scenedata.names import INCLUDES_TYPE
-from scenedata.pictures import check_picture_name
+from kep import training
+from kep.audit.report import audit_dataset
+from kep.data.corpus import FOLDS
+from kep.data.inputs import Labels, Source, as_tables, parse_labels, tables_of
+from kep.evaluation.protocols import EvaluationPlan
+from kep.model.ranking import Selection
+from kep.model.stream import Prediction, Predictor
+from kep.model.trained import Model
+from kep.prediction import load_ranker
+from scenedata.errors import UserError
+from scenedata.export import ExportOptions
+from scenedata.options import Names, listed, option
 from scenedata.readers import table as table_reader
-from scenedata.runs import Run
-from scenedata.tables import SceneTables, row_of
-from scenekg.api.data import resolve
-from scenekg.api.runs import stored
-from scenekg.api.stores import open_store
+from scenekg.api.data import Data, resolve
+from scenekg.api.runs import stored, stored_with_dataset
+from scenekg.api.stores import OnStore, StoreLike, with_store
 from scenekg.pictures.images import MediaRoots, with_images
 
-if TYPE_CHECKING:
-    from scenekg.graph import SceneKG
-
 __all__ = ["Model", "Prediction", "Predictor", "audit", "evaluate", "predict", "train"]
-
-Data = Export | Path | str | None
-Names = Sequence[str] | str | None
-Labels = str | Sequence[str] | Mapping[str, float | None]
-Preset = Literal["default", "paper"]
-
-_EMBEDDING = "embedding model"
-_FOR_THE_STORE = ["iri", "class", "predicate"]
-_LABELS_FRAME = {"sequence": "labels", "frame": "0"}
 
 
 def train(
     data: Data = None,
     *,
     datasets: Names = None,
-    store: "Path | str | SceneKG | None" = None,
+    store: StoreLike = None,
     out: Path | str | None = None,
     method: str | None = None,
     truth: str | None = None,
-    preset: Preset = "default",
+    preset: Literal["default", "paper"] = "default",
     with_accepted: bool = False,
     seed: int = 0,
 ) -> Model:
-    """Train a model, and write it to ``out`` if that is given.
+    """Train a model that scores frames which it has never seen.
 
-    ``method`` is ``best`` by default. With ``truth``, the name of annotations for the same frames, the
-    model learns the detector's real misses. The preset ``paper`` means HolE, with map features as candidates.
+    Args:
+        data: An export or its folder, in place of ``datasets``.
+        datasets: One dataset of the store, or several.
+        store: An opened store or its folder; by default ``$SCENEKG_STORE``, else ``./scenekg-store``.
+        out: A folder to save the model in.
+        method: ``best`` (the default), ``frequency``, ``cooccurrence``, ``logistic``, ``rules``,
+            ``decay``, ``hole``, ``transe`` or ``convkb``.
+        truth: A dataset that annotates the same frames. The model then learns the detector's real misses.
+        preset: ``paper`` makes HolE the default method, and map features candidates.
+        with_accepted: Whether accepted predictions are learnt from too.
+        seed: The same seed gives the same model.
+
+    Returns:
+        The trained model.
+
+    Raises:
+        UserError: If a name is unknown, the data has fewer than two sequences, or ``out`` holds other files.
+
+    Example:
+        >>> graph.kep.train(datasets="synthetic", method="cooccurrence", out="model").info.method
+        'cooccurrence'
     """
-    method = check_method(method or ("hole" if preset == "paper" else "best"))
-    if out is not None:
-        check_writable(Path(out), models.KIND)
-    export = _export(data, datasets, store, truth, ExportOptions(with_osm=True, with_accepted=with_accepted))
-    indoor = any(info.source.indoor for info in export.info.datasets.values())
-    corpus = read_corpus(
-        export, truth=truth, with_map=preset == "paper", aliases=ontology.known_labels(indoor)
+    options = ExportOptions(with_osm=True, with_accepted=with_accepted)
+    export = resolve(data, _with_truth(datasets, truth), store, options=options, triples=False)
+    return training.train(
+        export, out=out, method=method, truth=truth, preset=preset, with_accepted=with_accepted, seed=seed
     )
-    if with_accepted:
-        corpus = replace(corpus, frames=corpus.frames.with_accepted())
-    model = train_model(corpus, ModelInfo(method, seed, export.info.checksum, truth))
-    if out is not None:
-        model.save(Path(out))
-    return model
 
 
 def predict(
@@ -90,7 +75,7 @@ def predict(
     data: Data = None,
     *,
     datasets: Names = None,
-    store: "Path | str | SceneKG | None" = None,
+    store: StoreLike = None,
     table: pd.DataFrame | Path | str | None = None,
     labels: Labels | None = None,
     top: int | None = None,
@@ -100,244 +85,170 @@ def predict(
     images: bool = False,
     media_root: MediaRoots = None,
     name: str | None = None,
-    overwrite: bool = False,
+    replace: bool = False,
     **table_options: Any,
 ) -> pd.DataFrame:
-    """Rank the classes that each frame does not show: ``sequence``, ``frame``, ``label``, ``probability``.
+    """Rank the classes that each frame does not show.
 
-    The frames are ``data``, ``datasets``, a ``table`` (read with ``table_options``, as ``load`` reads
-    it), or one frame's ``labels``. ``top`` is for each frame: 3 by default, 0 for all. ``limit`` ranks
-    across frames, and gives one row for each run of frames. Predictions for ``datasets`` are stored, as
-    are those for a table or labels that are given a ``name``; the run's name is in ``attrs["run"]``.
+    Give the frames in one way: ``data``, ``datasets``, ``table`` or ``labels``.
+
+    Args:
+        model: A trained model or its folder. A folder of ``embed.train`` ranks the frames of its own graph.
+        data: An export or its folder.
+        datasets: One dataset of the store, or several. Their predictions are stored as a run.
+        store: An opened store or its folder, for ``datasets`` and ``name``.
+        table: A DataFrame or file with ``sequence``, ``frame`` and ``label``.
+        labels: One frame's labels: ``"Car=12,Cone"``, a list, or counts by label.
+        top: How many classes to give for each frame, 0 for all. By default 3, or with ``limit`` all.
+        limit: Rank across frames, and give this many rows, one for each run of frames without a class.
+        min_probability: Leave out less likely classes.
+        explain: Whether to add the column ``reason``.
+        images: Whether to give a row for each camera image, with ``camera`` and ``filepath``.
+        media_root: Where the images are, if they have moved: one folder, or folders by dataset.
+        name: Load ``table`` or ``labels`` as this dataset, and store the predictions as a run.
+        replace: Whether ``name`` may overwrite a dataset from another source.
+        **table_options: Those of ``load("table", ...)``, such as ``columns`` and ``min_score``.
+
+    Returns:
+        ``sequence``, ``frame``, ``label`` and ``probability``; also ``first_frame`` and ``last_frame`` with
+        ``limit``, and ``dataset`` if there are several. A stored run's name is in ``attrs["run"]``.
+
+    Raises:
+        UserError: If the frames are not given in exactly one way, the model or table cannot be read, the
+            model knows none of the labels, or ``name`` is taken.
+
+    Example:
+        >>> model = graph.kep.train(datasets="synthetic", method="cooccurrence")
+        >>> list(graph.kep.predict(model, labels="Car=4,Cone").columns)
+        ['sequence', 'frame', 'label', 'probability']
+        >>> graph.kep.predict(model, datasets="synthetic", top=1).attrs["run"]
+        'run-1'
     """
+    ways = f"{option('table')} or {option('labels')}"
     if sum(given is not None for given in (data, datasets or None, table, labels)) != 1:
-        raise UserError(
-            "Name the frames in one way: --dataset NAME, an export folder, --table FILE or --labels A,B."
-        )
+        raise UserError(f"Name the frames in one way: {option('datasets')}, an export folder, {ways}.")
     if name is not None and table is None and labels is None:
-        raise UserError("--name goes with --table or --labels; a run for --dataset names itself.")
+        raise UserError(f"{option('name')} goes with {ways}; a run for {option('datasets')} names itself.")
     if table_options and table is None:
-        raise UserError(f"--{next(iter(table_options)).replace('_', '-')} goes with --table.")
-    keeps = bool(datasets) or name is not None
-    request = Request(top, limit, min_probability, explain or keeps)
-    if not isinstance(model, Model) and folder_kind(Path(model)) == _EMBEDDING:
-        if table is not None or labels is not None or explain or limit:
-            raise UserError(
-                f"{model} is a whole-graph embedding, which only ranks classes for its own frames. "
-                "For --table, --labels, --limit and --explain, train with: scenekg kep train --method hole"
-            )
-        export = _export(data, datasets, store, None, ExportOptions(with_osm=True, with_accepted=True))
-        (found, info), tables = _from_embedding(Path(model), export, request), export.tables
+        raise UserError(f"{option(next(iter(table_options)))} goes with {option('table')}.")
+    selection = Selection(top, limit, min_probability, explain, for_store=bool(datasets or name))
+    ranker = load_ranker(model)
+
+    source: Source
+    if table is not None:
+        source = table_reader.read(table, **table_options)
+    elif labels is not None:
+        source = parse_labels(labels)
     else:
-        model = model if isinstance(model, Model) else Model.load(Path(model))
-        info = model.info
-        if labels is not None:
-            found, tables = _for_labels(model, _counts(labels), request), {}
-        elif table is not None:
-            tables = {"table": _read(table, table_options)}
-            given = read_table(model, tables["table"])
-            found = predict_frames(model, given.domain, given.frames, given.labels, request)
-        else:
-            export = _export(data, datasets, store, None, ExportOptions(with_osm=True, with_accepted=True))
-            found, tables = _for_export(model, export, request), export.tables
+        options = ExportOptions(with_osm=True, with_accepted=True)
+        source = resolve(data, datasets, store, options=options, triples=False)
+    tables = tables_of(source)
     if images and not any(len(each.images) for each in tables.values()):
-        raise UserError("--images needs frames with images, and these have none.")
-    shown = found.drop(columns=_FOR_THE_STORE + ["reason"] * (not explain), errors="ignore")
-    shown = with_images(shown, tables, media_root) if images else shown
-    if name is not None:
-        rows = table if labels is None else _labels_table(_counts(labels))
-        found = _load_frames(
-            import_module("scenekg").open(open_store(store).path), rows, found, name, overwrite, table_options
-        )
-    if keeps:
-        shown.attrs["run"] = _store(store, found, [name] if name else list(tables), info)
-    return shown
+        raise UserError(f"{option('images')} needs frames with images, and these have none.")
+
+    found = ranker.rank(source, selection)
+    shown = with_images(selection.shown(found), tables, media_root) if images else selection.shown(found)
+    if name is None:
+        return stored(shown, ranker.run(found, list(tables)), store) if datasets else shown
+    run_for = partial(ranker.run, found, [name])
+    load = partial(stored_with_dataset, format="table", reader_options=table_options, replace=replace)
+    return load(shown, run_for, store, tables=as_tables(source), name=name)
 
 
 def evaluate(
     data: Data = None,
     *,
     datasets: Names = None,
-    store: "Path | str | SceneKG | None" = None,
+    store: StoreLike = None,
     protocol: Literal["unseen", "paper"] = "unseen",
     methods: Names = None,
     truth: str | None = None,
     model: Model | Path | str | None = None,
     folds: int = FOLDS,
     plot: Path | str | None = None,
-    preset: Preset = "default",
+    preset: Literal["default", "paper"] = "default",
     options: ExportOptions | None = None,
     seed: int = 0,
     **paper_options: Any,
 ) -> pd.DataFrame:
-    """Score ``methods`` beside the baselines, by cross-validation; or a trained ``model`` on other data.
+    """Score methods beside the baselines by cross-validation, or score a trained model on other data.
 
-    The protocol ``unseen`` holds out whole sequences, and can ``plot`` calibration. ``paper`` is the driving
-    paper's split of triples, which leaks; ``paper_options`` are those of :func:`kep.paper.evaluate`.
+    Args:
+        data, datasets, store, truth, preset, seed: As for :func:`train`.
+        protocol: ``unseen`` holds out whole sequences. ``paper`` is the driving paper's split of triples,
+            which leaks.
+        methods: One method or several; by default ``best``, or ``hole`` for the protocol ``paper``.
+        model: A trained model or its folder, in place of ``methods``.
+        folds: How many folds the protocol ``unseen`` uses.
+        plot: A picture file in which the protocol ``unseen`` draws the calibration.
+        options: How ``datasets`` are exported.
+        **paper_options: For the protocol ``paper``: ``runs``, ``device``, ``dim``, ``epochs``,
+            ``batch_size``, ``negatives`` and ``learning_rate``.
+
+    Returns:
+        A row for each method; with ``unseen``, for each ``dataset``, ``setting`` and ``method``, and with
+        each figure's 95% interval in its ``_low`` and ``_high`` columns.
+
+    Raises:
+        UserError: If an option belongs to the other protocol, there are fewer sequences than folds, or
+            ``model`` was trained on these sequences.
+
+    Example:
+        >>> scores = graph.kep.evaluate(datasets="synthetic", methods="frequency", folds=2)
+        >>> scores.loc[0, ["setting", "method"]].tolist()
+        ['lone', 'frequency']
     """
-    names = [methods] if isinstance(methods, str) else list(methods or ())
-    if protocol not in ("unseen", "paper"):
-        raise unknown("protocol", protocol, ("unseen", "paper"))
-    if model is not None and names:
-        raise UserError("Give --model or --method, not both.")
     options = options or ExportOptions()
-    if protocol == "paper":
-        from kep import paper
-        from kep.paper.task import map_as_context
-
-        if truth is not None or plot is not None or folds != FOLDS or isinstance(model, Model):
-            raise UserError("--truth, --plot, --folds and models of `kep train` go with --protocol unseen.")
-        export = resolve(data, datasets, store, options=options)
-        if model is not None:
-            return paper.evaluate_model(Path(model), export)
-        export = export if preset == "paper" else map_as_context(export)
-        return paper.evaluate(export, methods=names or ["hole"], preset=preset, seed=seed, **paper_options)
-    if paper_options or (options.shape, options.scenes, options.ids) != ("complete", "frames", "track"):
-        option = next(iter(paper_options), "shape, --scenes or --ids").replace("_", "-")
-        raise UserError(f"--{option} goes with --protocol paper.")
-    chosen = [check_method(name) for name in names or ["best"]]
-    if plot is not None:
-        check_picture_name(Path(plot))
-    export = _export(data, datasets, store, truth, replace(options, with_osm=True))
-    if model is not None:
-        result = evaluate_model(
-            model if isinstance(model, Model) else Model.load(Path(model)), export, truth, seed
-        )
-    else:
-        corpus = read_corpus(export, truth=truth, with_map=preset == "paper")
-        # Baselines that are named replace the full set, which a model is otherwise shown beside.
-        beside = [] if set(chosen) & set(BASELINES) else BASELINES
-        every = list(dict.fromkeys([*beside, *chosen]))
-        result = cross_validate(corpus, every, folds=folds, seed=seed, with_accepted=options.with_accepted)
-    if plot is not None:
-        result.plot(plot)
-    return result.table
+    plan = EvaluationPlan(
+        protocol, listed(methods), truth, model, folds, plot, preset, options, seed, paper_options
+    )
+    names = _with_truth(datasets, truth)
+    return plan.evaluate(resolve(data, names, store, options=plan.export_options, triples=plan.is_paper))
 
 
 def audit(
     dataset: str,
     *,
     data: Data = None,
-    store: "Path | str | SceneKG | None" = None,
+    store: StoreLike = None,
     limit: int | None = None,
     keep: bool = True,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """List a dataset's likeliest annotation faults, with their ``probability``, ``reason`` and ``kind``.
+    """List a dataset's likeliest annotation faults.
 
-    The dataset is read from ``data`` if that is given. Otherwise, with ``keep``, the list is stored as a
-    run, whose name is in ``attrs["run"]``.
+    Args:
+        dataset: The dataset's name, in ``data`` if that is given and otherwise in the store.
+        data, store, seed: As for :func:`train`.
+        limit: The most rows to give; by default all.
+        keep: Whether to store the list as a run. A list for ``data`` is never stored.
+
+    Returns:
+        ``sequence``, ``frame``, ``label``, ``probability``, ``reason``, ``kind`` (gap, changed, missing or
+        odd) and ``last_frame``, likeliest first. A stored run's name is in ``attrs["run"]``.
+
+    Raises:
+        UserError: If the dataset is unknown, or holds no object or event.
+
+    Example:
+        >>> list(graph.kep.audit("synthetic", limit=5).columns)
+        ['sequence', 'frame', 'label', 'probability', 'reason', 'kind', 'last_frame']
     """
-    export = _export(data, None if data else dataset, store, None, ExportOptions(with_osm=True))
-    if dataset not in export.tables:
-        raise unknown("dataset", dataset, export.tables)
-    corpus = read_corpus(export, datasets=[dataset])
-    found = audit_corpus(corpus, export.tables[dataset], seed, limit)
-    if keep and data is None and len(found):
-        from scenekg.audit_run import store_audit
-
-        classes = dict(zip(corpus.vocabulary.labels, corpus.vocabulary.iris, strict=True))
-        found.attrs["run"] = store_audit(store, export, found, classes, seed)
-    return found
+    options = ExportOptions(with_osm=True)
+    export = resolve(data, None if data else dataset, store, options=options, triples=False)
+    findings, run = audit_dataset(export, dataset, limit, seed)
+    return stored(findings, run, store) if keep and data is None and len(findings) else findings
 
 
-def _export(
-    data: Data,
-    datasets: Names,
-    store: "Path | str | SceneKG | None",
-    truth: str | None,
-    options: ExportOptions,
-) -> Export:
-    names = [datasets] if isinstance(datasets, str) else list(datasets or ())
-    if names and truth is not None:
-        names.append(truth)
-    return resolve(data, list(dict.fromkeys(names)), store, options=options, triples=False)
+class Kep(OnStore):
+    """``graph.kep``: the functions of this module, on the graph's store."""
+
+    train = with_store(train)
+    predict = with_store(predict)
+    evaluate = with_store(evaluate)
+    audit = with_store(audit)
 
 
-def _for_export(model: Model, export: Export, request: Request) -> pd.DataFrame:
-    names = [name for name in export.tables if name != model.info.truth] or list(export.tables)
-    parts = {}
-    for name in names:
-        given = read_dataset(model, export, name)
-        parts[name] = predict_frames(model, given.domain, given.frames, given.labels, request)
-    if len(parts) == 1:
-        return parts[names[0]]
-    found = pd.concat([part.assign(dataset=name) for name, part in parts.items()], ignore_index=True)
-    if request.limit:
-        found = found.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
-    return found.head(request.limit or len(found))
-
-
-def _for_labels(model: Model, counts: Mapping[str, float | None], request: Request) -> pd.DataFrame:
-    top = request.limit or (DEFAULT_TOP if request.top is None else request.top)
-    predictions = Predictor(model).step(counts, top=top, explain=request.explain)
-    found = pd.DataFrame(predictions, columns=Prediction._fields).rename(columns={"iri": "class"})
-    found = found[found["probability"] >= request.min_probability]
-    return pd.DataFrame(_LABELS_FRAME, index=found.index).join(found)
-
-
-def _from_embedding(path: Path, export: Export, request: Request) -> tuple[pd.DataFrame, ModelInfo]:
-    from embeddings.trained import TrainedModel
-    from kep import paper
-
-    trained = TrainedModel.load(path)
-    found = paper.predict(trained, export, DEFAULT_TOP if request.top is None else request.top)
-    columns = [*FRAME_KEY, "label", "probability", *["dataset"] * (len(export.tables) > 1), *_FOR_THE_STORE]
-    info = ModelInfo(trained.info.settings.model, trained.info.seed, trained.info.data_checksum, None)
-    return found.loc[found["probability"] >= request.min_probability, columns].reset_index(drop=True), info
-
-
-def _counts(labels: Labels) -> Mapping[str, float | None]:
-    """Counts by label, from ``Car=12,Cone``, a list or a mapping. A label that is repeated is counted."""
-    if isinstance(labels, Mapping):
-        return labels
-    counts: dict[str, float | None] = {}
-    items = next(csv.reader([labels], skipinitialspace=True), []) if isinstance(labels, str) else labels
-    for item in filter(None, map(str.strip, items)):
-        label, equals, count = (part.strip() for part in item.rpartition("="))
-        if equals and count.isdecimal():
-            counts[label] = int(count)
-        else:
-            counts[item] = (counts[item] or 1) + 1 if item in counts else None
-    if not counts:
-        raise UserError("--labels names no label; write them as Car,Cone or Car=12,Cone=3.")
-    return counts
-
-
-def _labels_table(counts: Mapping[str, float | None]) -> pd.DataFrame:
-    sizes = [1 if count is None else count for count in counts.values()]
-    return pd.DataFrame(_LABELS_FRAME | {"label": list(counts), "count": sizes})
-
-
-def _read(table: pd.DataFrame | Path | str, options: Mapping[str, Any]) -> SceneTables:
-    if isinstance(table, pd.DataFrame):
-        return table_reader.read_dataframe(table, **options)
-    return table_reader.read(Path(table), **options)
-
-
-def _load_frames(
-    graph: "SceneKG", table: Any, found: pd.DataFrame, name: str, overwrite: bool, options: Mapping[str, Any]
-) -> pd.DataFrame:
-    """Load the table that was predicted for, and give each prediction its frame's IRI."""
-    with tempfile.TemporaryDirectory() as scratch:
-        if isinstance(table, pd.DataFrame):
-            table.to_csv(Path(scratch, "frames.csv"), index=False)
-            table = Path(scratch, "frames.csv")
-        graph.load("table", table, name=name, replace=overwrite, **options)
-    frames = graph.export(datasets=name, triples=False).tables[name].frames
-    return found.assign(iri=frames["iri"].array.take(row_of(found, frames, FRAME_KEY)))
-
-
-def _store(graph: Any, found: pd.DataFrame, datasets: list[str], info: ModelInfo) -> str:
-    statements = found.rename(columns={"iri": "subject", "class": "object"})
-    return stored(
-        pd.DataFrame(),
-        Run(
-            statements.assign(predicate=found.get("predicate", INCLUDES_TYPE)),
-            datasets=datasets,
-            model=f"kep {info.method}" + (f", truth {info.truth}" if info.truth else ""),
-            data_checksum=info.data_checksum,
-            seed=info.seed,
-        ),
-        graph,
-    ).attrs["run"]
+def _with_truth(datasets: Names, truth: str | None) -> list[str]:
+    """The datasets to export: those named, and the one that annotates them."""
+    return list(dict.fromkeys([*listed(datasets), *listed(truth)])) if datasets else []

@@ -1,4 +1,4 @@
-"""Rank gaps, changed tracks and classes at odds with their context in one list."""
+"""The audit of a dataset: gaps, changed tracks and classes at odds with their context, in one list."""
 
 from dataclasses import replace
 
@@ -6,18 +6,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from kep.audit.frame_runs import FINDING, class_runs, frame_count
 from kep.audit.gaps import gap_findings, is_gap
-from kep.audit.runs import FINDING, class_runs, frame_count
 from kep.audit.tracks import changed_tracks, tracked_objects
-from kep.corpus import Corpus, sequence_folds
-from kep.fitting import fit_head
-from kep.frames import Frames
-from kep.head import Head
-from kep.history import alone
-from kep.model import FOLDS
-from kep.reasons import Reasons
-from kep.tally import Tally
+from kep.data.corpus import FOLDS, Corpus, read_corpus, sequence_folds
+from kep.data.frames import Frames, spans
+from kep.model.classifier import Classifier
+from kep.model.counts import TrainingCounts
+from kep.model.fitting import fit_classifier
+from kep.model.reasons import Explainer
+from scenedata.errors import unknown
+from scenedata.export import Export
+from scenedata.names import INCLUDES_TYPE
+from scenedata.options import option
 from scenedata.report import log, progress
+from scenedata.runs import ADDING_KINDS, FINDING_START, Run
 from scenedata.tables import SceneTables
 
 DROP_RATE = 0.05
@@ -27,85 +30,100 @@ MIN_PROBABILITY = 0.01
 _PARTIAL_DROP_RATE = 0.01
 
 
-def audit_corpus(
-    corpus: Corpus, tables: SceneTables, seed: int = 0, limit: int | None = None
-) -> pd.DataFrame:
-    """The likeliest faults of one dataset's objects.
+def audit_dataset(export: Export, dataset: str, limit: int | None, seed: int) -> tuple[pd.DataFrame, Run]:
+    """The likeliest faults among a dataset's objects, as the list of ``scenekg.kep.audit`` and as a run.
 
-    Returns ``sequence``, ``frame`` (the first), ``label``, ``probability`` (that the annotation is
-    wrong), ``reason``, ``kind`` (gap, changed, missing or odd) and ``last_frame``.
+    In the run, a finding that a class is absent is a prediction for each of its frames. Findings stay in it
+    even where an earlier audit's were accepted as facts.
     """
+    if dataset not in export.tables:
+        raise unknown("dataset", dataset, export.tables)
+    corpus = read_corpus(export, datasets=[dataset])
+    found, frames = _findings(corpus, export.tables[dataset], limit, seed), corpus.frames.table
+    findings = frames.loc[found["first"], ["sequence", "frame"]].reset_index(drop=True)
+    findings["label"] = pd.array(corpus.vocabulary.labels[found["column"]], "str")
+    findings["probability"] = expit(found["log_odds"])
+    findings[["reason", "kind"]] = found[["reason", "kind"]].astype("str")
+    findings["last_frame"] = frames["frame"].array.take(found["last"].to_numpy())
+
+    absent = found[found["kind"].isin(ADDING_KINDS)]
+    absent = absent.loc[absent.index.repeat(absent["last"] - absent["first"] + 1)]
+    covered = frames.iloc[absent["first"].to_numpy() + absent.groupby(level=0).cumcount().to_numpy()]
+    statements = findings.drop(columns=["kind", "last_frame"]).loc[absent.index]
+    statements[FINDING_START] = statements["frame"]
+    statements = statements.assign(frame=covered["frame"].array, subject=covered["iri"].array)
+    classes = pd.array(corpus.vocabulary.iris[absent["column"]], "str")
+    statements = statements.assign(predicate=INCLUDES_TYPE, object=classes)
+    checksum = export.info.checksum
+    return findings, Run(statements, [dataset], "audit", checksum, seed, keep_facts=True, findings=findings)
+
+
+def _findings(corpus: Corpus, tables: SceneTables, limit: int | None, seed: int) -> pd.DataFrame:
+    """Findings of every kind, likeliest first, with the columns ``FINDING``."""
     frames, labels = corpus.frames, corpus.vocabulary.labels
     fold = sequence_folds(frames, FOLDS, seed)
-    heads = _heads(corpus, fold, seed)
-    runs = _runs(corpus, fold, heads)
+    classifiers = _classifiers(corpus, fold, seed)
+    runs = _runs(corpus, fold, classifiers)
     sightings = tracked_objects(tables, frames, corpus.vocabulary)
     changes = changed_tracks(sightings, fold, labels)
-    others = [
-        gap_findings(frames, runs, sightings, fold, seed),
-        _against_context(runs, corpus) if heads else None,
-    ]
-    parts = [changes[FINDING], *(_unless_explained(part, changes) for part in others if part is not None)]
+    parts = [changes[FINDING], _unless_explained(gap_findings(frames, runs, sightings, fold, seed), changes)]
+    if classifiers:
+        parts.append(_unless_explained(_against_context(runs, corpus), changes))
     found = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
     found = found.astype({"first": int, "last": int, "column": int, "log_odds": float, "reason": object})
     found = found[found["log_odds"] >= logit(MIN_PROBABILITY)]
     found = found.sort_values(["log_odds", "first"], ascending=[False, True], ignore_index=True)
     if limit and len(found) > limit:
-        log.info("Listing the first %s of %s findings; --limit 0 lists all.", f"{limit:,}", f"{len(found):,}")
+        log.info(f"Listing the first {limit:,} of {len(found):,} findings; {option('limit', 0)} lists all.")
         found = found.head(limit)
     missing = found[found["kind"] == "missing"]
     for each, rows in missing.groupby(fold[missing["first"]]):
-        why = _evidence(heads[each], frames, Reasons(Tally.of(frames.take(fold != each)), labels), rows)
-        found.loc[rows.index, "reason"] = rows["reason"] + why
-    first = frames.table.iloc[found["first"]].reset_index(drop=True)
-    return first[["sequence", "frame"]].assign(
-        label=pd.array(labels[found["column"]], "str"),
-        probability=expit(found["log_odds"]),
-        reason=found["reason"].astype("str"),
-        kind=found["kind"].astype("str"),
-        last_frame=frames.table["frame"].array.take(found["last"].to_numpy()),
-    )
+        explainer = Explainer(TrainingCounts.of(frames.take(fold != each)), labels)
+        found.loc[rows.index, "reason"] = rows["reason"] + _reasons(
+            classifiers[each], frames, explainer, rows
+        )
+    return found
 
 
-def _heads(corpus: Corpus, fold: np.ndarray, seed: int) -> dict[int, Head]:
-    """By fold, a model of lone frames that never saw it."""
+def _classifiers(corpus: Corpus, fold: np.ndarray, seed: int) -> dict[int, Classifier]:
+    """For each fold, a classifier of lone frames that was fitted without it."""
     folds = np.unique(fold).tolist()
     if len(folds) < 2:
         log.warning("One sequence is too few to learn context from: checking only gaps and tracks.")
         return {}
     lone = replace(corpus, frames=replace(corpus.frames, position=np.zeros_like(corpus.frames.position)))
-    heads = {}
+    classifiers = {}
     with progress(f"Learning context on {len(folds)} folds", len(folds)) as advance:
         for each in folds:
-            heads[each] = fit_head(lone.take(fold != each), corpus.domains[0], "best", seed)
+            classifiers[each] = fit_classifier(lone.take(fold != each), corpus.domains[0], "best", seed)
             advance(1)
-    return heads
+    return classifiers
 
 
-def _runs(corpus: Corpus, fold: np.ndarray, heads: dict[int, Head]) -> pd.DataFrame:
-    """Every run of an object class, but for long absences that nothing speaks against."""
+def _runs(corpus: Corpus, fold: np.ndarray, classifiers: dict[int, Classifier]) -> pd.DataFrame:
+    """The runs of each object class, less the long absences that are too likely right to be listed."""
     objects, parts = corpus.candidates & corpus.vocabulary.of_kind("object"), []
     for each in np.unique(fold):
         fold_rows = np.flatnonzero(fold == each)
         held_out = corpus.frames.take(fold_rows)
-        for rows in held_out.parts():
+        for rows in held_out.sequence_chunks():
             frames = held_out.take(rows)
-            block = frames.block(slice(None))
-            context = heads[each].scorer.scores(block) if heads else np.zeros_like(block.counts)
+            batch = frames.batch()
+            context = classifiers[each].scorer.scores(batch) if classifiers else np.zeros_like(batch.counts)
             runs = class_runs(frames, objects, context)
             length = runs["last"] - runs["first"] + 1
             runs = runs.assign(before=length.shift(1, fill_value=0), after=length.shift(-1, fill_value=0))
-            runs = runs[
-                runs["present"] | is_gap(runs) | (runs["context"] > logit(MIN_PROBABILITY / DROP_RATE) - 1)
-            ]
-            parts.append(
-                runs.assign(first=fold_rows[rows[runs["first"]]], last=fold_rows[rows[runs["last"]]])
-            )
+            doubtful = runs["context"] > logit(MIN_PROBABILITY / DROP_RATE) - 1
+            runs, in_corpus = runs[runs["present"] | is_gap(runs) | doubtful], fold_rows[rows]
+            parts.append(runs.assign(first=in_corpus[runs["first"]], last=in_corpus[runs["last"]]))
     return pd.concat(parts, ignore_index=True)
 
 
 def _against_context(runs: pd.DataFrame, corpus: Corpus) -> pd.DataFrame:
-    """Bayes' rule: the odds of a fault are its assumed rate times the context's odds against the label."""
+    """Findings of the kinds ``missing`` and ``odd``.
+
+    By Bayes' rule, the odds of a fault are its assumed rate times the context's odds against the label.
+    """
     runs = runs[~is_gap(runs)]
     rate = np.where(runs["opens"] & runs["closes"], DROP_RATE, _PARTIAL_DROP_RATE)
     spurious = np.log(DROP_RATE / corpus.candidates.sum()) - runs["context"]
@@ -129,13 +147,12 @@ def _unless_explained(findings: pd.DataFrame, changes: pd.DataFrame) -> pd.DataF
     return findings.drop(pairs.loc[within, "index"].unique())
 
 
-def _evidence(head: Head, frames: Frames, reasons: Reasons, findings: pd.DataFrame) -> list[str]:
-    """What speaks for each missing class, in the middle frame of its run."""
-    rows, columns = ((findings["first"] + findings["last"]) // 2).to_numpy(), findings["column"].to_numpy()
+def _reasons(classifier: Classifier, frames: Frames, explainer: Explainer, found: pd.DataFrame) -> list[str]:
+    """The evidence for each missing class, in the middle frame of its run."""
+    rows, columns = ((found["first"] + found["last"]) // 2).to_numpy(), found["column"].to_numpy()
     texts = []
-    for span in frames.spans(len(rows)):
-        block = replace(frames.block(rows[span]), position=np.zeros(len(rows[span]), np.int64))
-        texts += reasons.explain(
-            head, block, head.signals(block, alone(block)), np.arange(len(block)), columns[span]
-        )
+    for span in spans(len(rows), frames.classes):
+        batch = frames.batch(rows[span]).alone()
+        signals = classifier.signals(batch)
+        texts += explainer.explain(classifier, batch, signals, np.arange(len(batch)), columns[span])
     return [f"; {text}" for text in texts]

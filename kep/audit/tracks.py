@@ -1,16 +1,16 @@
-"""Tracks, and those among them that change class."""
+"""Findings of the kind ``changed``: tracks whose class changes."""
 
 import numpy as np
 import pandas as pd
 
-from kep.audit.runs import FINDING, frame_count
-from kep.evidence import FRAME_KEY
-from kep.frames import Frames
-from kep.vocabulary import Vocabulary
+from kep.audit.frame_runs import FINDING, frame_count
+from kep.data.evidence import FRAME_KEY
+from kep.data.frames import Frames
+from kep.data.vocabulary import Vocabulary
 from scenedata.tables import SceneTables, row_of
 
-# A track's class is meant to be fixed, so a change is a fault at even odds or better: the better, the
-# rarer that change is elsewhere. At this share of tracks it is at odds of 2 to 1.
+# A track's class is meant to be fixed, so the odds that a change is a fault are at least 1 to 1, and higher
+# the rarer that change is in other sequences. If this share of tracks makes it, they are 2 to 1.
 _COMMON_CHANGE = 0.2
 
 
@@ -36,7 +36,7 @@ def changed_tracks(sightings: pd.DataFrame, fold: np.ndarray, labels: np.ndarray
     spans = sightings.groupby(["track", "column"], as_index=False).agg(
         first=("row", "min"), last=("row", "max"), frames=("row", "nunique"), name=("name", "first")
     )
-    # An id that two classes hold in one frame is counted by class, and names two objects.
+    # An id that two classes hold in one frame is numbered within each class, so it names two objects.
     shared = sightings.drop_duplicates(["track", "row", "column"]).duplicated(["track", "row"], keep=False)
     spans = spans[~spans["track"].isin(sightings.loc[shared.index[shared], "track"])]
     spans = spans.assign(fold=fold[spans["first"]]).sort_values(["frames", "first"], ascending=[False, True])
@@ -45,6 +45,7 @@ def changed_tracks(sightings: pd.DataFrame, fold: np.ndarray, labels: np.ndarray
     changes["low"], changes["high"] = np.sort(changes[["column", "usual"]].to_numpy(), axis=1).T
 
     def elsewhere(counted: pd.DataFrame, key: list[str]) -> np.ndarray:
+        """For each change, how many rows of ``counted`` share its ``key`` in the other folds."""
         everywhere, here = (
             changes.merge(counted.groupby(names, as_index=False).size(), how="left", on=names)["size"]
             for names in (key, [*key, "fold"])

@@ -1,1 +1,1 @@
-"""Ways to score a class from the rest of its frame. History and calibration are added on top."""
+"""Methods: ways to score a class from the rest of its frame. ``kep.model`` adds history and calibration."""

@@ -1,13 +1,13 @@
-"""What every method gives, and the examples that it learns from."""
+"""The interface of a method: it learns from :class:`Examples`, and returns a :class:`Scorer`."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
-from kep.corpus import Corpus
-from kep.frames import Block
+from kep.data.corpus import Corpus
+from kep.data.frames import FrameBatch
 
 _MAX_CELLS = 2_000_000
 _MIN_ROWS = 2000
@@ -15,42 +15,40 @@ _ROWS_PER_SEQUENCE = 12
 
 
 class Scorer(Protocol):
-    """A frozen dataclass whose fields are all arrays, so that a model folder can hold it."""
+    """A fitted method: a frozen dataclass whose fields are all arrays, so that a model folder can hold it."""
 
-    def scores(self, block: Block) -> np.ndarray:
+    saved_as: ClassVar[str]
+    """Its name in a model folder. Saved models depend on this and on the fields' names, so they must stay."""
+
+    def scores(self, batch: FrameBatch) -> np.ndarray:
         """(frames, classes), higher for a likelier class; meaningful where the class is absent."""
         ...
 
 
 @dataclass(frozen=True)
 class Examples:
-    """The frames of one domain, thinned: neighbouring frames are near copies, and teach little more."""
+    """A training sample of one domain's frames. Neighbouring frames are near copies, so few are needed."""
 
     corpus: Corpus
     seed: int = 0
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """The frames kept. Misses are rare, so with truth as many are kept as fit."""
+        """The sampled frames. Misses are rare, so with truth the sample is as large as memory allows."""
         frames = self.corpus.frames
         enough = len(frames) if frames.truth is not None else _ROWS_PER_SEQUENCE * frames.sequences
         return frames.thinned(max(min(enough, _MAX_CELLS // frames.classes, 30_000), _MIN_ROWS))
 
     @cached_property
-    def block(self) -> Block:
-        """Their evidence."""
-        return self.corpus.frames.block(self.rows)
-
-    @cached_property
-    def targets(self) -> np.ndarray:
-        """(classes,) the candidates that these frames can teach."""
-        return self.corpus.candidates & self.corpus.frames.occurring()
+    def batch(self) -> FrameBatch:
+        """The sampled frames as dense arrays."""
+        return self.corpus.frames.batch(self.rows)
 
     @cached_property
     def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
-        """What is true, and which cells are examples: (rows, classes) twice."""
+        """The targets, and the mask of cells that are examples: (rows, classes) each."""
         truth, asked = self.corpus.frames.outcomes(self.rows)
-        return truth, asked & self.targets
+        return truth, asked & self.corpus.targets
 
     @cached_property
     def weight(self) -> float:
@@ -59,14 +57,14 @@ class Examples:
 
     @cached_property
     def base_rates(self) -> np.ndarray:
-        """(classes,) how often each class is true where it is asked about, over every frame."""
-        frames = self.corpus.frames
+        """(classes,) how often each class is there, or with truth is missed, over all frames."""
+        frames, targets = self.corpus.frames, self.corpus.targets
         present = frames.counts != 0
         if frames.truth is None:
             true, asked = present.sum(axis=0), np.full(frames.classes, len(frames))
         else:
             true, asked = ((frames.truth != 0) > present).sum(axis=0), len(frames) - present.sum(axis=0)
-        overall = (true[self.targets].sum() + 0.5) / (asked[self.targets].sum() + 1)
-        # One imaginary sequence, typical of all classes, keeps the rates off 0 and 1.
-        imaginary = len(frames) / frames.sequences
-        return (true + overall * imaginary) / (asked + imaginary)
+        overall = (true[targets].sum() + 0.5) / (asked[targets].sum() + 1)
+        # Smoothing by one sequence at the overall rate keeps the rates off 0 and 1.
+        smoothing = len(frames) / frames.sequences
+        return (true + overall * smoothing) / (asked + smoothing)

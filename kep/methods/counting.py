@@ -1,52 +1,57 @@
 """Methods that only count: co-occurrence and association rules."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import logit
 
-from kep.apriori import Rules, mine_rules
-from kep.frames import Block
+from kep.data.frames import FrameBatch
+from kep.methods.apriori import Rules, mine_rules
 from kep.methods.base import Examples
 from kep.methods.linear import Linear, allowed_evidence, fit_frequency
 
 _NEVER_CERTAIN = 1e-3
+"""Shares are kept this far from 0 and 1, so that their log odds are finite."""
 _MAX_RULE_CLASSES = 100
 
 
 @dataclass(frozen=True)
 class Cooccurrence:
-    """The mean, over the classes present, of how often a class comes with each."""
+    """Scores a class by its mean share among the frames that hold each of the classes present."""
+
+    saved_as: ClassVar[str] = "Cooccurrence"
 
     given: np.ndarray
-    """(evidence, classes) conditional shares."""
+    """(classes, classes) the share of frames with the row's class that hold the column's."""
     base_rates: np.ndarray
 
-    def scores(self, block: Block) -> np.ndarray:
+    def scores(self, batch: FrameBatch) -> np.ndarray:
         """(frames, classes) log odds of that mean."""
-        seen = block.present.sum(axis=1, keepdims=True)
-        return _log_odds(np.where(seen > 0, block.present @ self.given / seen.clip(1), self.base_rates))
+        seen = batch.present.sum(axis=1, keepdims=True)
+        return _log_odds(np.where(seen > 0, batch.present @ self.given / seen.clip(1), self.base_rates))
 
 
 @dataclass(frozen=True)
 class BestRule:
-    """The confidence of the best rule that applies; the base rate is the rule with no antecedent."""
+    """Scores a class by the confidence of the best rule that applies, or by its base rate if higher."""
 
+    saved_as: ClassVar[str] = "BestRule"
     antecedents: np.ndarray
+    """As in :class:`kep.methods.apriori.Rules`, like the next two."""
     consequents: np.ndarray
     confidences: np.ndarray
-    antecedent_counts: np.ndarray
     base_rates: np.ndarray
 
-    def scores(self, block: Block) -> np.ndarray:
+    def scores(self, batch: FrameBatch) -> np.ndarray:
         """(frames, classes) log odds of that confidence."""
-        rules = Rules(self.antecedents, self.consequents, self.confidences, self.antecedent_counts)
-        return _log_odds(np.maximum(rules.scores(block.present), self.base_rates))
+        rules = Rules(self.antecedents, self.consequents, self.confidences)
+        return _log_odds(np.maximum(rules.scores(batch.present), self.base_rates))
 
 
 def fit_cooccurrence(examples: Examples) -> Cooccurrence:
-    """Count pairs, with one imaginary frame at the base rates."""
-    present = examples.block.present.astype(np.float32)
+    """Count pairs of classes, smoothed by one frame at the base rates."""
+    present = examples.batch.present.astype(np.float32)
     truth, asked = examples.outcomes
     given = (present.T @ (truth & asked) + examples.base_rates) / (present.T @ asked + 1)
     return Cooccurrence(given.astype(np.float32), examples.base_rates)
@@ -54,22 +59,20 @@ def fit_cooccurrence(examples: Examples) -> Cooccurrence:
 
 def fit_linear_cooccurrence(examples: Examples) -> Linear:
     """Co-occurrence as a linear scorer, which can be blended: its mean is taken over log odds."""
-    start, present = fit_frequency(examples), examples.block.present
+    start, present = fit_frequency(examples), examples.batch.present
     truth, asked = examples.outcomes
-    # One imaginary sequence at the base rates, since a pair never seen would have no finite log odds.
-    rates, imaginary = examples.base_rates, 1 / examples.weight
-    given = (present.T @ (truth & asked).astype(np.float32) + imaginary * rates) / (
-        present.T @ asked.astype(np.float32) + imaginary
-    )
-    lift = (
-        (logit(given) - logit(rates)) * allowed_evidence([examples]) / max(present.sum(axis=1).mean() - 1, 1)
-    )
+    # Smoothed by one sequence at the base rates, since a pair never seen would have no finite log odds.
+    rates, smoothing = examples.base_rates, 1 / examples.weight
+    together = present.T @ (truth & asked).astype(np.float32) + smoothing * rates
+    given = together / (present.T @ asked.astype(np.float32) + smoothing)
+    other_classes = max(present.sum(axis=1).mean() - 1, 1)
+    lift = (logit(given) - logit(rates)) * allowed_evidence([examples]) / other_classes
     return replace(start, presence_weights=lift.astype(np.float32))
 
 
 def fit_rules(examples: Examples) -> BestRule:
     """Mine rules with Apriori, among the commonest classes: its work grows as their cube."""
-    scenes = examples.block.present | examples.outcomes[0]
+    scenes = examples.batch.present | examples.outcomes[0]
     scenes[:, np.argsort(-scenes.sum(axis=0), kind="stable")[_MAX_RULE_CLASSES:]] = False
     return BestRule(**vars(mine_rules(scenes)), base_rates=examples.base_rates)
 

@@ -1,25 +1,25 @@
-"""The driving paper's embeddings on a new frame: its vector is fitted against frozen class vectors."""
+"""The driving paper's embeddings on new frames, by folding in: only the frame's own vector is fitted."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from embeddings.settings import OWN_MODELS, settings_for
-from kep.frames import Block
+from kep.data.frames import FrameBatch
 from kep.methods.base import Examples
 
 if TYPE_CHECKING:
     from embeddings.model import TableEmbedding
 
-# Few dimensions: with as many as there are classes, a frame's vector says only what it was told.
+# The dimension is small: with one for each class, a frame's vector would only repeat its own classes.
 _DIM = 8
 _MAX_FRAMES = 2000
 _TRAINING_STEPS = 300
 _BATCH = 512
 _FOLD_IN_STEPS = 12
-# Short steps: on held-out sequences, a closer fit to the classes seen only lowered the hidden one.
+# The rate is low: on held-out sequences, a closer fit to the classes seen only lowered the hidden one.
 _FOLD_IN_RATE = 0.01
 
 
@@ -27,18 +27,19 @@ _FOLD_IN_RATE = 0.01
 class FoldedIn:
     """An embedding of frames and their classes, of which the classes and the mean frame are kept."""
 
+    saved_as: ClassVar[str] = "FoldedIn"
     model: np.ndarray
-    """(1,) its place in ``OWN_MODELS``."""
+    """(1,) the index of the kind of embedding in ``OWN_MODELS``."""
     weights: np.ndarray
     """Every parameter, flat. The nodes are the classes, then the mean frame."""
     known: np.ndarray
     """(classes,) whether each was in the training frames."""
 
-    def scores(self, block: Block) -> np.ndarray:
+    def scores(self, batch: FrameBatch) -> np.ndarray:
         """(frames, classes) log of each known class's share, for a frame fitted to the classes present."""
         import torch
 
-        patterns, pattern_of = np.unique(block.present[:, self.known], axis=0, return_inverse=True)
+        patterns, pattern_of = np.unique(batch.present[:, self.known], axis=0, return_inverse=True)
         observed = torch.as_tensor(patterns, dtype=torch.float32)
         classes = torch.arange(observed.shape[1])
         frames = self._embedding.node_vectors()[-1].repeat(len(observed), 1).requires_grad_()
@@ -74,9 +75,9 @@ def fit_folded(examples: Examples, model: str) -> FoldedIn:
     from embeddings.graph import Triples
     from embeddings.trainer import fit
 
-    scenes = examples.block.present | examples.outcomes[0]
+    scenes = examples.batch.present | examples.outcomes[0]
     scenes = scenes[:: -(-len(scenes) // _MAX_FRAMES)]
-    known = scenes.any(axis=0) | examples.targets | ~scenes.any()
+    known = scenes.any(axis=0) | examples.corpus.targets | ~scenes.any()
     frames, classes = np.nonzero(scenes[:, known] | ~scenes.any())
     count = int(known.sum())
     triples = np.column_stack([frames + count, np.zeros_like(frames), classes])

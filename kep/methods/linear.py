@@ -2,26 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from kep.frames import Block
+from kep.data.frames import FrameBatch
+from kep.data.vocabulary import PREDICTED_KINDS
 from kep.methods.base import Examples
-from kep.vocabulary import PREDICTED_KINDS
 
 _DAY_MIN = 24 * 60
 _KNOT_MIN = 10
 _CLOCK_SCALES_MIN = (180, 40, _KNOT_MIN)
 _RARE_BARE_LISTS = 0.01
+"""If a smaller share of training frames has one of everything, such a frame is a list without counts."""
 _ITERATIONS = 40
 
 
 @dataclass(frozen=True)
-class Prior:
-    """How far each kind of weight is expected to stray from zero, as a variance."""
+class WeightPrior:
+    """A Gaussian prior on the weights: a variance for each kind of evidence, and two correlations."""
 
     presence: float
     counts: float = 0.0
@@ -36,6 +37,7 @@ class Prior:
 class Linear:
     """Log odds that are linear in the evidence. No class is evidence for itself, nor are its events."""
 
+    saved_as: ClassVar[str] = "Linear"
     bias: np.ndarray
     """(classes,)"""
     presence_weights: np.ndarray
@@ -43,30 +45,30 @@ class Linear:
     count_weights: np.ndarray
     """(evidence, classes), on log(1 + count)."""
     clock: np.ndarray
-    """(knots, classes), zero on average over the training frames."""
+    """(knots, classes) the effect of the time of day, linear between knots and zero on average."""
     typical_size: np.ndarray
     """(classes,) stands in for log(1 + count) where the count is unknown."""
     stand_ins: np.ndarray
     """(kinds, classes) the usual presence of map features and of events, for a frame that states none."""
     counted: np.ndarray
-    """(classes,) if each of these that a frame has occurs just once, it is read as a list without counts."""
+    """(classes,) those with counts in training. If none occurs twice in a frame, its counts are unknown."""
 
-    def scores(self, block: Block) -> np.ndarray:
+    def scores(self, batch: FrameBatch) -> np.ndarray:
         """(frames, classes) log odds."""
-        present, size = self.encode(block)
+        present, size = self.encode(batch)
         used = np.flatnonzero(present.any(axis=0))
         logits = present[:, used] @ self.presence_weights[used] + size[:, used] @ self.count_weights[used]
         logits += self.bias
-        if not np.isnan(block.minute).all():
-            knots, shares = _between_knots(block.minute, _KNOT_MIN)
+        if not np.isnan(batch.minute).all():
+            knots, shares = _between_knots(batch.minute, _KNOT_MIN)
             logits += self.clock[knots[0]] * shares[0][:, None] + self.clock[knots[1]] * shares[1][:, None]
         return logits
 
-    def encode(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, batch: FrameBatch) -> tuple[np.ndarray, np.ndarray]:
         """Presence and log counts, (frames, classes) each, with stand-ins for absent evidence."""
-        present = block.present.astype(np.float32)
-        bare = ~((block.counts > 1) & self.counted).any(axis=1, keepdims=True) & self.counted
-        size = np.where(np.isnan(block.counts) | bare, self.typical_size * present, np.log1p(block.counts))
+        present = batch.present.astype(np.float32)
+        bare = ~((batch.counts > 1) & self.counted).any(axis=1, keepdims=True) & self.counted
+        size = np.where(np.isnan(batch.counts) | bare, self.typical_size * present, np.log1p(batch.counts))
         if self.stand_ins.any():
             stand_in = (present @ self.stand_ins.T == 0) @ self.stand_ins
             present, size = present + stand_in, size + self.typical_size * stand_in
@@ -74,14 +76,14 @@ class Linear:
 
 
 def fit_frequency(examples: Examples) -> Linear:
-    """Base rates alone."""
-    block, vocabulary = examples.block, examples.corpus.vocabulary
+    """A scorer of the base rates alone, with the stand-ins that every linear scorer needs."""
+    batch, vocabulary = examples.batch, examples.corpus.vocabulary
     classes = len(vocabulary)
     things = vocabulary.of_kind(*PREDICTED_KINDS)
-    optional = np.stack([block.present & vocabulary.of_kind(kind) for kind in ("map_feature", "event")])
+    optional = np.stack([batch.present & vocabulary.of_kind(kind) for kind in ("map_feature", "event")])
     stating = optional.any(axis=2).sum(axis=1, keepdims=True)
-    sizes = (np.log1p(block.counts).sum(axis=0) + np.log(2)) / (block.present.sum(axis=0) + 1)
-    bare_lists = np.mean(block.counts[:, things].max(axis=1, initial=0) == 1)
+    sizes = (np.log1p(batch.counts).sum(axis=0) + np.log(2)) / (batch.present.sum(axis=0) + 1)
+    bare_lists = np.mean(batch.counts[:, things].max(axis=1, initial=0) == 1)
     return Linear(
         bias=logit(examples.base_rates).astype(np.float32),
         presence_weights=np.zeros((classes, classes), np.float32),
@@ -93,15 +95,18 @@ def fit_frequency(examples: Examples) -> Linear:
     )
 
 
-def fit_linear(examples: Examples, prior: Prior, others: Sequence[Examples] = ()) -> Linear:
-    """Fit weights around the base rates. ``others`` are further domains that share the weights."""
+def fit_linear(examples: Examples, prior: WeightPrior, others: Sequence[Examples] = ()) -> Linear:
+    """Fit the most probable weights under ``prior``, starting from the base rates.
+
+    ``others`` are further domains, which share the weights and have biases of their own.
+    """
     from scipy.optimize import minimize
 
     domains = [examples, *others]
     starts = [fit_frequency(each) for each in domains]
     active = np.flatnonzero(np.any([each.corpus.frames.occurring() for each in domains], axis=0))
     size = len(active)
-    designs = [_design(each.block, start, prior, active) for each, start in zip(domains, starts, strict=True)]
+    designs = [_design(each.batch, start, prior, active) for each, start in zip(domains, starts, strict=True)]
     design = sparse.vstack(designs, format="csr")
     used = np.union1d(np.arange(2 * size), design.indices)
     design = design[:, used]
@@ -138,58 +143,53 @@ def fit_linear(examples: Examples, prior: Prior, others: Sequence[Examples] = ()
     weights, biases = unpack(minimize(loss, origin, jac=True, method="L-BFGS-B", options=options).x)
     full = np.zeros((designs[0].shape[1], size), np.float32)
     full[used] = weights
-    return _assemble(starts[0], prior, active, full, biases[0], examples.block.minute)
+    # The fit covers only the classes that occur, in units of the prior's standard deviations.
+    fitted, cells = starts[0], np.ix_(active, active)
+    fitted.presence_weights[cells] = full[:size] * prior.presence**0.5
+    fitted.count_weights[cells] = full[size : 2 * size] * prior.counts**0.5
+    by_clock = full[2 * size :] * prior.clock**0.5
+    usual = (_clock_design(examples.batch.minute) @ by_clock).mean(axis=0)
+    fitted.clock[:, active] = _clock_design(np.arange(0.0, _DAY_MIN, _KNOT_MIN)) @ by_clock - usual
+    fitted.bias[active] = biases[0] + usual
+    return fitted
 
 
 def blend(parts: Sequence[Linear], weights: np.ndarray, bias: float) -> Linear:
     """The weighted sum of linear scorers of one domain, as one scorer."""
     summed: dict[str, Any] = {
-        name: sum(
-            np.float32(weight) * getattr(part, name) for part, weight in zip(parts, weights, strict=True)
-        )
+        name: sum(np.float32(share) * getattr(part, name) for part, share in zip(parts, weights, strict=True))
         for name in ("bias", "presence_weights", "count_weights", "clock")
     }
     return replace(parts[0], **summed | {"bias": summed["bias"] + np.float32(bias)})
 
 
-def _design(block: Block, start: Linear, prior: Prior, active: np.ndarray) -> sparse.csr_array:
-    present, size = start.encode(block)
+def _design(batch: FrameBatch, start: Linear, prior: WeightPrior, active: np.ndarray) -> sparse.csr_array:
+    """The design matrix: presence, log counts and time of day, scaled by the prior's deviations."""
+    present, size = start.encode(batch)
     parts = [present[:, active] * prior.presence**0.5, size[:, active] * prior.counts**0.5]
-    parts = [*map(sparse.csr_array, parts), _clock_design(block.minute) * prior.clock**0.5]
+    parts = [*map(sparse.csr_array, parts), _clock_design(batch.minute) * prior.clock**0.5]
     design = sparse.hstack(parts, format="csr", dtype=np.float32)
     design.eliminate_zeros()
     return design
 
 
-def _assemble(
-    start: Linear, prior: Prior, active: np.ndarray, weights: np.ndarray, bias: np.ndarray, minute: np.ndarray
-) -> Linear:
-    """Spread the weights of the active classes over ``start``'s arrays, which are its own."""
-    size, cells = len(active), np.ix_(active, active)
-    start.presence_weights[cells] = weights[:size] * prior.presence**0.5
-    start.count_weights[cells] = weights[size : 2 * size] * prior.counts**0.5
-    by_clock = weights[2 * size :] * prior.clock**0.5
-    usual = (_clock_design(minute) @ by_clock).mean(axis=0)
-    start.clock[:, active] = _clock_design(np.arange(0.0, _DAY_MIN, _KNOT_MIN)) @ by_clock - usual
-    start.bias[active] = bias + usual
-    return start
-
-
 def allowed_evidence(domains: Sequence[Examples]) -> np.ndarray:
-    """(evidence, classes): all but a class for itself, and an event for its participants' classes."""
+    """(evidence, classes) which weights may be non-zero. A class and its own events give it away."""
     classes = domains[0].corpus.frames.classes
     allowed = ~np.eye(classes, dtype=bool)
     for each in domains:
-        participant, event = np.divmod(each.corpus.frames.borne.indices, classes)
+        participant, event = np.divmod(each.corpus.frames.event_counts.indices, classes)
         allowed[event, participant] = False
     return allowed
 
 
 def _shared(weights: np.ndarray, share: float) -> np.ndarray:
+    """Correlate the weights of one piece of evidence across classes: ``WeightPrior.shared``."""
     return weights + share * weights.mean(axis=1, keepdims=True)
 
 
 def _mutual(weights: np.ndarray, share: float, size: int) -> np.ndarray:
+    """Correlate the weight of A for B with that of B for A: ``WeightPrior.mutual``."""
     mixed = weights.copy()
     for start in (0, size):
         square = weights[start : start + size]
@@ -203,13 +203,13 @@ def _clock_design(minute: np.ndarray) -> sparse.csr_array:
     for scale in _CLOCK_SCALES_MIN:
         knots, shares = _between_knots(minute, scale)
         cells = np.tile(np.arange(len(minute)), 2), np.concatenate(knots)
-        parts.append(
-            sparse.csr_array((np.concatenate(shares), cells), shape=(len(minute), _DAY_MIN // scale))
-        )
+        shape = len(minute), _DAY_MIN // scale
+        parts.append(sparse.csr_array((np.concatenate(shares), cells), shape))
     return sparse.hstack(parts, format="csr")
 
 
 def _between_knots(minute: np.ndarray, spacing_min: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The knots before and after each time, and their shares in it, which are 0 if it is unknown."""
     known = ~np.isnan(minute)
     before, past = np.divmod(np.where(known, minute, 0) / spacing_min, 1)
     knots = [(before.astype(np.int64) + step) % (_DAY_MIN // spacing_min) for step in (0, 1)]

@@ -1,4 +1,4 @@
-"""Every method by name."""
+"""Every method by name. A new method is a file beside this one, and a line in ``REGISTRY``."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,57 +7,66 @@ from embeddings.settings import OWN_MODELS
 from kep.methods.base import Examples, Scorer
 from kep.methods.counting import BestRule, Cooccurrence, fit_cooccurrence, fit_linear_cooccurrence, fit_rules
 from kep.methods.folded import FoldedIn, fit_folded
-from kep.methods.linear import Linear, Prior, fit_frequency, fit_linear
+from kep.methods.linear import Linear, WeightPrior, fit_frequency, fit_linear
 from scenedata.errors import unknown
 
 Fitter = Callable[[Examples, Sequence[Examples]], Scorer]
-"""Learns from one domain, and may borrow from the others."""
+"""Fits a scorer to one domain's examples. It may also learn from those of the other domains."""
 
 BASELINES = ("frequency", "cooccurrence", "logistic", "rules", "decay")
-METHODS = ("best", *BASELINES, *OWN_MODELS)
-SCORERS: dict[str, type] = {each.__name__: each for each in (Linear, Cooccurrence, BestRule, FoldedIn)}
-
-_USUAL = Prior(presence=0.02, counts=0.1, shared=2.0, mutual=0.5)
-_WITH_CLOCK = Prior(presence=0.02, counts=0.1, clock=0.4, shared=2.0, mutual=0.5)
-_LOOSE = Prior(presence=1.0, counts=0.5)
 
 
-def _alone(fit: Callable[..., Scorer], *settings: object) -> Fitter:
+_USUAL = WeightPrior(presence=0.02, counts=0.1, shared=2.0, mutual=0.5)
+_WITH_CLOCK = WeightPrior(presence=0.02, counts=0.1, clock=0.4, shared=2.0, mutual=0.5)
+_LOOSE = WeightPrior(presence=1.0, counts=0.5)
+
+
+class Method(NamedTuple):
+    """A way to score a class from the rest of its frame."""
+
+    scorer: type[Scorer]
+    fitters: list[Fitter]
+    """One for each setting of the method's hyperparameters, among which validation chooses."""
+
+
+def _fitter(fit: Callable[..., Scorer], *settings: object) -> Fitter:
+    """A fitter that calls ``fit(examples, *settings)``, and ignores the other domains."""
     return lambda examples, others: fit(examples, *settings)
 
 
-FITTERS: dict[str, list[Fitter]] = {
-    "frequency": [_alone(fit_frequency)],
-    "cooccurrence": [_alone(fit_cooccurrence)],
-    "logistic": [_alone(fit_linear, Prior(presence=variance)) for variance in (0.03, 0.3, 3.0)],
-    "rules": [_alone(fit_rules)],
-    "decay": [_alone(fit_frequency)],
-} | {model: [_alone(fit_folded, model)] for model in OWN_MODELS}
-"""Where a method has several settings, validation chooses one."""
+REGISTRY = {
+    "frequency": Method(Linear, [_fitter(fit_frequency)]),
+    "cooccurrence": Method(Cooccurrence, [_fitter(fit_cooccurrence)]),
+    "logistic": Method(Linear, [_fitter(fit_linear, WeightPrior(variance)) for variance in (0.03, 0.3, 3.0)]),
+    "rules": Method(BestRule, [_fitter(fit_rules)]),
+    "decay": Method(Linear, [_fitter(fit_frequency)]),  # it ranks by history; the scorer only serves reasons
+} | {model: Method(FoldedIn, [_fitter(fit_folded, model)]) for model in OWN_MODELS}
+METHODS = ("best", *REGISTRY)
+SCORERS = {method.scorer.saved_as: method.scorer for method in REGISTRY.values()}
 
 
-class Part(NamedTuple):
+class BlendPart(NamedTuple):
     """A linear scorer that ``best`` blends."""
 
     fit: Fitter
-    cautious: float = 0.0
+    default_weight: float = 0.0
     """Its weight while validation shows no clear gain."""
-    expected: float = 0.0
+    prior_weight: float = 0.0
     """The weight toward which its fitted weight is pulled."""
 
 
-def blended_parts(*, has_clock: bool, has_others: bool) -> list[Part]:
+def blended_parts(*, has_clock: bool, has_others: bool) -> list[BlendPart]:
     """The parts of ``best``, the base rates first."""
     parts = [
-        Part(_alone(fit_frequency), cautious=1.0, expected=1.0),
-        Part(_alone(fit_linear_cooccurrence), cautious=0.6),
-        Part(_alone(fit_linear, _WITH_CLOCK if has_clock else _USUAL), expected=0.9),
-        Part(_alone(fit_linear, _LOOSE)),
+        BlendPart(_fitter(fit_frequency), default_weight=1.0, prior_weight=1.0),
+        BlendPart(_fitter(fit_linear_cooccurrence), default_weight=0.6),
+        BlendPart(_fitter(fit_linear, _WITH_CLOCK if has_clock else _USUAL), prior_weight=0.9),
+        BlendPart(_fitter(fit_linear, _LOOSE)),
     ]
     if has_clock:
-        parts.append(Part(_alone(fit_linear, _USUAL)))
+        parts.append(BlendPart(_fitter(fit_linear, _USUAL)))
     if has_others:
-        parts.append(Part(lambda examples, others: fit_linear(examples, _USUAL, others)))
+        parts.append(BlendPart(lambda examples, others: fit_linear(examples, _USUAL, others)))
     return parts
 
 

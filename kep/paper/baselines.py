@@ -1,11 +1,11 @@
-"""What the paper's split gives away without an embedding. Each baseline sees the training triples alone."""
+"""Baselines that show how much the paper's split leaks. Each sees the training triples alone."""
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from embeddings.graph import Graph
-from kep.apriori import mine_rules
+from kep.methods.apriori import mine_rules
 from kep.paper.task import ClassTask
 from scenedata.export import Export
 from scenedata.names import INCLUDES, TYPE
@@ -42,7 +42,7 @@ def _neighbour_copy(task: ClassTask, graph: Graph, export: Export) -> np.ndarray
 
 
 def _two_hop_join(task: ClassTask, graph: Graph) -> np.ndarray:
-    """1 where a scene includes an entity of the class: the very path that was reified."""
+    """1 where a scene includes an entity of the class, the path from which the held-out triple was made."""
 
     def links(relation: int) -> sparse.csr_array:
         heads, _, tails = graph.train[graph.train[:, 1] == relation].T

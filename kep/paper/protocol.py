@@ -17,6 +17,7 @@ from kep.paper.baselines import BASELINES, baseline_scores
 from kep.paper.task import ClassTask
 from scenedata.errors import UserError
 from scenedata.export import Export
+from scenedata.options import option
 from scenedata.report import log
 
 METRICS = ("mrr", "hits@1", "hits@3", "hits@10", "accuracy", "micro_f1", "macro_f1")
@@ -48,7 +49,7 @@ def evaluate(
     ``METRICS``, which with several runs is followed by its standard deviation (``mrr_sd``...).
     """
     if runs < 1:
-        raise UserError(f"--runs must be at least 1, not {runs}.")
+        raise UserError(f"{option('runs')} must be at least 1, not {runs}.")
     models = [
         settings_for(name, preset, **overrides)
         for name in dict.fromkeys(methods)
@@ -74,9 +75,8 @@ def evaluate_model(model: TrainedModel | Path, export: Export) -> pd.DataFrame:
     model = TrainedModel.load(model) if isinstance(model, Path) else model
     model.info.check_data(export)
     task = ClassTask.of(model.graph)
-    row = _model_row(model.info.settings.model, model.info) | task.metrics(
-        class_scores(model.embedding, task)
-    )
+    scores = class_scores(model.embedding, task)
+    row = _model_row(model.info.settings.model, model.info) | task.metrics(scores)
     log.warning(_LEAK)
     return summarise([row, *_baseline_rows(task, baseline_scores(task, model.graph, export))])
 
@@ -84,14 +84,13 @@ def evaluate_model(model: TrainedModel | Path, export: Export) -> pd.DataFrame:
 @torch.no_grad()
 def class_scores(embedding: Embedding, task: ClassTask) -> np.ndarray:
     """The embedding's own (scenes, classes) scores."""
-    scenes, classes = (
-        torch.as_tensor(ids, device=embedding.device).long() for ids in (task.scenes, task.classes)
-    )
+    scenes = torch.as_tensor(task.scenes, device=embedding.device).long()
+    classes = torch.as_tensor(task.classes, device=embedding.device).long()
     return embedding.score_candidates(scenes, torch.full_like(scenes, task.relation), classes).cpu().numpy()
 
 
 def summarise(rows: Iterable[dict]) -> pd.DataFrame:
-    """From a row a run to a row a method, as :func:`evaluate` returns."""
+    """Average the rows of single runs into a row for each method, as :func:`evaluate` returns."""
     by_method = pd.DataFrame(rows).groupby("method", sort=False)
     table = by_method.size().to_frame("runs").join(by_method[["epochs", "kept_epoch"]].mean())
     for metric in METRICS:
@@ -106,7 +105,5 @@ def _model_row(method: str, run: Fitted | ModelInfo) -> dict:
 
 
 def _baseline_rows(task: ClassTask, scores: dict[str, np.ndarray]) -> list[dict]:
-    return [
-        {"method": name, "epochs": np.nan, "kept_epoch": np.nan} | task.metrics(table)
-        for name, table in scores.items()
-    ]
+    untrained = {"epochs": np.nan, "kept_epoch": np.nan}
+    return [{"method": name} | untrained | task.metrics(table) for name, table in scores.items()]

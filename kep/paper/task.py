@@ -1,4 +1,4 @@
-"""The paper's test: recover the (scene, class) triples that the split held out, and its metrics."""
+"""The paper's task, which is to recover the (scene, class) triples held out by the split, and its metrics."""
 
 from dataclasses import dataclass, replace
 from typing import Self

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from scenedata.options import key_values
 from scenedata.report import log
 from scenekg.cli.common import (
     APP_SETTINGS,
@@ -39,6 +40,7 @@ AcceptedOption = Annotated[bool, typer.Option("--with-accepted", help="Train on 
 
 @group.command()
 def train(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
     data: ExportArgument = None,
     datasets: DatasetsOption = None,
@@ -52,29 +54,15 @@ def train(
     """Train a model that scores frames which it has never seen."""
     from scenekg import kep
 
-    model = kep.train(
-        data,
-        datasets=datasets,
-        store=store,
-        out=out,
-        method=method,
-        truth=truth,
-        preset=preset,
-        with_accepted=with_accepted,
-        seed=seed,
-    )
+    model = kep.train(**_given(context))
     classes = sum(map(any, zip(*(domain.candidates for domain in model.domains), strict=True)))
-    log.info(
-        "Wrote %s: %s, for %d classes, from %d sequences.",
-        out,
-        model.info.method,
-        classes,
-        len(model.sequences),
-    )
+    method, sequences = model.info.method, len(model.sequences)
+    log.info("Wrote %s: %s, for %d classes, from %d sequences.", out, method, classes, sequences)
 
 
 @group.command()
 def predict(
+    context: typer.Context,
     model: Annotated[
         Path, typer.Argument(metavar="MODEL", help="A folder from `kep train` or `embed train`.")
     ],
@@ -124,39 +112,19 @@ def predict(
     """List each frame's likeliest missing classes. With --dataset, store them too."""
     from scenekg import kep
 
-    table_options = _given(min_score=min_score, time_format=time_format, encoding=encoding, sheet=sheet)
+    options = _given(context)
     if columns:
-        from scenedata.options import key_values
-
-        table_options["columns"] = dict(key_values(",".join(columns).split(","), "columns"))
-    found = kep.predict(
-        model,
-        data,
-        datasets=datasets,
-        store=store,
-        table=table,
-        labels=labels,
-        top=top,
-        limit=limit,
-        min_probability=min_probability,
-        explain=explain,
-        images=images,
-        media_root=media_root,
-        name=name,
-        overwrite=replace,
-        **table_options,
-    )
+        options["columns"] = dict(key_values(",".join(columns).split(","), "columns"))
+    found = kep.predict(**options)
     print_table(found, table_format)
     if run := found.attrs.get("run"):
-        log.info(
-            "Stored as %s. They are predictions, not facts, until: scenekg accept %s --min-probability P",
-            run,
-            run,
-        )
+        accept = f"scenekg accept {run} --min-probability P"
+        log.info("Stored as %s. They are predictions, not facts, until: %s", run, accept)
 
 
 @group.command()
 def evaluate(
+    context: typer.Context,
     data: ExportArgument = None,
     datasets: DatasetsOption = None,
     protocol: Annotated[
@@ -197,30 +165,9 @@ def evaluate(
     from scenedata.export import ExportOptions
     from scenekg import kep
 
-    paper_options = _given(
-        runs=runs,
-        dim=dim,
-        epochs=epochs,
-        batch_size=batch_size,
-        negatives=negatives,
-        learning_rate=learning_rate,
-        device=device,
-    )
-    scores = kep.evaluate(
-        data,
-        datasets=datasets,
-        store=store,
-        protocol=protocol,
-        methods=methods,
-        truth=truth,
-        model=model,
-        folds=folds,
-        plot=plot,
-        preset=preset,
-        options=ExportOptions(shape, scenes, ids, every, with_osm, with_accepted),
-        seed=seed,
-        **paper_options,
-    )
+    options = ExportOptions(shape, scenes, ids, every, with_osm, with_accepted)
+    given = _given(context, "shape", "scenes", "ids", "every", "with_osm", "with_accepted")
+    scores = kep.evaluate(options=options, **given)
     readable = protocol == "unseen" and table_format == "table"
     print_table(_readable(scores) if readable else scores, table_format)
     if readable:
@@ -247,19 +194,18 @@ def audit(
     found = kep.audit(dataset, data=export, store=store, limit=limit, keep=keep, seed=seed)
     print_table(found, table_format)
     if run := found.attrs.get("run"):
-        log.info(
-            "Stored as %s. To add the classes of rows that you confirm: scenekg accept %s --rows FILE",
-            run,
-            run,
-        )
+        accept = f"scenekg accept {run} --rows FILE"
+        log.info("Stored as %s. To add the classes of rows that you confirm: %s", run, accept)
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+def _given(context: typer.Context, *besides: str) -> dict[str, Any]:
+    """The command's options that have a value. They are named as the Python function's keywords are."""
+    given = {name: value for name, value in context.params.items() if value not in (None, ())}
+    return {name: value for name, value in given.items() if name not in ("table_format", *besides)}
 
 
 def _readable(scores: "pd.DataFrame") -> "pd.DataFrame":
-    """Narrow enough for a terminal. CSV and JSON have every interval."""
+    """The scores with few enough columns for a terminal. CSV and JSON keep every interval."""
     shown = scores.loc[:, ~scores.columns.str.contains("_gain|_low$|_high$")].round(3)
     shown = shown.drop(columns=["dataset"] * (shown["dataset"].nunique() == 1))
     for name in shown.columns.intersection(_SHOWN_INTERVALS):
@@ -269,6 +215,7 @@ def _readable(scores: "pd.DataFrame") -> "pd.DataFrame":
 
 
 def _report_gains(scores: "pd.DataFrame") -> None:
+    """Log each method's lead over the best baseline, in the first figure that is compared."""
     for gain in scores.columns[scores.columns.str.endswith("_gain")][:1]:
         columns = ["dataset", "setting", "method", gain, f"{gain}_low", f"{gain}_high"]
         for dataset, setting, method, *figures in scores[columns].dropna().itertuples(index=False):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
 
-from kep import model as entity_models
+from kep.model import trained as entity_models
 from scenedata.errors import UserError, unknown
 from scenedata.folders import folder_kind
 from scenedata.options import option

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
-from kep.model import Model
-from kep.stream import Prediction, Predictor
+from kep.model.stream import Prediction, Predictor
+from kep.model.trained import Model
 from scenedata.errors import UserError
 from scenedata.indoor import PREDICATE_LABELS, PREDICATES
 from scenedata.names import INCLUDES_TYPE, PREFIXES, TYPE

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, precision_recall_curve
 
 import scenekg
-from kep.corpus import read_corpus, sequence_folds
-from kep.fitting import fit_head
-from kep.unseen import cross_validate
-from kep.unseen.metrics import precision_recall, ranking
+from kep.data.corpus import read_corpus, sequence_folds
+from kep.evaluation.metrics import precision_recall, ranking
+from kep.evaluation.unseen import cross_validate
+from kep.model.fitting import fit_classifier
 from scenedata.errors import UserError
 from scenedata.names import DSO
 from scenedata.synthetic.nuscenes import generate
@@ -83,7 +83,7 @@ def test_no_fit_sees_a_held_out_sequence(tmp_path):
 
     def spy(training, *arguments):
         shown.append(set(training.frames.table["sequence"]))
-        return fit_head(training, *arguments)
+        return fit_classifier(training, *arguments)
 
     cross_validate(corpus, ["frequency"], fit=spy)
     names, fold = corpus.frames.table["sequence"], sequence_folds(corpus.frames, 5, 0)
@@ -171,12 +171,12 @@ def test_hiding_a_class_hides_its_events_and_conditions_are_no_candidates(tmp_pa
     expected = pd.crosstab(left["frame"], left["class"]).reindex(
         index=frames.table["frame"], columns=iris, fill_value=0
     )
-    block = frames.hiding(np.arange(len(frames)), np.full(len(frames), iris.index(DSO + "Car")))
+    batch = frames.hiding(np.arange(len(frames)), np.full(len(frames), iris.index(DSO + "Car")))
     assert len(of_cars) > 0
     np.testing.assert_array_equal(
-        block.counts[:, corpus.candidates], expected.to_numpy()[:, corpus.candidates]
+        batch.counts[:, corpus.candidates], expected.to_numpy()[:, corpus.candidates]
     )
-    assert not block.scores[~block.present].any()
+    assert not batch.scores[~batch.present].any()
     assert corpus.vocabulary.of_kind("condition").any()
     assert not (corpus.candidates & corpus.vocabulary.of_kind("condition")).any()
 

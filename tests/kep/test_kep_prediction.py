@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kep import frames as frames_module
-from kep.corpus import read_corpus
-from kep.fitting import fit_head
-from kep.frames import Block
-from kep.history import STRENGTH, History, alone, mean_of
+from kep.data import frames as frames_module
+from kep.data.corpus import read_corpus
+from kep.data.frames import FrameBatch
 from kep.methods.registry import METHODS
+from kep.model.fitting import fit_classifier
+from kep.model.signals import Signals
 from scenedata.errors import UserError
 from scenekg import kep
 from tests.kep.kep_scenes import detected, export_of, streets
@@ -69,7 +69,7 @@ def test_streaming_equals_the_table_whatever_the_block_size(tmp_path, monkeypatc
     training = streets().assign(time=lambda t: "2024-05-01T" + t["sequence"].str[2:].str.zfill(2) + ":20")
     model = kep.train(export_of(tmp_path, streets=training))
     table = detected(streets(3, prefix="new")).assign(time="2024-06-02T03:25")
-    monkeypatch.setattr(frames_module, "BLOCK_CELLS", 35)
+    monkeypatch.setattr(frames_module, "BATCH_CELLS", 35)
     predictor, streamed = kep.Predictor(model), {}
     for (sequence, frame), rows in table.groupby(["sequence", "frame"]):
         if frame == 0:
@@ -85,18 +85,20 @@ def test_decay_is_the_exponentially_weighted_mean(steps):
     table = pd.DataFrame(steps, columns=["score", "starts"])
     by_sequence = table.groupby(table["starts"].cumsum())["score"]
     position, scores = by_sequence.cumcount().to_numpy(), table[["score"]].to_numpy()
-    states = History(1).advance(Block((scores >= 0.5) * 1.0, scores, position * np.nan, position))
+    signals = Signals.of(scores, FrameBatch((scores >= 0.5) * 1.0, scores, position * np.nan, position))
     expected = by_sequence.transform(lambda scores: scores.ewm(halflife=3).mean())
-    assert mean_of(states, STRENGTH, position)[:, 0] == pytest.approx(expected.to_numpy())
+    assert signals["decay"][:, 0] == pytest.approx(expected.to_numpy())
 
 
 def test_a_lone_frame_loses_nothing_to_training_on_sequences(export):
     corpus = read_corpus(export)
     lone = replace(corpus, frames=replace(corpus.frames, position=0 * corpus.frames.position))
-    block = lone.frames.block(slice(None))
-    heads = [fit_head(each, ["streets"], "best") for each in (corpus, lone)]
-    assert [head.history is None for head in heads] == [False, True]
-    np.testing.assert_array_equal(*(head.probabilities(head.signals(block, alone(block))) for head in heads))
+    batch = lone.frames.batch(slice(None))
+    classifiers = [fit_classifier(each, ["streets"], "best") for each in (corpus, lone)]
+    assert [classifier.history is None for classifier in classifiers] == [False, True]
+    np.testing.assert_array_equal(
+        *(classifier.probabilities(classifier.signals(batch)) for classifier in classifiers)
+    )
 
 
 def test_a_weak_detection_raises_its_class(model):
@@ -150,7 +152,7 @@ def test_reasons_give_the_training_counts(model):
 def test_a_limit_gives_each_run_once_at_its_peak(model, monkeypatch):
     table = streets(2, prefix="new").query("not (label == 'Cone' and frame in (3, 4, 5, 9))")
     everything = kep.predict(model, table=table, top=0)
-    monkeypatch.setattr(frames_module, "BLOCK_CELLS", 28)
+    monkeypatch.setattr(frames_module, "BATCH_CELLS", 28)
     found = kep.predict(model, table=table, limit=100)
     cones = found[(found["label"] == "Cone") & (found["sequence"] == "new00")]
     assert sorted(zip(cones["first_frame"], cones["last_frame"], strict=True)) == [("3", "5"), ("9", "9")]

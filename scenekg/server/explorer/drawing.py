@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kep.vocabulary import lineage
+from kep.data.vocabulary import lineage
 from ontology import EntityClass
 from scenedata.names import DSO
 

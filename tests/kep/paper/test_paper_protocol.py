@@ -10,7 +10,7 @@ from embeddings.graph import split_export
 from embeddings.ranking import RankingTask
 from embeddings.settings import settings_for
 from kep import paper
-from kep.apriori import mine_rules
+from kep.methods.apriori import mine_rules
 from kep.paper.baselines import baseline_scores
 from kep.paper.protocol import class_scores
 from kep.paper.task import ClassTask

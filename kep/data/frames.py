@@ -1,4 +1,4 @@
-"""The evidence of frames: sparse for whole datasets, dense for the few thousand being scored."""
+"""Frames as frame-by-class matrices: sparse for whole datasets, dense for the batch being scored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-BLOCK_CELLS = 100_000
-"""Frames times classes in one dense block: small enough to stay in the processor's cache."""
+BATCH_CELLS = 100_000
+"""Frames times classes in one dense batch: small enough to stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
-class Block:
-    """What was seen in some frames. Both a table and a single streamed frame are scored as blocks."""
+class FrameBatch:
+    """Some frames as dense arrays. Both a table and a single streamed frame are scored in batches."""
 
     counts: np.ndarray
     """(frames, classes); NaN where a class is present and its count unknown."""
@@ -34,23 +34,29 @@ class Block:
         """(frames, classes) whether the class was reported."""
         return self.counts != 0
 
+    def alone(self) -> Self:
+        """The same frames, each as the first of a sequence, so that none has a history."""
+        return replace(self, position=np.zeros_like(self.position))
+
 
 @dataclass(frozen=True)
 class Frames:
     """Frames in time order within each sequence, with a column for each class of a vocabulary."""
 
     table: pd.DataFrame
-    """``dataset``, ``sequence``, ``frame``, ``iri``, and ``origin``: the dataset that the frame is of."""
+    """``dataset``, ``sequence``, ``frame``, ``iri``, and ``origin``: the dataset itself, or for a detector's
+    output the dataset that it was run on."""
     sequence: np.ndarray
     """(frames,) a number that the frames of one sequence share, also across datasets of one origin."""
     position: np.ndarray
+    """As in :class:`FrameBatch`, like the next three."""
     minute: np.ndarray
     counts: sparse.csr_array
     scores: sparse.csr_array
     accepted: sparse.csr_array
     """Accepted predictions: facts of the store, but neither evidence nor truth."""
-    borne: sparse.csr_array
-    """(frames, classes * classes) events by their participant: column ``object * classes + event``."""
+    event_counts: sparse.csr_array
+    """(frames, classes * classes) events by their participant's class: column ``class * classes + event``."""
     truth: sparse.csr_array | None = None
     """The annotations, where the counts are a detector's."""
 
@@ -82,47 +88,39 @@ class Frames:
         """(frames,) whether each belongs to one of the datasets."""
         return self.table["dataset"].isin(names).to_numpy()
 
-    def with_accepted(self) -> Self:
-        """Treat accepted predictions as classes seen once."""
-        return replace(self, counts=self.counts + self.accepted, scores=self.scores.maximum(self.accepted))
-
     def without_weak(self) -> Self:
-        """Drop weak detections. Without truth they teach nothing: by definition their class is absent."""
+        """Drop weak detections. Without truth they teach nothing, since their class counts as absent."""
         return replace(self, scores=self.scores * (self.counts != 0))
 
-    def spans(self, rows: int | None = None) -> Iterator[slice]:
-        """Cut ``rows`` rows (by default, the frames) into runs that fit a block."""
-        return spans(len(self) if rows is None else rows, self.classes)
-
-    def parts(self) -> Iterator[np.ndarray]:
-        """The rows, in runs of whole sequences that fit a block unless one sequence is too long."""
+    def sequence_chunks(self) -> list[np.ndarray]:
+        """Row numbers in chunks of whole sequences, each about a batch long unless a sequence is longer."""
         starts = np.flatnonzero(self.position == 0)
-        cuts = starts[np.flatnonzero(np.diff(starts * self.classes // BLOCK_CELLS)) + 1]
-        return iter(np.split(np.arange(len(self)), cuts) if len(self) else ())
+        cuts = starts[np.flatnonzero(np.diff(starts * self.classes // BATCH_CELLS)) + 1]
+        return np.split(np.arange(len(self)), cuts) if len(self) else []
 
-    def block(self, rows: slice | np.ndarray) -> Block:
-        """The dense evidence of some frames."""
+    def batch(self, rows: slice | np.ndarray = slice(None)) -> FrameBatch:
+        """The frames at ``rows`` as dense arrays."""
         counts, scores = self.counts[rows].toarray(), self.scores[rows].toarray()
-        return Block(counts, scores, self.minute[rows], self.position[rows])
+        return FrameBatch(counts, scores, self.minute[rows], self.position[rows])
 
-    def hiding(self, rows: np.ndarray, hidden: np.ndarray) -> Block:
-        """Frames ``rows``, each without its class of ``hidden``, and that class's events."""
-        block = self.block(rows)
-        events = self.borne[rows].tocoo()
+    def hiding(self, rows: np.ndarray, hidden: np.ndarray) -> FrameBatch:
+        """The frames at ``rows``, each with its column of ``hidden`` and that class's events removed."""
+        batch = self.batch(rows)
+        events = self.event_counts[rows].tocoo()
         participant, event = np.divmod(events.col, self.classes)
         gone = participant == hidden[events.row]
         cells = events.row[gone], event[gone]
-        block.counts[cells] = np.maximum(block.counts[cells] - events.data[gone], 0)
-        block.scores[cells] *= block.counts[cells] != 0
-        block.counts[np.arange(len(rows)), hidden] = 0
-        block.scores[np.arange(len(rows)), hidden] = 0
-        return block
+        batch.counts[cells] = np.maximum(batch.counts[cells] - events.data[gone], 0)
+        batch.scores[cells] *= batch.counts[cells] != 0
+        batch.counts[np.arange(len(rows)), hidden] = 0
+        batch.scores[np.arange(len(rows)), hidden] = 0
+        return batch
 
     def outcomes(self, rows: slice | np.ndarray = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each class is really there, and whether that is ours to predict: (frames, classes) twice.
+        """The targets (is the class really there?) and the mask of cells that count: (frames, classes) each.
 
-        With truth, the question is asked of the classes that the detector did not report. Without, it
-        is asked of every class, given the others.
+        With truth, the cells that count are the classes that the detector did not report. Without, every
+        class counts, and is predicted from the others.
         """
         present = self.counts[rows].toarray() != 0
         if self.truth is None:
@@ -141,15 +139,15 @@ class Frames:
 
 
 def spans(rows: int, classes: int) -> Iterator[slice]:
-    """Cut ``rows`` rows of ``classes`` columns into runs that fit a block."""
-    step = max(BLOCK_CELLS // max(classes, 1), 1)
+    """Cut ``rows`` rows of ``classes`` columns into slices that each fit a batch."""
+    step = max(BATCH_CELLS // max(classes, 1), 1)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
 def matrix(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int], *, best: bool = False
 ) -> sparse.csr_array:
-    """Gather cells, leaving out row or column -1. Repeats are summed; ``best`` keeps the largest."""
+    """A sparse matrix of cells, less any in row or column -1. Repeats are summed, or the ``best`` kept."""
     kept = (rows >= 0) & (columns >= 0)
     cells = rows[kept] * shape[1] + columns[kept]
     order = np.argsort(cells, kind="stable")

@@ -1,4 +1,4 @@
-"""Training data: frames, their truth, and which datasets count as one kind of data."""
+"""The training corpus: frames, their truth if there is any, and their division into domains and folds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,35 +7,49 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from kep.evidence import FRAME_KEY, build_vocabulary, export_sightings
-from kep.frames import Frames, matrix
-from kep.vocabulary import PREDICTED_KINDS, Vocabulary, lineage, listing
+from kep.data.evidence import FRAME_KEY, build_vocabulary, export_evidence
+from kep.data.frames import Frames, matrix
+from kep.data.vocabulary import PREDICTED_KINDS, Vocabulary, lineage
 from learning.folds import grouped_folds
 from scenedata.errors import UserError, unknown
 from scenedata.export import Export
-from scenedata.report import log
+from scenedata.options import option
+from scenedata.report import listing, log
 from scenedata.tables import row_of
 
+FOLDS = 5
 MAX_CLASSES = 5000
 _SAME_DOMAIN_OVERLAP = 0.5
+"""Datasets whose sets of classes have at least this Jaccard index are one domain."""
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """What a model learns from."""
+    """The frames that a model learns from, with their classes."""
 
     frames: Frames
     vocabulary: Vocabulary
     candidates: np.ndarray
     """(classes,) whether each may be predicted; the others are only evidence."""
     domains: list[list[str]]
-    """The datasets, grouped by the classes that they label. Each group has base rates of its own."""
+    """The datasets, grouped by the classes that they label. Each domain has base rates of its own."""
+
+    @property
+    def targets(self) -> np.ndarray:
+        """(classes,) the candidates that occur in these frames, and so can be learnt."""
+        return self.candidates & self.frames.occurring()
+
+    def with_accepted(self) -> Self:
+        """The same corpus, with each accepted prediction taken as its class seen once."""
+        frames = self.frames
+        counts, scores = frames.counts + frames.accepted, frames.scores.maximum(frames.accepted)
+        return replace(self, frames=replace(frames, counts=counts, scores=scores))
 
     def take(self, rows: np.ndarray) -> Self:
         """The same corpus with fewer frames."""
         return replace(self, frames=self.frames.take(rows))
 
-    def own(self, domain: list[str]) -> Self:
+    def of_domain(self, domain: list[str]) -> Self:
         """The frames of one domain."""
         return self if len(self.domains) == 1 else self.take(self.frames.of_datasets(domain))
 
@@ -50,11 +64,11 @@ def read_corpus(
 ) -> Corpus:
     """Read ``datasets``, by default all but ``truth``. ``with_map`` makes map features candidates."""
     datasets = datasets or evidence_datasets(export, truth)
-    sightings = export_sightings(export, datasets)
-    vocabulary = build_vocabulary(export, sightings, aliases or {})
+    evidence = export_evidence(export, datasets)
+    vocabulary = build_vocabulary(export, evidence, aliases or {})
     if len(vocabulary) > MAX_CLASSES:
         raise UserError(f"The data has {len(vocabulary):,} classes; entity prediction takes {MAX_CLASSES:,}.")
-    frames = sightings.to_frames(vocabulary)
+    frames = evidence.to_frames(vocabulary, vocabulary.column_by_iri)
     candidates = vocabulary.of_kind(*PREDICTED_KINDS, *(["map_feature"] if with_map else []))
     if truth is None:
         frames = frames.without_weak()
@@ -69,15 +83,17 @@ def read_corpus(
 def evidence_datasets(export: Export, truth: str | None) -> list[str]:
     """The datasets of an export that are not ``truth``."""
     if truth is not None and truth not in export.tables:
-        raise unknown("dataset for --truth", truth, export.tables)
+        raise unknown(f"dataset for {option('truth')}", truth, export.tables)
     datasets = [name for name in export.info.datasets if name != truth]
     if not datasets:
-        raise UserError(f"{truth!r} is the truth; name the detector's dataset too, with --dataset.")
+        raise UserError(
+            f"{truth!r} is the truth; name the detector's dataset too, with {option('datasets')}."
+        )
     return datasets
 
 
 def with_truth(frames: Frames, vocabulary: Vocabulary, export: Export, truth: str) -> Frames:
-    """Keep the frames that ``truth`` annotates, and attach its classes to the detector's.
+    """Keep the detector's frames that the dataset ``truth`` annotates, and fill in ``Frames.truth``.
 
     An annotated class counts for the nearest of the detector's classes at or above it, if it is
     within that class's scoring range.
@@ -99,36 +115,31 @@ def with_truth(frames: Frames, vocabulary: Vocabulary, export: Export, truth: st
             unlisted,
         )
     facts = export.presence[(export.presence["dataset"] == truth) & ~export.presence["accepted"]]
-    exact = {iri: column for column, iri in enumerate(vocabulary.iris)}
+    exact = vocabulary.column_by_iri
     nearest = {
         iri: next((exact[wider] for wider in lineage(iri, vocabulary.parents) if wider in exact), -1)
         for iri in facts["class"].unique()
     }
     columns = facts["class"].map(nearest).to_numpy(np.int64)
-    shape, cells = frames.counts.shape, []
+    nearest_m, cells = facts["nearest_m"].to_numpy(float, na_value=np.nan), []
     for name in frames.table["dataset"].unique():
         own = np.flatnonzero(frames.of_datasets([name]))
         rows = np.r_[own, -1][row_of(facts, frames.table.iloc[own], FRAME_KEY)]
         limit_m = _ranges_m(export, name, vocabulary)[columns]
-        unplaced = (rows >= 0) & np.isfinite(limit_m) & facts["nearest_m"].isna().to_numpy()
-        if unplaced.any():
+        if unplaced := ((rows >= 0) & np.isfinite(limit_m) & np.isnan(nearest_m)).sum():
             log.warning(
-                "%d annotated (frame, class) pairs have no distance, so they count as within range.",
-                unplaced.sum(),
+                "%d annotated (frame, class) pairs have no distance, so they count as within range.", unplaced
             )
-        cells.append(np.where(facts["nearest_m"].to_numpy() > limit_m, -1, rows))
+        cells.append(np.where(nearest_m > limit_m, -1, rows))
     rows, columns = np.concatenate(cells), np.tile(columns, len(cells))
     # Two detectors of one sequence share its truth, so they must share a fold.
-    return replace(
-        frames,
-        table=frames.table.assign(origin=truth),
-        sequence=pd.factorize(frames.table["sequence"])[0],
-        truth=matrix(rows, columns, np.ones(len(rows)), shape, best=True),
-    )
+    table, sequence = frames.table.assign(origin=truth), pd.factorize(frames.table["sequence"])[0]
+    annotations = matrix(rows, columns, np.ones(len(rows)), frames.counts.shape, best=True)
+    return replace(frames, table=table, sequence=sequence, truth=annotations)
 
 
 def sequence_folds(frames: Frames, folds: int, seed: int) -> np.ndarray:
-    """(frames,) fold numbers. Each dataset is dealt out alone, so others do not change its folds."""
+    """(frames,) fold numbers, by sequence. Each dataset is split alone, so others never change its folds."""
     fold = np.zeros(len(frames), dtype=np.int64)
     for number, rows in enumerate(frames.table.groupby("origin").indices.values()):
         names = frames.table["sequence"].iloc[rows]
@@ -139,7 +150,10 @@ def sequence_folds(frames: Frames, folds: int, seed: int) -> np.ndarray:
 
 
 def fingerprints(frames: Frames) -> pd.DataFrame:
-    """A row a sequence: ``dataset``, ``sequence``, and a ``digest`` that knows it under any dataset name."""
+    """A row for each sequence: ``dataset``, ``sequence``, and a ``digest`` of its frames and counts.
+
+    The digest recognises a sequence that was loaded again under another dataset's name.
+    """
     starts = frames.starts()
     contents = frames.table[FRAME_KEY].assign(total=frames.counts.sum(axis=1), minute=frames.minute.round())
     digests = np.add.reduceat(pd.util.hash_pandas_object(contents, index=False).to_numpy(), starts)
@@ -147,7 +161,7 @@ def fingerprints(frames: Frames) -> pd.DataFrame:
 
 
 def _ranges_m(export: Export, dataset: str, vocabulary: Vocabulary) -> np.ndarray:
-    """(classes + 1,) scoring ranges; the last serves column -1."""
+    """(classes + 1,) how far away each class is scored. The extra entry serves the unknown column -1."""
     ranges_m = np.full(len(vocabulary) + 1, np.inf)
     for label, range_m in export.info.datasets[dataset].source.scoring_range_m.items():
         ranges_m[:-1][vocabulary.iris == vocabulary.class_of(label)] = range_m
@@ -155,6 +169,7 @@ def _ranges_m(export: Export, dataset: str, vocabulary: Vocabulary) -> np.ndarra
 
 
 def _annotated(candidates: np.ndarray, frames: Frames, vocabulary: Vocabulary, truth: str) -> np.ndarray:
+    """The candidates that the truth annotates at least once. The others are reported."""
     assert frames.truth is not None
     annotated = frames.truth.sum(axis=0) > 0
     left_out = listing(vocabulary.labels[candidates & ~annotated])
@@ -166,7 +181,10 @@ def _annotated(candidates: np.ndarray, frames: Frames, vocabulary: Vocabulary, t
 
 
 def _domains(frames: Frames, candidates: np.ndarray) -> list[list[str]]:
-    """Join each dataset to an earlier one that labels much the same classes, or if it has one sequence."""
+    """Group the datasets: each joins a larger one with much the same classes, or else starts a domain.
+
+    A dataset of one sequence, or without candidates, cannot be validated alone and always joins one.
+    """
     sizes = frames.table.groupby("dataset")["sequence"].nunique().sort_values(ascending=False, kind="stable")
     domains: list[tuple[list[str], np.ndarray]] = []
     for name, sequences in sizes.items():

@@ -1,4 +1,4 @@
-"""The training frames that a model keeps, to give counts that a query can confirm."""
+"""The class counts of the training frames, which a model keeps so that its reasons can quote them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from kep.frames import Frames
+from kep.data.frames import Frames
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Cells are (3, n): rows of frame, class and value."""
+class TrainingCounts:
+    """The training frames of one domain as arrays. Each ``_cells`` is (3, n): frame, class and value."""
 
     position: np.ndarray
     minute: np.ndarray
@@ -21,19 +21,19 @@ class Tally:
     truth_cells: np.ndarray
     """Empty for a model without truth."""
     shape: np.ndarray
+    """The numbers of frames and classes."""
 
     @classmethod
     def of(cls, frames: Frames) -> Self:
-        """Keep what the counts need."""
+        """The counts of ``frames``."""
 
         def cells(values: sparse.csr_array) -> np.ndarray:
             return np.array(sparse.find(values), np.float64)
 
         truth = np.empty((3, 0)) if frames.truth is None else cells(frames.truth)
         weak = cells(frames.scores - frames.without_weak().scores)
-        return cls(
-            frames.position, frames.minute, cells(frames.counts), weak, truth, np.array(frames.counts.shape)
-        )
+        shape = np.array(frames.counts.shape)
+        return cls(frames.position, frames.minute, cells(frames.counts), weak, truth, shape)
 
     @property
     def has_truth(self) -> bool:
@@ -41,7 +41,7 @@ class Tally:
         return self.truth_cells.size > 0
 
     def counts(self, column: int) -> np.ndarray:
-        """(frames,) how many of a class each holds."""
+        """(frames,) how many instances of a class each frame holds."""
         return self._column("count_cells", column)
 
     def weak(self, column: int) -> np.ndarray:
@@ -53,7 +53,10 @@ class Tally:
         return np.roll(self.counts(column) > 0, frames_ago) & (self.position >= frames_ago)
 
     def share(self, column: int, where: np.ndarray | bool = True) -> tuple[int, int]:
-        """In how many of the frames ``where`` the class is there, of how many; with truth, if unreported."""
+        """Among the frames of the mask ``where``: how many hold the class, and how many there are.
+
+        With truth, only the frames in which the detector did not report the class are counted.
+        """
         reported = self.counts(column) > 0
         asked = np.broadcast_to(where, reported.shape) & ~(reported & self.has_truth)
         there = self._column("truth_cells", column) > 0 if self.has_truth else reported

@@ -1,12 +1,13 @@
-"""Runs of frames in which a class is present or absent, and how well the context agrees."""
+"""Runs of consecutive frames in which a class stays present or stays absent."""
 
 import numpy as np
 import pandas as pd
 
-from kep.frames import Frames
+from kep.data.frames import Frames
 
 FINDING = ["kind", "first", "last", "column", "log_odds", "reason"]
-"""Of a fault: its rows of frames, its class, and the log odds that the annotation is wrong."""
+"""The columns of a table of findings: the first and last row of frames, the class's column, and the log
+odds that the annotation is wrong."""
 
 
 def class_runs(frames: Frames, classes: np.ndarray, context: np.ndarray) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""From an export, or a table as its reader gives it, to :class:`Frames`.
+"""The evidence that an export, a table or a list of labels holds about each frame.
 
 Only what a frame itself shows is read. A sequence's classes and description never are.
 """
@@ -10,28 +10,31 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from kep.frames import Frames, matrix
-from kep.vocabulary import PREDICTED_KINDS, Column, Vocabulary
+from kep.data.frames import Frames, matrix
+from kep.data.vocabulary import PREDICTED_KINDS, KnownClass, Vocabulary
 from scenedata.export import Export
 from scenedata.names import DSO, HAS_PARTICIPANT
 from scenedata.tables import SceneTables, row_of
 
 FRAME_KEY = ["sequence", "frame"]
+LABELS_FRAME = {"sequence": "labels", "frame": "0"}
+"""The ids of the one frame that a list of labels describes."""
 NIGHT = DSO + "Night"
 WEATHER = "weather"
 """The frame property that is evidence; its values become classes named ``weather=VALUE``."""
 _ENTITY_KEY = ["sequence", "entity"]
+_NO_EVENTS = pd.DataFrame(columns=["name", "participant", "count", "row"], dtype="int64")
 
 
 @dataclass(frozen=True)
-class Sightings:
-    """Frames and what they show, before any vocabulary gives the classes columns."""
+class Evidence:
+    """Frames and what they show as long tables, before a vocabulary gives each class a column."""
 
     frames: pd.DataFrame
     """``dataset``, ``origin``, ``sequence``, ``frame``, ``iri``, ``position``, ``minute``."""
     facts: pd.DataFrame
-    """``row`` (of frames), ``name`` (a class IRI, or a table's label), ``count`` (0 for a weak detection
-    or an accepted prediction), ``score`` and ``accepted``."""
+    """``row`` (in ``frames``), ``name`` (a class IRI, or a table's label), ``count`` (0 for a weak detection
+    or an accepted prediction, NaN if unknown), ``score`` and ``accepted``."""
     context: pd.DataFrame
     """``row``, ``name``: night and weather that the frame's own fields give."""
     events: pd.DataFrame
@@ -42,82 +45,81 @@ class Sightings:
         """The names in ``facts``."""
         return list(self.facts["name"].unique())
 
-    def to_frames(self, vocabulary: Vocabulary, columns: Mapping[str, int] | None = None) -> Frames:
-        """Lay the facts out by ``columns``; by default their names are the vocabulary's IRIs."""
-        columns = {iri: i for i, iri in enumerate(vocabulary.iris)} if columns is None else columns
+    def to_frames(self, vocabulary: Vocabulary, columns: Mapping[str, int]) -> Frames:
+        """The evidence as matrices. ``columns`` gives the vocabulary's column for each of ``names``."""
         shape = len(self.frames), len(vocabulary)
 
-        def column(names: pd.Series, by_name: Mapping[str, int] = columns) -> np.ndarray:
+        def columns_of(names: pd.Series, by_name: Mapping[str, int] = columns) -> np.ndarray:
             codes, distinct = pd.factorize(names)
             return np.array([by_name.get(name, -1) for name in distinct], dtype=np.int64)[codes]
 
-        facts, events = self.facts, self.events
-        rows, of_fact = facts["row"].to_numpy(), column(facts["name"])
-        reported, accepted = facts["count"].to_numpy() > 0, facts["accepted"].to_numpy(bool)
-        counts = matrix(np.where(reported, rows, -1), of_fact, facts["count"].to_numpy(), shape)
-        # Context says that something is so, never how many there are.
+        rows, classes = self.facts["row"].to_numpy(), columns_of(self.facts["name"])
+        sizes, accepted = self.facts["count"].to_numpy(), self.facts["accepted"].to_numpy(bool)
+        counts = matrix(np.where(sizes != 0, rows, -1), classes, sizes, shape)
+        # Conditions and map features are present or absent, and have no count.
         counts.data[~vocabulary.of_kind(*PREDICTED_KINDS)[counts.indices]] = 1
-        of_context = column(
-            self.context["name"], {n: vocabulary.column_of(n) for n in self.context["name"].unique()}
-        )
-        context = matrix(
-            self.context["row"].to_numpy(), of_context, np.ones(len(of_context)), shape, best=True
-        )
-        event, participant = column(events["name"]), column(events["participant"])
-        pair = np.where(np.minimum(event, participant) < 0, -1, participant * shape[1] + event)
-        scores = facts["score"].fillna(1.0).clip(0, 1).to_numpy()
+        names = self.context["name"]
+        conditions = columns_of(names, {name: vocabulary.column_of(name) for name in names.unique()})
+        context = matrix(self.context["row"].to_numpy(), conditions, np.ones(len(names)), shape, best=True)
+        event, participant = columns_of(self.events["name"]), columns_of(self.events["participant"])
+        pairs = np.where(np.minimum(event, participant) < 0, -1, participant * shape[1] + event)
+        event_rows, event_sizes = self.events["row"].to_numpy(), self.events["count"].to_numpy()
+        scores = self.facts["score"].fillna(1.0).clip(0, 1).to_numpy()
         return Frames(
             table=self.frames.drop(columns=["position", "minute"]),
             sequence=self.frames.groupby(["origin", "sequence"], sort=False).ngroup().to_numpy(),
             position=self.frames["position"].to_numpy(),
             minute=self.frames["minute"].to_numpy(),
             counts=counts.maximum(context),
-            scores=matrix(np.where(accepted, -1, rows), of_fact, scores, shape, best=True),
-            accepted=matrix(np.where(accepted, rows, -1), of_fact, np.ones(len(rows)), shape, best=True),
-            borne=matrix(
-                events["row"].to_numpy(), pair, events["count"].to_numpy(), (shape[0], shape[1] ** 2)
-            ),
+            scores=matrix(np.where(accepted, -1, rows), classes, scores, shape, best=True),
+            accepted=matrix(np.where(accepted, rows, -1), classes, np.ones(len(rows)), shape, best=True),
+            event_counts=matrix(event_rows, pairs, event_sizes, (shape[0], shape[1] ** 2)),
         )
 
 
-def export_sightings(export: Export, datasets: list[str]) -> Sightings:
-    """Read some datasets of an export; the names are class IRIs."""
+def export_evidence(export: Export, datasets: list[str]) -> Evidence:
+    """The evidence in some datasets of an export; the names are class IRIs."""
     parts, before = [], 0
     for name in datasets:
         tables, info = export.tables[name], export.info.datasets[name]
-        frames = _ordered(tables, name, info.detections_of or name, in_time=not info.source.indoor)
+        frames = _frames_in_order(tables, name, info.detections_of or name, indoor=info.source.indoor)
         presence = export.presence[export.presence["dataset"] == name]
         counts = presence["count"].fillna(1).clip(lower=1).mask(presence["accepted"], 0)
         reported = presence.assign(name=presence["class"], count=counts)
         facts = _facts(frames, reported, tables.weak_detections.rename(columns={"class": "name"}))
         found = [facts, _context(tables, frames), _events(tables, frames)]
-        parts.append(
-            [frames, *(rows[rows["row"] >= 0].assign(row=lambda t, n=before: t["row"] + n) for rows in found)]
-        )
+        found = [rows[rows["row"] >= 0] for rows in found]
+        parts.append([frames, *(rows.assign(row=rows["row"] + before) for rows in found)])
         before += len(frames)
-    return Sightings(*(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)))
+    return Evidence(*(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)))
 
 
-def table_sightings(tables: SceneTables, name: str) -> Sightings:
-    """Read what a reader gave, with no store in between; the names are its labels."""
-    frames = _ordered(tables, name, name, in_time=not tables.source.indoor)
+def table_evidence(tables: SceneTables) -> Evidence:
+    """The evidence in a table that is not in a store; the names are its labels."""
+    frames = _frames_in_order(tables, "table", "table", indoor=tables.source.indoor)
     label = tables.entities["label"].array.take(row_of(tables.observations, tables.entities, _ENTITY_KEY))
     reported = tables.observations.assign(name=label, accepted=False)
     facts = _facts(frames, reported, tables.weak_detections.rename(columns={"label": "name"}))
-    return Sightings(frames, facts, _context(tables, frames), _no_events())
+    return Evidence(frames, facts, _context(tables, frames), _NO_EVENTS)
 
 
-def build_vocabulary(export: Export, sightings: Sightings, aliases: Mapping[str, str]) -> Vocabulary:
-    """A column for each class that was seen. ``aliases`` are class IRIs by further labels."""
-    classes = export.classes.set_index("iri")
-    labels = export.labels[export.labels["dataset"].isin(sightings.frames["dataset"].unique())]
-    spelled = own_labels(export, list(sightings.frames["dataset"].unique()))
-    seen = pd.concat([sightings.facts["name"], sightings.context["name"]]).value_counts().sort_index()
+def label_evidence(counts: Mapping[str, float]) -> Evidence:
+    """The evidence of one frame, from its counts by label; the names are those labels."""
+    frame = pd.DataFrame([LABELS_FRAME]).assign(dataset="", origin="", iri="", position=0, minute=np.nan)
+    facts = pd.DataFrame({"row": 0, "name": list(counts), "count": list(counts.values()), "accepted": False})
+    return Evidence(frame, facts.assign(score=(facts["count"] != 0) * 1.0), facts[:0], _NO_EVENTS)
+
+
+def build_vocabulary(export: Export, evidence: Evidence, aliases: Mapping[str, str]) -> Vocabulary:
+    """A vocabulary of the classes in ``evidence``. ``aliases`` are further labels, with their class IRIs."""
+    classes, datasets = export.classes.set_index("iri"), list(evidence.frames["dataset"].unique())
+    labels, spelled = export.labels[export.labels["dataset"].isin(datasets)], own_labels(export, datasets)
+    seen = pd.concat([evidence.facts["name"], evidence.context["name"]]).value_counts().sort_index()
     columns = [
-        Column(iri, classes["kind"].get(iri, "condition"), spelled.get(iri, iri), int(frames))
+        KnownClass(iri, classes["kind"].get(iri, "condition"), spelled.get(iri, iri), int(frames))
         for iri, frames in zip(seen.index, seen, strict=True)
     ]
-    # Earlier spellings win: those of the classes at hand, then of any class.
+    # The first meaning of a label wins, so the training data's own labels come before the ontology's.
     ordered = [(column.label, column.iri) for column in columns]
     ordered += zip(labels["label"], labels["class"], strict=True)
     ordered += [(iri.rpartition("#")[2], iri) for iri in seen.index]
@@ -140,7 +142,8 @@ def own_labels(export: Export, datasets: list[str]) -> dict[str, str]:
     return spelled
 
 
-def _ordered(tables: SceneTables, dataset: str, origin: str, *, in_time: bool) -> pd.DataFrame:
+def _frames_in_order(tables: SceneTables, dataset: str, origin: str, *, indoor: bool) -> pd.DataFrame:
+    """The table ``Evidence.frames``. Indoor scenes are no time series, so each is at position 0."""
     source = tables.frames
     sequence = pd.factorize(source["sequence"])[0]
     order = np.lexsort((source["frame_index"].to_numpy(), sequence))
@@ -150,25 +153,20 @@ def _ordered(tables: SceneTables, dataset: str, origin: str, *, in_time: bool) -
         dataset=dataset,
         origin=origin,
         iri=source.get("iri", ""),
-        position=np.arange(len(source)) - np.searchsorted(sequence, sequence) if in_time else 0,
+        position=0 if indoor else np.arange(len(source)) - np.searchsorted(sequence, sequence),
         minute=(utc_min + source["utc_offset_min"].fillna(0).astype(float)) % (24 * 60),
     )
 
 
 def _facts(frames: pd.DataFrame, reported: pd.DataFrame, weak: pd.DataFrame) -> pd.DataFrame:
     parts = [reported, weak.assign(count=0, accepted=False)] if len(weak) else [reported]
-    return pd.concat(
-        [
-            part[["name", "count", "score", "accepted"]].assign(row=row_of(part, frames, FRAME_KEY))
-            for part in parts
-        ]
-    )
+    kept = ["name", "count", "score", "accepted"]
+    return pd.concat([part[kept].assign(row=row_of(part, frames, FRAME_KEY)) for part in parts])
 
 
 def _context(tables: SceneTables, frames: pd.DataFrame) -> pd.DataFrame:
-    night = tables.frames.loc[tables.frames["night"].fillna(False).to_numpy(bool), FRAME_KEY].assign(
-        name=NIGHT
-    )
+    at_night = tables.frames["night"].fillna(False).to_numpy(bool)
+    night = tables.frames.loc[at_night, FRAME_KEY].assign(name=NIGHT)
     weather = tables.properties[tables.properties["key"].str.lower() == WEATHER].dropna(subset="value")
     named = pd.concat([night, weather[FRAME_KEY].assign(name=f"{WEATHER}=" + weather["value"].str.lower())])
     return pd.DataFrame({"row": row_of(named, frames, FRAME_KEY), "name": named["name"].to_numpy()})
@@ -177,7 +175,7 @@ def _context(tables: SceneTables, frames: pd.DataFrame) -> pd.DataFrame:
 def _events(tables: SceneTables, frames: pd.DataFrame) -> pd.DataFrame:
     links = tables.relations[tables.relations["predicate"] == HAS_PARTICIPANT]
     if links.empty:
-        return _no_events()
+        return _NO_EVENTS
 
     def class_of(end: str) -> np.ndarray:
         row = row_of(links.rename(columns={end: "entity"}), tables.entities, _ENTITY_KEY)
@@ -187,8 +185,3 @@ def _events(tables: SceneTables, frames: pd.DataFrame) -> pd.DataFrame:
     ends = ends[[*_ENTITY_KEY, "name", "participant"]].drop_duplicates()
     seen = tables.observations[[*FRAME_KEY, "entity", "count"]].merge(ends, on=_ENTITY_KEY)
     return seen[["name", "participant", "count"]].assign(row=row_of(seen, frames, FRAME_KEY))
-
-
-def _no_events() -> pd.DataFrame:
-    dtypes = {"name": "str", "participant": "str", "count": "int64", "row": "int64"}
-    return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in dtypes.items()})

@@ -1,4 +1,4 @@
-"""The classes that a model knows, and the way to them from any input's labels."""
+"""The classes that a model knows, and the matching of an input's labels to them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from scenedata.errors import UserError, suggestion
-from scenedata.report import log
+from scenedata.labels import LabelResolver
+from scenedata.report import listing, log
 
 PREDICTED_KINDS = ("object", "event")
+"""The kinds of class that are counted and predicted. Conditions and map features are only evidence."""
 _MAX_LABELS_NAMED = 10
 
 
 @dataclass(frozen=True)
-class Column:
+class KnownClass:
     """One class of the training data."""
 
     iri: str
@@ -22,14 +24,16 @@ class Column:
     label: str
     """As the training data spells it."""
     frames: int
+    """In how many training frames it was seen."""
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """A model's classes in column order, with the hierarchy and spellings that lead to them."""
+    """A model's classes in column order, with the class hierarchy and the labels that name them."""
 
-    columns: list[Column]
+    columns: list[KnownClass]
     parents: dict[str, list[str]]
+    """The IRIs of each class's direct superclasses."""
     spellings: dict[str, str]
     """Class IRIs by label. Where two labels differ only in case or punctuation, the earlier wins."""
 
@@ -56,58 +60,57 @@ class Vocabulary:
 
     def class_of(self, label: str) -> str:
         """The IRI that a label names; a label that names none is returned as it is."""
-        return self.spellings.get(label) or self._loose_spellings.get(_loose(label), label)
+        return self._resolver.get(label) or label
 
     def column_of(self, iri: str) -> int:
         """The column of a class, else of its nearest wider one, else of its commonest finer one, or -1."""
         for wider in lineage(iri, self.parents):
-            if wider in self._exact:
-                return self._exact[wider]
+            if wider in self.column_by_iri:
+                return self.column_by_iri[wider]
         return self._commonest_finer.get(iri, -1)
 
-    def resolve(self, classes: Mapping[str, str]) -> dict[str, int]:
-        """Columns by label, from class IRIs by label. Reports what is unknown (-1) or only related."""
+    def resolve(self, classes: Mapping[str, str], earlier: dict[str, int] | None = None) -> dict[str, int]:
+        """Columns by label (-1 if unknown), from class IRIs by label, added to a stream's ``earlier`` ones.
+
+        Labels that are unknown, or are read as a related class, are reported. If none is known, that is
+        an error.
+        """
         columns = {label: self.column_of(iri) for label, iri in classes.items()}
         unknown = [label for label, column in columns.items() if column < 0]
         for label in unknown[:_MAX_LABELS_NAMED]:
-            log.warning(
-                "Ignoring %r, which the model has not seen.%s", label, suggestion(label, self._usable)
-            )
-        if len(unknown) > _MAX_LABELS_NAMED:
-            log.warning("Ignoring %d more unknown labels.", len(unknown) - _MAX_LABELS_NAMED)
+            nearest = suggestion(label, self._usable)
+            log.warning("Ignoring %r, which the model has not seen.%s", label, nearest)
+        if more := unknown[_MAX_LABELS_NAMED:]:
+            log.warning("Also ignoring %s.", listing(map(repr, more)))
         for label, column in columns.items():
             if column >= 0 and self.iris[column] != classes[label]:
                 log.info("Reading %r as %r, the model's nearest class.", label, self.labels[column])
-        return columns
-
-    def require_known(self, columns: Mapping[str, int]) -> None:
-        """Refuse an input that has labels, none of which is known."""
-        if columns and max(columns.values()) < 0:
-            first = next(iter(columns))
+        columns = (earlier or {}) | columns
+        if unknown and max(columns.values()) < 0:
             raise UserError(
-                f"The model knows none of the labels, such as {first!r}.{suggestion(first, self._usable)} "
-                f"It knows: {listing(self.labels, 30)}."
+                f"The model knows none of the labels, such as {unknown[0]!r}."
+                f"{suggestion(unknown[0], self._usable)} It knows: {listing(self.labels, 30)}."
             )
+        return columns
 
     @cached_property
     def _usable(self) -> list[str]:
-        # Reversed, since of spellings that differ only in case `suggestion` keeps the last.
+        """The labels to suggest. Reversed: of two that differ only in case, ``suggestion`` keeps the last."""
         return [label for label, iri in reversed(self.spellings.items()) if self.column_of(iri) >= 0]
 
     @cached_property
-    def _exact(self) -> dict[str, int]:
+    def column_by_iri(self) -> dict[str, int]:
+        """The column of each of the model's own classes."""
         return {iri: column for column, iri in enumerate(self.iris)}
 
     @cached_property
-    def _loose_spellings(self) -> dict[str, str]:
-        return {_loose(label): iri for label, iri in reversed(self.spellings.items())}
+    def _resolver(self) -> LabelResolver:
+        return LabelResolver(self.spellings)
 
     @cached_property
     def _commonest_finer(self) -> dict[str, int]:
         rarest_first = sorted(range(len(self)), key=lambda column: self.columns[column].frames)
-        return {
-            wider: column for column in rarest_first for wider in lineage(self.iris[column], self.parents)
-        }
+        return {wider: each for each in rarest_first for wider in lineage(self.iris[each], self.parents)}
 
 
 def lineage(iri: str, parents: Mapping[str, Iterable[str]]) -> Iterator[str]:
@@ -116,13 +119,3 @@ def lineage(iri: str, parents: Mapping[str, Iterable[str]]) -> Iterator[str]:
     for each in found:
         yield each
         found += [parent for parent in parents.get(each, ()) if parent not in found]
-
-
-def listing(names: Iterable[str], most: int = _MAX_LABELS_NAMED) -> str:
-    """Join names for a message, counting those past ``most``."""
-    listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
-
-
-def _loose(label: str) -> str:
-    return "".join(filter(str.isalnum, label.casefold())) or label

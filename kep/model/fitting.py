@@ -1,21 +1,22 @@
-"""Fit a head. Every choice and calibration is made on inner folds of the frames given."""
+"""Fitting a classifier. Every choice and calibration is cross-validated within the frames given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
 from scipy.special import expit, ndtri, stdtr
 
-from kep.corpus import Corpus, sequence_folds
-from kep.head import Head, hidden_scores
-from kep.history import alone, recall
-from kep.layers import Layer, fit_logistic
+from kep.data.corpus import Corpus, sequence_folds
+from kep.data.frames import Frames, spans
 from kep.methods.base import Examples, Scorer
 from kep.methods.linear import Linear, blend
-from kep.methods.registry import FITTERS, Fitter, Part, blended_parts
-from kep.signals import Signals
+from kep.methods.registry import REGISTRY, BlendPart, Fitter, blended_parts
+from kep.model.classifier import Classifier
+from kep.model.history import states_at
+from kep.model.layers import Layer, fit_logistic
+from kep.model.signals import Signals
 from learning.calibration import log_losses
 from learning.intervals import group_sums
 
@@ -30,26 +31,29 @@ _MANY_CLASSES = 200
 _BLEND_PENALTY = 8.0
 _LAYER_PENALTY = 1.0
 _MIN_SLOPE = 0.01
-_AFTER_HIDING = (
+_HISTORY_SIGNALS = (
     *("context", "context_if_unseen", "long_unseen", "once_unseen", "seen", "just_seen", "recency"),
     *("presence", "share", "calm", "last_size", "recent_size"),
 )
+"""What the history layer of ``best`` weighs when there is no truth."""
 _DOUBTFUL, _CLEARLY_BETTER = 2.0, 3.3
-"""As :meth:`Validation.certainty` measures a gain."""
-# A detector's misses come in a few long runs, so a fit to them is unsteady. These stand until a fit is
-# clearly better. Alone, a miss has the odds of its weak score. With history, it has the geometric mean
-# of the class's latest scores and its recent log count.
+"""Z-scores of a gain in log loss. Under the first, a fit is ignored; over the second, it is fully used."""
+# The default layers of a model with truth. A detector's misses come in a few long runs, which makes a fit
+# to them unsteady, so these weights are used unless a fit is clearly better. In a lone frame, the odds of
+# a miss are its weak score. With history, they are the geometric mean of the class's latest scores and its
+# recent log count.
 _LONE_MISS = {"log_weak": 1.0}
 _MISS = {"log_fresh": 0.5, "log_size": 0.5}
 _FAR_OFF = (1.0, 2.0)
-"""In log odds: a default that is off by less is left alone, and one that is off by more is fully shifted."""
+"""In log odds. A default layer that is off by less is left alone; one off by more is fully shifted."""
+# The further signals that a fit may add to each default layer.
 _MORE_FOR_LONE = ("context", "weak")
 _MORE_FOR_MISS = ("context", "weak", "decay", "presence", "share", "just_seen", "calm")
 
 
 @dataclass(frozen=True)
 class Validation:
-    """A sample of one domain's frames, scored by models that did not see their sequences."""
+    """Inner cross-validation: a sample of one domain's frames, scored by fits without their sequences."""
 
     corpus: Corpus
     domain: list[str]
@@ -58,11 +62,11 @@ class Validation:
     @cached_property
     def own(self) -> Corpus:
         """The domain's frames."""
-        return self.corpus.own(self.domain)
+        return self.corpus.of_domain(self.domain)
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """The frames sampled."""
+        """The rows of the sampled frames."""
         frames = self.own.frames
         cells = _VALIDATION_CELLS if frames.truth is None else _TRUTH_VALIDATION_CELLS
         return frames.thinned(max(cells // frames.classes, _MIN_VALIDATION_ROWS))
@@ -75,39 +79,30 @@ class Validation:
 
     @cached_property
     def outcomes(self) -> tuple[np.ndarray, np.ndarray]:
-        """What is true, and which cells are examples: (rows, classes) twice."""
+        """The targets, and the mask of cells that are examples: (rows, classes) each."""
         truth, asked = self.own.frames.outcomes(self.rows)
-        return truth, asked & self.own.candidates & self.own.frames.occurring()
+        return truth, asked & self.own.targets
 
     def fit(self, fitters: Sequence[Fitter], held_out: np.ndarray | None = None) -> list[Scorer]:
-        """Fit each on all sequences but ``held_out``; on all, if those are all that the domain has."""
+        """Run each fitter without the sequences ``held_out``, unless the domain has no others."""
         corpus = self.corpus
         if held_out is not None and not np.isin(self.own.frames.sequence, held_out).all():
             corpus = corpus.take(~np.isin(corpus.frames.sequence, held_out))
-        examples = Examples(corpus.own(self.domain), self.seed)
-        others = [Examples(corpus.own(domain)) for domain in corpus.domains if domain != self.domain]
+        examples = Examples(corpus.of_domain(self.domain), self.seed)
+        others = [Examples(corpus.of_domain(domain)) for domain in corpus.domains if domain != self.domain]
         return [fit(examples, [each for each in others if len(each.corpus.frames)]) for fit in fitters]
 
     def scores(self, fitters: Sequence[Fitter]) -> np.ndarray:
-        """(fitters, rows, classes) out-of-fold scores, none of which saw its own class."""
+        """(fitters, rows, classes) out-of-fold scores, each made without the class's own presence."""
         frames = self.own.frames
         scores = np.zeros((len(fitters), len(self.rows), frames.classes))
         for fold in np.unique(self.fold[self.rows]):
             within = self.fold[self.rows] == fold
-            rows = self.rows[within]
-            for found, scorer in zip(
-                scores, self.fit(fitters, frames.sequence[self.fold == fold]), strict=True
-            ):
-                # A linear scorer has no weight from a class to itself, so there is nothing to hide.
-                as_seen = frames.truth is not None or isinstance(scorer, Linear)
-                found[within] = (
-                    scorer.scores(frames.block(rows)) if as_seen else hidden_scores(scorer, frames, rows)
-                )
+            for number, scorer in enumerate(self.fit(fitters, frames.sequence[self.fold == fold])):
+                scores[number, within] = _leave_one_out_scores(scorer, frames, self.rows[within])
         return scores
 
-    def certainty(
-        self, chances: np.ndarray, rivals: np.ndarray, rows: np.ndarray | slice = slice(None)
-    ) -> float:
+    def z_score(self, chances: np.ndarray, rivals: np.ndarray, rows: np.ndarray | slice) -> float:
         """How surely ``chances`` beat ``rivals`` in log loss: a t-test over sequences, as a z-score."""
         truth, asked = self.outcomes
         gains = ((log_losses(rivals, truth) - log_losses(chances, truth)) * asked).sum(axis=1)
@@ -118,13 +113,12 @@ class Validation:
         return float(ndtri(stdtr(len(by_sequence) - 1, t)))
 
     def lone(self, context: np.ndarray) -> Signals:
-        """The signals of the sample, each frame standing alone."""
-        block = self.own.frames.block(self.rows)
-        weak = block.scores * ~block.present
-        return Signals(context, weak, alone(replace(block, scores=weak)), np.zeros(len(block), np.int64))
+        """The signals of the sampled frames, each as if it had no earlier ones."""
+        batch = self.own.frames.batch(self.rows)
+        return Signals.of(context, replace(batch.alone(), scores=batch.scores * ~batch.present))
 
     def with_history(self, context: np.ndarray) -> tuple[Signals, np.ndarray]:
-        """The signals of the sample after its earlier frames, and (rows,) weights.
+        """The signals of the sampled frames after their earlier ones, and (rows,) example weights.
 
         Without truth, each class is hidden for a random number of frames, as a miss would hide it.
         """
@@ -132,112 +126,95 @@ class Validation:
         weight = np.ones(len(self.rows))
         if frames.truth is None:
             # Long misses are drawn too often and weighted down, so that there are enough to learn from.
-            hidden_for = (
-                (LONGEST_MISS + 1) ** np.random.default_rng(self.seed).random(len(self.rows))
-            ).astype(int)
+            draws = np.random.default_rng(self.seed).random(len(self.rows))
+            hidden_for = ((LONGEST_MISS + 1) ** draws).astype(int)
             weight = 1 / hidden_for**2 / np.log1p(1 / hidden_for)
-        position = frames.position[self.rows]
-        signals = Signals(context, self.lone(context).weak, recall(frames, self.rows, hidden_for), position)
-        return signals, weight * (position > 0)
+        states, position = states_at(frames, self.rows, hidden_for), frames.position[self.rows]
+        return Signals(context, self.lone(context).weak, states, position), weight * (position > 0)
 
 
-def fit_head(corpus: Corpus, domain: list[str], method: str, seed: int = 0) -> Head:
+def fit_classifier(corpus: Corpus, domain: list[str], method: str, seed: int = 0) -> Classifier:
     """Fit ``method`` for one of the corpus's domains."""
     validation = Validation(corpus, domain, seed)
     if method == "best":
         return _fit_best(validation)
     if method == "decay":
         return _fit_decay(validation)
-    scores = validation.scores(FITTERS[method])
-    truth, asked = validation.outcomes
-    signals = [validation.lone(each) for each in scores]
-    layers = [_fit_layer(validation, each, ("context",), floor=_MIN_SLOPE) for each in signals]
-    losses = [
-        log_losses(expit(a.logits(b)), truth)[asked].sum() for a, b in zip(layers, signals, strict=True)
-    ]
+    fitters, (truth, asked) = REGISTRY[method].fitters, validation.outcomes
+    layers, losses = [], []
+    for signals in map(validation.lone, validation.scores(fitters)):
+        layers.append(_fit_layer(validation, signals, ("context",), floor=_MIN_SLOPE))
+        losses.append(log_losses(expit(layers[-1].logits(signals)), truth)[asked].sum())
     chosen = int(np.argmin(losses))
-    return Head(validation.fit([FITTERS[method][chosen]])[0], layers[chosen])
+    return Classifier(validation.fit([fitters[chosen]])[0], layers[chosen])
 
 
-def fit_blend(validation: Validation, parts: Sequence[Part]) -> tuple[np.ndarray, float, np.ndarray]:
+def fit_blend(validation: Validation, parts: Sequence[BlendPart]) -> tuple[np.ndarray, float, np.ndarray]:
     """Weigh the base rates, which are the first part, and each other part's departure from them.
 
     Returns the parts' weights, the bias, and the blend's out-of-fold log odds. The fitted blend
-    replaces the cautious one only as far as its gain stands out from the noise between sequences.
+    replaces the cautious one, of the default weights, only as far as its gain is statistically clear.
     """
     scores = validation.scores([part.fit for part in parts])
     scores[1:] -= scores[0]
     truth, asked = validation.outcomes
     weight = min(validation.own.frames.sequences / len(validation.rows), 1)
 
+    regression = partial(fit_logistic, penalty=_BLEND_PENALTY, floor=0.0, standardise=False)
+
     def calibrated(examples: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        found = fit_logistic(
-            examples[:, asked].T,
-            truth[asked],
-            weight,
-            penalty=_BLEND_PENALTY,
-            prior=prior,
-            floor=0.0,
-            standardise=False,
-        )
-        return np.concatenate(found)
+        return np.concatenate(regression(examples[:, asked].T, truth[asked], weight, prior=prior))
 
     def logits(weights: np.ndarray) -> np.ndarray:
         return np.tensordot(weights[:-1], scores, 1) + weights[-1]
 
-    cautious = np.array([part.cautious for part in parts])
+    cautious = np.array([part.default_weight for part in parts])
     slope, bias = calibrated(np.tensordot(cautious, scores, 1)[None], np.ones(1))
     cautious = np.r_[max(slope, _MIN_SLOPE) * cautious, bias]
-    fitted = calibrated(scores, np.array([part.expected for part in parts]))
-    certainty = validation.certainty(expit(logits(fitted)), expit(logits(cautious)))
-    weights = cautious + np.interp(certainty, (_DOUBTFUL, _CLEARLY_BETTER), (0, 1)) * (fitted - cautious)
+    fitted = calibrated(scores, np.array([part.prior_weight for part in parts]))
+    z_score = validation.z_score(expit(logits(fitted)), expit(logits(cautious)), slice(None))
+    weights = cautious + np.interp(z_score, (_DOUBTFUL, _CLEARLY_BETTER), (0, 1)) * (fitted - cautious)
     return np.r_[weights[0] - weights[1:-1].sum(), weights[1:-1]], float(weights[-1]), logits(weights)
 
 
-def _fit_best(validation: Validation) -> Head:
-    frames = validation.own.frames
-    parts = blended_parts(
-        has_clock=not np.isnan(frames.minute).all(), has_others=len(validation.corpus.domains) > 1
-    )
+def _fit_best(validation: Validation) -> Classifier:
+    """The method ``best``: a blend of linear scorers, with layers for lone frames and for history."""
+    frames, has_others = validation.own.frames, len(validation.corpus.domains) > 1
+    parts = blended_parts(has_clock=not np.isnan(frames.minute).all(), has_others=has_others)
     weights, bias, context = fit_blend(validation, parts)
     used = np.flatnonzero(weights)
     scorer = blend(cast(list[Linear], validation.fit([parts[i].fit for i in used])), weights[used], bias)
     history, weight = validation.with_history(context)
     if frames.truth is None:
-        layer = _fit_layer(validation, history, _AFTER_HIDING, weight) if weight.any() else None
-        return Head(scorer, Layer({"context": 1.0}, [0.0] * frames.classes), layer, trusts_weak=True)
+        layer = _fit_layer(validation, history, _HISTORY_SIGNALS, weight) if weight.any() else None
+        return Classifier(scorer, Layer({"context": 1.0}, [0.0] * frames.classes), layer, trusts_weak=True)
     lone = _miss_layer(validation, validation.lone(context), np.ones_like(weight), _LONE_MISS, _MORE_FOR_LONE)
-    return Head(scorer, lone, _miss_layer(validation, history, weight, _MISS, _MORE_FOR_MISS))
+    return Classifier(scorer, lone, _miss_layer(validation, history, weight, _MISS, _MORE_FOR_MISS))
 
 
 def _miss_layer(
-    validation: Validation,
-    signals: Signals,
-    weight: np.ndarray,
-    default: dict[str, float],
-    more: Sequence[str],
+    validation: Validation, signals: Signals, weight: np.ndarray, default: dict, more: Sequence[str]
 ) -> Layer:
-    """The default, unless a refit, or a fit with more signals, is clearly better on held-out sequences."""
+    """The layer for real misses: ``default``, unless a fit, maybe of ``more`` signals, is clearly better."""
     fold, used = validation.fold[validation.rows], weight > 0
-    standing = _levelled(validation, signals, used, default)
+    standing = _shifted(validation, signals, used, default)
 
     def fitted(names: Sequence[str], rows: np.ndarray) -> Layer:
-        return _fit_layer(
-            validation, signals, names, weight * rows, floor=0.0, by_class=len(names) > len(default)
-        )
+        by_class = len(names) > len(default)
+        return _fit_layer(validation, signals, names, weight * rows, floor=0.0, by_class=by_class)
 
     chosen, to_beat = None, expit(standing.logits(signals))
     for names in (list(default), [*default, *more]):
         held_out = np.zeros_like(to_beat)
         for each in np.unique(fold):
             held_out[fold == each] = expit(fitted(names, fold != each).logits(signals.take(fold == each)))
-        if validation.certainty(held_out, to_beat, used) > _CLEARLY_BETTER:
+        if validation.z_score(held_out, to_beat, used) > _CLEARLY_BETTER:
             chosen, to_beat = names, held_out
     return fitted(chosen, used) if chosen else standing
 
 
-def _levelled(validation: Validation, signals: Signals, used: np.ndarray, default: dict[str, float]) -> Layer:
-    """The default, shifted if it expects far more or far fewer misses than this detector has."""
+def _shifted(validation: Validation, signals: Signals, used: np.ndarray, default: dict[str, float]) -> Layer:
+    """The default layer, with a bias if it expects far more or far fewer misses than the detector has."""
     truth, asked = validation.outcomes
     asked = asked & used[:, None]
     logits = Layer(default, [0.0] * truth.shape[1]).logits(signals)[asked]
@@ -247,12 +224,27 @@ def _levelled(validation: Validation, signals: Signals, used: np.ndarray, defaul
     return Layer(default, [float(shift * np.interp(abs(shift), _FAR_OFF, (0, 1)))] * truth.shape[1])
 
 
-def _fit_decay(validation: Validation) -> Head:
+def _leave_one_out_scores(scorer: Scorer, frames: Frames, rows: np.ndarray) -> np.ndarray:
+    """(rows, classes) each class's score from the rest of its frame, so with itself hidden if present."""
+    batch = frames.batch(rows)
+    scores = scorer.scores(batch)
+    # Hiding is needless with truth, where only absent classes are asked about, and for a linear scorer,
+    # which has no weight from a class to itself.
+    if frames.truth is None and not isinstance(scorer, Linear):
+        row, hidden = np.nonzero(batch.present)
+        for span in spans(len(row), frames.classes):
+            without = scorer.scores(frames.hiding(rows[row[span]], hidden[span]))
+            scores[row[span], hidden[span]] = without[np.arange(len(without)), hidden[span]]
+    return scores
+
+
+def _fit_decay(validation: Validation) -> Classifier:
+    """The baseline ``decay``, which calibrates the class's own recent scores and ignores other classes."""
     nothing = np.zeros(validation.outcomes[0].shape)
     history, weight = validation.with_history(nothing)
     lone = _fit_layer(validation, validation.lone(nothing), ("decay",), floor=_MIN_SLOPE)
     layer = _fit_layer(validation, history, ("decay",), weight, floor=_MIN_SLOPE) if weight.any() else None
-    return Head(validation.fit(FITTERS["decay"])[0], lone, layer)
+    return Classifier(validation.fit(REGISTRY["decay"].fitters)[0], lone, layer)
 
 
 def _fit_layer(
@@ -264,6 +256,7 @@ def _fit_layer(
     floor: float | None = None,
     by_class: bool = False,
 ) -> Layer:
+    """Regress the sample's targets on the signals ``names``; ``by_class`` gives each class its own bias."""
     truth, asked = validation.outcomes
     weight = np.ones(len(truth)) if weight is None else weight
     cells = np.nonzero(asked & (weight > 0)[:, None])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from kep.signals import Signals
+from kep.model.signals import Signals
 
 _CLASS_BIAS_PENALTY = 1.0
 _BIAS_PENALTY = 0.01
@@ -13,13 +13,13 @@ _BIAS_PENALTY = 0.01
 
 @dataclass(frozen=True)
 class Layer:
-    """Log odds as a weighted sum of signals, plus a bias for each class."""
+    """A fitted logistic regression: log odds as a weighted sum of signals, plus a bias for each class."""
 
     weights: dict[str, float]
     bias: list[float]
 
     def logits(self, signals: Signals) -> np.ndarray:
-        """(frames, classes)."""
+        """(frames, classes) log odds."""
         total = np.tile(self.bias, (len(signals.position), 1))
         for name, weight in self.weights.items():
             total += weight * signals[name]
@@ -38,7 +38,7 @@ def fit_logistic(
     group_count: int = 1,
     standardise: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fit (examples, features) to ``truth``. Returns the weights, and a bias for each group.
+    """Fit a logistic regression of ``truth`` on (examples, features). Returns weights, and a bias a group.
 
     Weights are pulled toward ``prior`` and kept at or above ``floor``; with ``standardise`` all three
     are per standard deviation of a feature. Each of ``groups`` gets a bias pulled toward the common one.

@@ -1,4 +1,4 @@
-"""The numbers from which a probability is made, for every class of some frames."""
+"""The features of a classifier's layers: a method's score, weak detections, and the class's history."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,22 +6,33 @@ from functools import cached_property
 
 import numpy as np
 
-from kep.history import FRESH, KEEP, LAST_SIZE, ONSETS, PRESENCE, SHARE, SIZE, STRENGTH, frames_since, mean_of
+from kep.data.frames import FrameBatch
+from kep.model import history
+from kep.model.history import KEEP, History
 
 _LONGEST_ABSENCE = 60
+"""In frames. Longer absences all count as this long."""
 _FLOOR = 0.01
+"""Added before a logarithm, to keep it finite."""
 
 
 @dataclass(frozen=True)
 class Signals:
-    """Arrays are (frames, classes), and mean something only where the class was not reported."""
+    """Features by name: ``signals["weak"]`` is (frames, classes), and holds for unreported classes only."""
 
     context: np.ndarray
     """A method's score from the frame's other classes and its circumstances."""
     weak: np.ndarray
     """The best score of a weak detection, or 0."""
     states: np.ndarray
+    """(frames, channels, classes) from :class:`kep.model.history.History`."""
     position: np.ndarray
+
+    @classmethod
+    def of(cls, context: np.ndarray, batch: FrameBatch, earlier: History | None = None) -> "Signals":
+        """The signals of a batch that continues ``earlier``, or else starts with a sequence's first frame."""
+        states = (earlier or History(context.shape[1])).advance(batch)
+        return cls(context, batch.scores, states, batch.position)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return _SIGNALS[name](self)
@@ -31,13 +42,15 @@ class Signals:
         return Signals(self.context[rows], self.weak[rows], self.states[rows], self.position[rows])
 
     def mean(self, channel: int) -> np.ndarray:
-        """A weighted mean of the history."""
-        return mean_of(self.states, channel, self.position)
+        """A channel's exponentially weighted mean over the frames so far."""
+        keep = KEEP[channel]
+        return self.states[:, channel] * ((1 - keep) / (1 - keep ** (self.position + 1.0)))[:, None]
 
     @cached_property
     def since(self) -> np.ndarray:
         """Frames since the class was last seen; infinite if never."""
-        return frames_since(self.states, self.position)
+        last_seen = self.states[:, history.LAST_SEEN]
+        return np.where(last_seen > 0, self.position[:, None] + 1 - last_seen, np.inf)
 
     @cached_property
     def seen(self) -> np.ndarray:
@@ -50,22 +63,23 @@ class Signals:
         return self.since.clip(1, _LONGEST_ABSENCE)
 
 
+# Saved models weigh the signals by these names.
 _SIGNALS: dict[str, Callable[[Signals], np.ndarray]] = {
     "context": lambda s: s.context,
     "weak": lambda s: s.weak,
     "log_weak": lambda s: np.log(s.weak + _FLOOR),
-    "decay": lambda s: s.mean(STRENGTH),
-    "log_fresh": lambda s: np.log(s.mean(FRESH) + _FLOOR),
-    "log_size": lambda s: np.log(s.mean(SIZE) + _FLOOR),
-    "presence": lambda s: s.mean(PRESENCE),
+    "decay": lambda s: s.mean(history.STRENGTH),
+    "log_fresh": lambda s: np.log(s.mean(history.FRESH) + _FLOOR),
+    "log_size": lambda s: np.log(s.mean(history.SIZE) + _FLOOR),
+    "presence": lambda s: s.mean(history.PRESENCE),
     # A class that keeps coming and going is more often a false alarm than a real object.
-    "calm": lambda s: -s.states[:, ONSETS] * (1 - KEEP[ONSETS]),
+    "calm": lambda s: -s.states[:, history.ONSETS] * (1 - KEEP[history.ONSETS]),
     "seen": lambda s: s.seen,
     "just_seen": lambda s: s.seen / s.absence,
     "recency": lambda s: -np.log(s.absence) * s.seen,
-    "last_size": lambda s: s.states[:, LAST_SIZE],
-    "recent_size": lambda s: s.states[:, LAST_SIZE] / s.absence,
-    "share": lambda s: s.mean(SHARE),
+    "last_size": lambda s: s.states[:, history.LAST_SIZE],
+    "recent_size": lambda s: s.states[:, history.LAST_SIZE] / s.absence,
+    "share": lambda s: s.mean(history.SHARE),
     "context_if_unseen": lambda s: s.context * ~s.seen,
     "long_unseen": lambda s: -np.log(s.position.clip(1, _LONGEST_ABSENCE))[:, None] * ~s.seen,
     "once_unseen": lambda s: ~s.seen / s.position.clip(1)[:, None],

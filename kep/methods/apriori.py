@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-_BLOCK_CELLS = 2**22
+_BATCH_CELLS = 2**22
 
 
 @dataclass(frozen=True)
 class Rules:
-    """r rules "a scene with all of these classes holds that one too", in the order of their consequents."""
+    """r rules of the form "a scene with all the antecedents holds the consequent", sorted by consequent."""
 
     antecedents: np.ndarray
     """(r, classes) bool."""
@@ -18,8 +18,6 @@ class Rules:
     """(r,) class numbers."""
     confidences: np.ndarray
     """(r,) the share of the scenes with the antecedents that hold the consequent."""
-    antecedent_counts: np.ndarray
-    """(r,) how many scenes held the antecedents."""
 
     def scores(self, observed: np.ndarray) -> np.ndarray:
         """For (n, classes) bool scenes, the best confidence of a rule that gives each class, or 0."""
@@ -27,17 +25,15 @@ class Rules:
         if not len(self.consequents):
             return scores
         classes, starts = np.unique(self.consequents, return_index=True)
-        # Few classes occur in rules, and many scenes agree in those.
+        # Few classes occur in rules, so scenes with the same pattern of those classes are scored once.
         used = np.flatnonzero(self.antecedents.any(axis=0))
         packed = np.ascontiguousarray(np.packbits(observed[:, used], axis=1))
         _, firsts, pattern_of = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
         absent = (~observed[np.ix_(firsts, used)]).astype(np.float32)
-        needs, confidences = (
-            self.antecedents[:, used].T.astype(np.float32),
-            self.confidences.astype(np.float32),
-        )
+        needs = self.antecedents[:, used].T.astype(np.float32)
+        confidences = self.confidences.astype(np.float32)
         best = np.zeros((len(absent), len(classes)), np.float32)
-        size = max(_BLOCK_CELLS // len(self.consequents), 1)
+        size = max(_BATCH_CELLS // len(self.consequents), 1)
         for start in range(0, len(absent), size):
             applies = absent[start : start + size] @ needs == 0
             best[start : start + size] = np.maximum.reduceat(applies * confidences, starts, axis=1)
@@ -62,4 +58,4 @@ def mine_rules(scenes: np.ndarray, min_support: float = 0.01, max_antecedents: i
         row[classes] = True
     together, alone = np.array([rule[2:] for rule in rules]).reshape(-1, 2).T
     consequents = np.array([rule[0] for rule in rules], np.int64)
-    return Rules(antecedents, consequents, together / alone, np.rint(alone * len(scenes)).astype(np.int64))
+    return Rules(antecedents, consequents, together / alone)

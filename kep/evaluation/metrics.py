@@ -1,13 +1,14 @@
-"""Figures from recorded answers, as functions of sequence weights, so that sequences can be resampled."""
+"""Metrics of recorded answers. Each is a function of a weight for each sequence, for the bootstrap."""
 
 from collections.abc import Callable, Mapping
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from kep.evaluation.trials import Answers
 from kep.methods.registry import BASELINES
-from kep.unseen.trials import Record
 from learning.calibration import calibration_error
 from learning.intervals import bootstrap_interval, group_sums
 
@@ -18,48 +19,35 @@ PRECISIONS = (0.5, 0.8)
 _COMPARED = ("hits@1", "class_mean", "average_precision")
 
 
-def summarise(records: Mapping[str, Record], seed: int) -> pd.DataFrame:
+def summarise(by_method: Mapping[str, Answers], seed: int) -> pd.DataFrame:
     """A row a method, for one setting. A figure's 95% interval is in its ``_low`` and ``_high`` columns.
 
     ``_gain`` columns give a method's lead over the best baseline, with the interval of that difference.
     """
-    sequences = pd.Index(np.unique(pd.concat(next(iter(records.values())).losses)["sequence"]))
-    measures = {method: _figures(record, sequences) for method, record in records.items()}
+    sequences = pd.Index(np.unique(pd.concat(next(iter(by_method.values())).losses)["sequence"]))
+    measures = {method: _figures(answers, sequences) for method, answers in by_method.items()}
     observed = {method: measure(np.ones(len(sequences))) for method, measure in measures.items()}
-    baselines = [method for method in records if method in BASELINES]
-    rivals = {
-        name: max(baselines, key=lambda method, name=name: observed[method][name])  # type: ignore[misc]
-        for name in _COMPARED
-        if baselines and name in observed[baselines[0]]
-    }
+    baselines = [method for method in by_method if method in BASELINES]
+    compared = [name for name in _COMPARED if baselines and name in observed[baselines[0]]]
+    others = [method for method in by_method if method not in BASELINES]
+    rivals = {name: baselines[np.argmax([observed[each][name] for each in baselines])] for name in compared}
 
-    def everything(weights: np.ndarray) -> dict[tuple[str, str], float]:
-        found = {
-            (m, name): value for m, measure in measures.items() for name, value in measure(weights).items()
-        }
-        others = [method for method in records if method not in BASELINES]
-        return found | {
-            (m, f"{name}_gain"): found[m, name] - found[rival, name]
-            for m in others
-            for name, rival in rivals.items()
-        }
+    def all_figures(weights: np.ndarray) -> dict[tuple[str, str], float]:
+        found = {(m, name): value for m in measures for name, value in measures[m](weights).items()}
+        for method, name in product(others, compared):
+            found[method, f"{name}_gain"] = found[method, name] - found[rivals[name], name]
+        return found
 
-    values = everything(np.ones(len(sequences)))
-    low, high = bootstrap_interval(
-        lambda weights: list(everything(weights).values()), len(sequences), seed=seed
-    )
+    count = len(sequences)
+    values = all_figures(np.ones(count))
+    low, high = bootstrap_interval(lambda weights: list(all_figures(weights).values()), count, seed=seed)
     if len(sequences) < 2:
         low = high = np.full(len(values), np.nan)
-    rows: dict[str, dict] = {
-        method: {"method": method} | _sizes(record) for method, record in records.items()
-    }
+    rows: dict[str, dict] = {method: {"method": method} | _sizes(each) for method, each in by_method.items()}
     for ((method, name), value), lowest, highest in zip(values.items(), low, high, strict=True):
         rows[method] |= {name: value, f"{name}_low": lowest, f"{name}_high": highest}
-    for method, record in records.items():
-        cells = pd.concat(record.cells)
-        rows[method]["calibration_error"] = calibration_error(
-            cells["probability"].to_numpy(), cells["truth"].to_numpy()
-        )
+    for method, answers in by_method.items():
+        rows[method]["calibration_error"] = calibration_error(*answers.calibration_pairs())
     return pd.DataFrame(rows.values())
 
 
@@ -68,9 +56,8 @@ def precision_recall(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray, 
     thresholds = np.unique(-scores[truth])
     # Only the scores of true cells are thresholds that matter; the last level holds all that is lower.
     level, shape = np.searchsorted(thresholds, -scores), (len(thresholds) + 1, group_count)
-    true, every = (
-        sparse.csr_array((counted * 1.0, (level, groups)), shape) for counted in (truth, truth | True)
-    )
+    true = sparse.csr_array((truth * 1.0, (level, groups)), shape)
+    every = sparse.csr_array((np.ones(len(truth)), (level, groups)), shape)
 
     def figures(weights: np.ndarray) -> dict[str, float]:
         found = true @ weights
@@ -85,9 +72,8 @@ def precision_recall(scores: np.ndarray, truth: np.ndarray, groups: np.ndarray, 
 def ranking(ranks: np.ndarray, columns: np.ndarray, groups: np.ndarray, group_count: int) -> Figures:
     """Hits@1, Hits@3 and MRR over hidden classes, and the mean over classes of each one's Hits@1."""
     shape = columns.max(initial=0) + 1, group_count
-    hits, trials = (
-        sparse.csr_array((counted * 1.0, (columns, groups)), shape) for counted in (ranks == 1, ranks > 0)
-    )
+    hits = sparse.csr_array(((ranks == 1) * 1.0, (columns, groups)), shape)
+    trials = sparse.csr_array((np.ones(len(ranks)), (columns, groups)), shape)
     top_three, reciprocal = (np.bincount(groups, values, group_count) for values in (ranks <= 3, 1 / ranks))
 
     def figures(weights: np.ndarray) -> dict[str, float]:
@@ -103,17 +89,17 @@ def ranking(ranks: np.ndarray, columns: np.ndarray, groups: np.ndarray, group_co
     return figures
 
 
-def _figures(record: Record, sequences: pd.Index) -> Figures:
-    losses = pd.concat(record.losses)
+def _figures(answers: Answers, sequences: pd.Index) -> Figures:
+    """Log loss, with the ranking figures of hidden classes or the precision and recall of real misses."""
+    losses = pd.concat(answers.losses)
     sums = group_sums(losses[["loss", "cells"]].to_numpy(), losses["sequence"])
-    table = pd.concat(record.ranks or record.cells)
+    table = pd.concat(answers.ranks or answers.cells)
     groups = sequences.get_indexer(table["sequence"])
-    if record.ranks:
+    if answers.ranks:
         figures = ranking(table["rank"].to_numpy(), table["column"].to_numpy(), groups, len(sequences))
     else:
-        figures = precision_recall(
-            table["score"].to_numpy(), table["truth"].to_numpy(), groups, len(sequences)
-        )
+        scores, truth = table["score"].to_numpy(), table["truth"].to_numpy()
+        figures = precision_recall(scores, truth, groups, len(sequences))
 
     def with_loss(weights: np.ndarray) -> dict[str, float]:
         loss, cells = weights @ sums
@@ -122,10 +108,9 @@ def _figures(record: Record, sequences: pd.Index) -> Figures:
     return with_loss
 
 
-def _sizes(record: Record) -> dict[str, int]:
-    if record.ranks:
-        return {"hidden": sum(map(len, record.ranks))}
-    return {
-        "pairs": sum(map(len, record.cells)),
-        "misses": sum(int(part["truth"].sum()) for part in record.cells),
-    }
+def _sizes(answers: Answers) -> dict[str, int]:
+    """How many cases the figures rest on."""
+    if answers.ranks:
+        return {"hidden": sum(map(len, answers.ranks))}
+    _, truth = answers.calibration_pairs()
+    return {"pairs": len(truth), "misses": int(truth.sum())}

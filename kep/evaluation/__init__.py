@@ -1,0 +1,1 @@
+"""Evaluation on whole sequences that the model has not seen. ``kep.paper`` has the paper's protocol."""

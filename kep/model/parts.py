@@ -1,0 +1,67 @@
+"""What a trained model consists of. The names of the fields are those in its folder, and must stay."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from kep.data.frames import FrameBatch
+from kep.data.vocabulary import Vocabulary
+from kep.model.classifier import Classifier
+from kep.model.counts import TrainingCounts
+from kep.model.signals import Signals
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The part of a model for one group of datasets, which label mostly the same classes."""
+
+    datasets: list[str]
+    candidates: np.ndarray
+    """(classes,) whether each may be predicted."""
+    events: np.ndarray
+    """(classes,) whether each is an event."""
+    classifiers: list[Classifier]
+    """The first was fitted on every sequence. With truth, each further one was fitted without one fold."""
+    training_counts: TrainingCounts
+
+    def probabilities(self, classifier: Classifier, batch: FrameBatch, signals: Signals) -> np.ndarray:
+        """(frames, classes) probabilities, with -1 for a class that is reported or is no candidate.
+
+        A source that never states events is not missing them, so events are offered only once the sequence
+        has shown one.
+        """
+        offered = self.candidates & ~batch.present
+        if self.events.any() and not self.events[self.candidates].all():
+            offered &= ~self.events | signals.seen[:, self.events].any(axis=1, keepdims=True)
+        return np.where(offered, classifier.probabilities(signals), -1)
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """How a model was trained."""
+
+    method: str
+    seed: int
+    data_checksum: str
+    truth: str | None
+
+
+@dataclass(frozen=True)
+class ModelParts:
+    """All that predicting needs. :class:`kep.model.trained.Model` adds the methods that users call."""
+
+    info: ModelInfo
+    vocabulary: Vocabulary
+    domains: list[Domain]
+    sequences: pd.DataFrame
+    """The training sequences: ``dataset``, ``sequence``, ``digest``, and ``head``, which is the number of
+    the classifier that scores the sequence."""
+
+
+def domain_for(model: ModelParts, dataset: str | None, columns: Iterable[int]) -> Domain:
+    """The domain that was trained on ``dataset``, else the one whose candidates cover most ``columns``."""
+    named = [domain for domain in model.domains if dataset in domain.datasets]
+    known = [column for column in columns if column >= 0]
+    return max(named or model.domains, key=lambda domain: domain.candidates[known].sum())

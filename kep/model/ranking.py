@@ -1,0 +1,156 @@
+"""Ranking the classes that frames do not show, for whole tables and datasets.
+
+A cell is one (frame, class) pair: a row and a column of the frames' matrices.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from kep.data.frames import Frames, spans
+from kep.data.inputs import ModelInput, Source, model_inputs
+from kep.model.classifier import Classifier
+from kep.model.history import History
+from kep.model.parts import Domain, ModelParts, domain_for
+from kep.model.reasons import Explainer
+from scenedata.errors import UserError
+from scenedata.options import option
+from scenedata.report import log
+
+DEFAULT_TOP = 3
+STORE_COLUMNS = ["iri", "class", "predicate"]
+"""The IRIs of a prediction's frame, class and (from an embedding) relation: stored, and never printed."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which predictions to give. ``scenekg.kep.predict`` describes the options."""
+
+    top: int | None = None
+    limit: int | None = None
+    min_probability: float = 0.0
+    explain: bool = False
+    for_store: bool = False
+    """Whether the predictions will be stored, for which they need reasons even if none are shown."""
+
+    def __post_init__(self) -> None:
+        if (self.top or 0) < 0 or (self.limit is not None and self.limit < 1):
+            raise UserError(f"{option('top')} cannot be negative, and {option('limit')} must be at least 1.")
+        if not 0 <= self.min_probability <= 1:
+            raise UserError(
+                f"{option('min_probability')} must lie between 0 and 1, not {self.min_probability}."
+            )
+
+    @property
+    def per_frame(self) -> int:
+        """How many classes to give for each frame; 0 is all."""
+        return (0 if self.limit else DEFAULT_TOP) if self.top is None else self.top
+
+    def pick(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and columns of the selected cells, likeliest first in each row. A cell of -1 is never one."""
+        order = np.argsort(-probabilities, axis=1, kind="stable")[:, : self.per_frame or None]
+        rows, places = np.nonzero(np.take_along_axis(probabilities, order, axis=1) >= self.min_probability)
+        return rows, order[rows, places]
+
+    def shown(self, found: pd.DataFrame) -> pd.DataFrame:
+        """Predictions without the columns that only the store needs."""
+        return found.drop(columns=STORE_COLUMNS + ["reason"] * (not self.explain), errors="ignore")
+
+
+def rank(model: ModelParts, source: Source, selection: Selection) -> pd.DataFrame:
+    """Predict for every frame of ``source``.
+
+    Returns ``sequence``, ``frame``, ``label`` and ``probability``; ``first_frame`` and ``last_frame`` with a
+    limit; ``reason`` if it is needed; the IRIs ``iri`` and ``class``; and ``dataset`` if there are several.
+    """
+    inputs = model_inputs(source, model.vocabulary, model.info.truth)
+    parts = {given.dataset: _rank_input(model, given, selection) for given in inputs}
+    if len(parts) == 1:
+        return parts.popitem()[1]
+    found = pd.concat([part.assign(dataset=name) for name, part in parts.items()], ignore_index=True)
+    if selection.limit:
+        found = found.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+    return found.iloc[: selection.limit]
+
+
+def _rank_input(model: ModelParts, given: ModelInput, selection: Selection) -> pd.DataFrame:
+    frames, domain = given.frames, domain_for(model, given.dataset, given.columns.values())
+    needs_reasons = selection.explain or selection.for_store
+    explainer = Explainer(domain.training_counts, given.labels) if needs_reasons else None
+    numbers, parts = _classifier_numbers(model, frames), []
+    for number in np.unique(numbers):
+        rows = np.flatnonzero(numbers == number)
+        own = frames if len(rows) == len(frames) else frames.take(rows)
+        for cells in _selected_cells(domain, domain.classifiers[number], own, selection, explainer):
+            parts.append(cells.assign(row=rows[cells["row"]], first=rows[cells["first"]]))
+    cells = pd.concat(parts, ignore_index=True)
+    if selection.limit:
+        cells = _peaks(cells, selection.limit)
+    elif numbers.any():
+        cells = cells.sort_values("row", kind="stable")
+    rows, columns = cells["row"].to_numpy(), cells["column"].to_numpy()
+
+    table = {name: frames.table[name].array.take(rows) for name in ("sequence", "frame")}
+    table["label"] = pd.array(given.labels, "str").take(columns)
+    table["probability"] = cells["probability"].array
+    if selection.limit:
+        table["first_frame"] = frames.table["frame"].array.take(cells["first"].to_numpy())
+        table["last_frame"] = frames.table["frame"].array.take(_absence_ends(frames, rows, columns))
+    if explainer:
+        table["reason"] = pd.array(cells["reason"], "str")
+    table["iri"] = frames.table["iri"].array.take(rows)
+    table["class"] = pd.array(model.vocabulary.iris, "str").take(columns)
+    return pd.DataFrame(table)
+
+
+def _classifier_numbers(model: ModelParts, frames: Frames) -> np.ndarray:
+    """(frames,) which classifier scores each: 0, or for a training sequence the one fitted without it."""
+    if model.info.truth is None:
+        return np.zeros(len(frames), np.int64)
+    trained = model.sequences.drop_duplicates("sequence").set_index("sequence")["head"]
+    numbers = frames.table["sequence"].map(trained).fillna(0).to_numpy(np.int64)
+    if numbers.any():
+        log.info("Scoring %d training sequences out of fold.", len(np.unique(frames.sequence[numbers > 0])))
+    return numbers
+
+
+def _selected_cells(
+    domain: Domain, classifier: Classifier, frames: Frames, selection: Selection, explainer: Explainer | None
+) -> Iterator[pd.DataFrame]:
+    """Yield each batch's cells: ``row``, ``column``, ``probability`` and, with an explainer, ``reason``.
+
+    With a limit, ``first`` is the row at which the class's absence began.
+    """
+    history = History(frames.classes)
+    for span in spans(len(frames), frames.classes):
+        batch = frames.batch(span)
+        signals = classifier.signals(batch, history)
+        chances = domain.probabilities(classifier, batch, signals)
+        chances[frames.accepted[span].nonzero()] = -1
+        rows, columns = selection.pick(chances)
+        chosen = chances[rows, columns]
+        cells = pd.DataFrame({"row": rows, "first": rows, "column": columns, "probability": chosen})
+        if selection.limit:
+            cells["first"] -= np.minimum(signals.since[rows, columns] - 1, batch.position[rows]).astype(int)
+            cells = _peaks(cells, selection.limit)
+        if explainer:
+            rows, columns = cells["row"].to_numpy(), cells["column"].to_numpy()
+            cells["reason"] = explainer.explain(classifier, batch, signals, rows, columns)
+        yield cells.assign(row=cells["row"] + span.start, first=cells["first"] + span.start)
+
+
+def _peaks(cells: pd.DataFrame, limit: int) -> pd.DataFrame:
+    """The likeliest frame of each run in which a class is absent, for the ``limit`` likeliest runs."""
+    ranked = cells.iloc[np.lexsort((cells["row"], -cells["probability"]))]
+    return ranked.drop_duplicates(["first", "column"]).head(limit).reset_index(drop=True)
+
+
+def _absence_ends(frames: Frames, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each cell, the last row before its class is next reported or its sequence ends."""
+    starts = np.r_[np.flatnonzero(frames.position == 0), len(frames)]
+    seen_rows, seen_columns = frames.counts.nonzero()
+    seen = np.r_[np.sort(seen_columns.astype(np.int64) * len(frames) + seen_rows), np.iinfo(np.int64).max]
+    next_seen = seen[np.searchsorted(seen, columns * len(frames) + rows)] - columns * len(frames)
+    return np.minimum(next_seen, starts[np.searchsorted(starts, rows, "right")]) - 1

@@ -1,0 +1,158 @@
+"""A trained model as users hold it, and its folder of JSON, safetensors and Parquet.
+
+The folder records no Python class name. A scorer is recorded by its ``saved_as``, and arrays are keyed
+``DOMAIN/PART/FIELD``, where the part is a classifier's number or ``tally`` for the training counts.
+"""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from kep.data.vocabulary import Vocabulary
+from kep.methods.registry import SCORERS
+from kep.model.classifier import Classifier
+from kep.model.counts import TrainingCounts
+from kep.model.layers import Layer
+from kep.model.parts import Domain, ModelInfo, ModelParts
+from kep.model.ranking import Selection, rank
+from scenedata.errors import UserError
+from scenedata.folders import read_info, write_folder
+from scenedata.readers import table as table_reader
+
+KIND = "KEP model"
+
+
+class Model(ModelParts):
+    """A trained model of entity prediction. It needs no store to predict."""
+
+    def predict(
+        self,
+        table: pd.DataFrame | Path | str,
+        *,
+        top: int | None = None,
+        limit: int | None = None,
+        min_probability: float = 0.0,
+        explain: bool = False,
+        **table_options: Any,
+    ) -> pd.DataFrame:
+        """Rank the classes that each frame of a table does not show. Nothing is stored.
+
+        Args:
+            table: A DataFrame or file with ``sequence``, ``frame`` and ``label``.
+            top, limit, min_probability, explain, table_options: As for :func:`scenekg.kep.predict`.
+
+        Returns:
+            What ``scenekg.kep.predict(model, table=table)`` returns.
+
+        Raises:
+            UserError: If the table cannot be read, or the model knows none of its labels.
+
+        Example:
+            >>> model = graph.kep.train(datasets="synthetic", method="cooccurrence")
+            >>> seen = pd.DataFrame({"sequence": "drive", "frame": [1, 2], "label": ["Car", "Cone"]})
+            >>> model.predict(seen, top=1)["frame"].tolist()
+            ['1', '2']
+        """
+        selection = Selection(top, limit, min_probability, explain)
+        return selection.shown(rank(self, table_reader.read(table, **table_options), selection))
+
+    def save(self, path: Path | str) -> None:
+        """Write the model's folder, whole or not at all.
+
+        Args:
+            path: A new or empty folder, or that of an earlier model.
+
+        Raises:
+            UserError: If the folder holds anything else.
+
+        Example:
+            >>> graph.kep.train(datasets="synthetic", method="frequency").save("model")
+        """
+        arrays, domains = {}, []
+        for number, domain in enumerate(self.domains):
+            arrays |= {f"{number}/candidates": domain.candidates, f"{number}/events": domain.events}
+            arrays |= _to_arrays(domain.training_counts, f"{number}/tally")
+            saved = []
+            for place, each in enumerate(domain.classifiers):
+                arrays |= _to_arrays(each.scorer, f"{number}/{place}")
+                saved.append(
+                    _SavedClassifier(each.scorer.saved_as, each.lone, each.history, each.trusts_weak)
+                )
+            domains.append((domain.datasets, saved))
+        with write_folder(Path(path), KIND, msgspec.to_builtins(self.info)) as folder:
+            (folder / "model.json").write_bytes(msgspec.json.encode(_SavedModel(self.vocabulary, domains)))
+            (folder / "weights.safetensors").write_bytes(save(arrays))
+            self.sequences.to_parquet(folder / "sequences.parquet", index=False)
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Read a model's folder.
+
+        Args:
+            path: A folder that :meth:`save` or ``scenekg kep train`` wrote.
+
+        Returns:
+            The model.
+
+        Raises:
+            UserError: If the folder is absent, damaged, or holds something else.
+
+        Example:
+            >>> _ = graph.kep.train(datasets="synthetic", method="frequency", out="model")
+            >>> scenekg.kep.Model.load("model").info.method
+            'frequency'
+        """
+        try:
+            info = msgspec.convert(read_info(Path(path), KIND), ModelInfo)
+            saved = msgspec.json.decode(Path(path, "model.json").read_bytes(), type=_SavedModel)
+            arrays = load_file(Path(path, "weights.safetensors"))
+            domains = [_domain(arrays, number, *each) for number, each in enumerate(saved.domains)]
+            return cls(info, saved.vocabulary, domains, pd.read_parquet(Path(path, "sequences.parquet")))
+        except (msgspec.DecodeError, SafetensorError, pa.ArrowException, KeyError) as error:
+            raise UserError(f"The model {path} is damaged: {error}") from None
+
+
+def as_model(model: Model | Path | str) -> Model:
+    """The model itself, or the one in a folder."""
+    return model if isinstance(model, Model) else Model.load(model)
+
+
+@dataclass(frozen=True)
+class _SavedClassifier:
+    """A classifier in ``model.json``, with its scorer's ``saved_as`` in place of the scorer."""
+
+    scorer: str
+    lone: Layer
+    history: Layer | None
+    trusts_weak: bool
+
+
+@dataclass(frozen=True)
+class _SavedModel:
+    """The contents of ``model.json``. Each domain is its datasets and its classifiers."""
+
+    vocabulary: Vocabulary
+    domains: list[tuple[list[str], list[_SavedClassifier]]]
+
+
+def _to_arrays(part: Any, prefix: str) -> dict[str, np.ndarray]:
+    return {f"{prefix}/{each.name}": np.ascontiguousarray(getattr(part, each.name)) for each in fields(part)}
+
+
+def _domain(arrays: dict, number: int, datasets: list[str], saved: list[_SavedClassifier]) -> Domain:
+    def from_arrays(kind: Any, part: str | int) -> Any:
+        return kind(**{field.name: arrays[f"{number}/{part}/{field.name}"] for field in fields(kind)})
+
+    classifiers = [
+        Classifier(from_arrays(SCORERS[each.scorer], place), each.lone, each.history, each.trusts_weak)
+        for place, each in enumerate(saved)
+    ]
+    candidates, events = arrays[f"{number}/candidates"], arrays[f"{number}/events"]
+    return Domain(datasets, candidates, events, classifiers, from_arrays(TrainingCounts, "tally"))

@@ -1,0 +1,69 @@
+"""One interface for predicting with either kind of model: a KEP model, or an embedding of a whole graph."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from kep.data.evidence import FRAME_KEY
+from kep.data.inputs import Source
+from kep.model.parts import ModelInfo
+from kep.model.ranking import STORE_COLUMNS, Selection, rank
+from kep.model.trained import Model, as_model
+from scenedata.errors import UserError
+from scenedata.export import Export
+from scenedata.folders import folder_kind
+from scenedata.names import INCLUDES_TYPE
+from scenedata.options import option
+from scenedata.runs import Run
+from scenedata.tables import SceneTables, row_of
+
+if TYPE_CHECKING:
+    from embeddings.trained import TrainedModel
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """A loaded model of either kind."""
+
+    info: ModelInfo
+    rank: Callable[[Source, Selection], pd.DataFrame]
+    """Predicts, with the columns of :func:`kep.model.ranking.rank`."""
+
+    def run(self, found: pd.DataFrame, datasets: list[str], loaded: SceneTables | None = None) -> Run:
+        """The predictions ``found`` as a run. ``loaded`` gives the IRIs of frames that had none then."""
+        if loaded is not None:
+            found = found.assign(iri=loaded.frames["iri"].array.take(row_of(found, loaded.frames, FRAME_KEY)))
+        statements = found.rename(columns={"iri": "subject", "class": "object"})
+        statements = statements.assign(predicate=found.get("predicate", INCLUDES_TYPE))
+        model = f"kep {self.info.method}" + (f", truth {self.info.truth}" if self.info.truth else "")
+        return Run(statements, datasets, model, self.info.data_checksum, self.info.seed)
+
+
+def load_ranker(model: Model | Path | str) -> Ranker:
+    """Open a KEP model, or the folder of an embedding. Only the latter imports torch."""
+    if isinstance(model, Model) or folder_kind(Path(model)) != "embedding model":
+        model = as_model(model)
+        return Ranker(model.info, partial(rank, model))
+    from embeddings.trained import TrainedModel
+
+    trained = TrainedModel.load(Path(model))
+    info = ModelInfo(trained.info.settings.model, trained.info.seed, trained.info.data_checksum, None)
+    return Ranker(info, partial(_rank_with_embedding, trained))
+
+
+def _rank_with_embedding(model: "TrainedModel", source: Source, selection: Selection) -> pd.DataFrame:
+    from kep import paper
+
+    if not isinstance(source, Export) or selection.explain or selection.limit:
+        raise UserError(
+            "This model is a whole-graph embedding, which only ranks classes for its own frames. For "
+            f"{option('table')}, {option('labels')}, {option('limit')} and {option('explain')}, "
+            "train with: scenekg kep train --method hole"
+        )
+    found = paper.predict(model, source, selection.per_frame)
+    columns = [*FRAME_KEY, "label", "probability", *["dataset"] * (len(source.tables) > 1), *STORE_COLUMNS]
+    return found.loc[found["probability"] >= selection.min_probability, columns].reset_index(drop=True)

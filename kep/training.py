@@ -1,0 +1,63 @@
+"""Training a model on an export."""
+
+from pathlib import Path
+
+import numpy as np
+
+import ontology
+from kep.data.corpus import FOLDS, fingerprints, read_corpus, sequence_folds
+from kep.methods.registry import check_method
+from kep.model.counts import TrainingCounts
+from kep.model.fitting import fit_classifier
+from kep.model.parts import Domain, ModelInfo
+from kep.model.trained import KIND, Model
+from scenedata.errors import UserError
+from scenedata.export import Export
+from scenedata.folders import check_writable
+from scenedata.options import option
+from scenedata.report import progress
+
+
+def train(
+    export: Export,
+    *,
+    out: Path | str | None = None,
+    method: str | None = None,
+    truth: str | None = None,
+    preset: str = "default",
+    with_accepted: bool = False,
+    seed: int = 0,
+) -> Model:
+    """Fit a classifier for each domain of ``export``. ``scenekg.kep.train`` describes the options.
+
+    With ``truth``, one more is fitted without each fold, so that the training sequences can be scored too.
+    """
+    method = check_method(method or ("hole" if preset == "paper" else "best"))
+    if out is not None:
+        check_writable(Path(out), KIND)
+    indoor = any(info.source.indoor for info in export.info.datasets.values())
+    aliases = ontology.known_labels(indoor)
+    corpus = read_corpus(export, truth=truth, with_map=preset == "paper", aliases=aliases)
+    corpus = corpus.with_accepted() if with_accepted else corpus
+    frames, events = corpus.frames, corpus.vocabulary.of_kind("event")
+    if frames.sequences < 2:
+        raise UserError(
+            "Too few sequences to hold any out: the data has 1, and validation needs at least 2. "
+            f"Add another dataset with {option('datasets')}, or cut a long recording into several sequences."
+        )
+    fold = sequence_folds(frames, FOLDS, seed)
+    held_out = [] if truth is None else list(np.unique(fold))
+    domains, fits = [], len(corpus.domains) * (1 + len(held_out))
+    with progress(f"Training {method} on {frames.sequences:,} sequences", fits) as advance:
+        for datasets in corpus.domains:
+            own, classifiers = corpus.of_domain(datasets), []
+            for training in [corpus, *(corpus.take(fold != each) for each in held_out)]:
+                classifiers.append(fit_classifier(training, datasets, method, seed))
+                advance(1)
+            domains.append(Domain(datasets, own.targets, events, classifiers, TrainingCounts.of(own.frames)))
+    scored_by = np.searchsorted(held_out, fold[frames.starts()]) + 1 if held_out else 0
+    info = ModelInfo(method, seed, export.info.checksum, truth)
+    model = Model(info, corpus.vocabulary, domains, fingerprints(frames).assign(head=scored_by))
+    if out is not None:
+        model.save(out)
+    return model
