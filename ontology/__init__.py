@@ -1,4 +1,4 @@
-"""The OWL files, the SHACL shapes, and the way from a dataset's labels to classes."""
+"""The OWL files, the SHACL shapes, and the tables that map datasets' labels to classes."""
 
 from ontology.classes import EntityClass, entity_classes, files, shape_files
 from ontology.labelling import known_labels

@@ -10,7 +10,7 @@ from ontology.spellings import FOLDER, NAMESPACES
 
 Kind = Literal["object", "event", "condition", "map_feature"]
 
-# Conditions are events too, so they come after them and overwrite their kind.
+# The top class of each kind. Condition is a subclass of Event, so it comes later and overwrites that kind.
 _ROOTS: dict[str, Kind] = {
     "Object": "object",
     "MapFeature": "map_feature",

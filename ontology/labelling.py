@@ -1,4 +1,4 @@
-"""From a source's labels to classes."""
+"""Every spelling by which a label can name one of the ontology's classes."""
 
 from functools import cache
 

@@ -1,4 +1,7 @@
-"""How datasets spell the classes, and which differences of spelling do not count. It needs no pyoxigraph."""
+"""How datasets spell the classes, and which differences of spelling do not count.
+
+Learners import this module, so it must not import pyoxigraph.
+"""
 
 import csv
 import re
@@ -22,7 +25,7 @@ def fold(label: str) -> str:
 
 
 def vocabularies() -> list[str]:
-    """The names of the label tables."""
+    """The names of the label tables in ``labels/``, one for each dataset or result format."""
     return sorted(path.stem for path in FOLDER.glob("labels/*.csv"))
 
 

@@ -24,7 +24,7 @@ class Parameter:
 
     name: str
     kind: str
-    """class, indoor class, relation, datasets, detections, number or text."""
+    """One of: class, indoor class, relation, datasets, detections, number or text."""
     default: str
     meaning: str
 
@@ -38,7 +38,7 @@ class NamedQuery:
 
     @property
     def summary(self) -> str:
-        """What it answers."""
+        """What the query answers, from its first comment."""
         return self.text.partition("\n")[0].removeprefix("# ")
 
     @property

@@ -1,1 +1,1 @@
-"""Data on disk: typed scene tables, readers, synthetic generators and versioned folders."""
+"""Scene data without RDF: typed tables, the readers that fill them, synthetic data and saved folders."""

@@ -1,4 +1,4 @@
-"""The one error for a user's mistake."""
+"""``UserError``, raised for every mistake in a user's input, and help with wording its message."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -1,7 +1,6 @@
-"""The export: all that a learner needs, with no store behind it."""
+"""The export: a copy of some datasets that holds all that a learner needs, and works without the store."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
@@ -36,7 +35,7 @@ class ExportOptions:
 
 @dataclass(frozen=True)
 class DatasetInfo:
-    """One exported dataset."""
+    """Where one exported dataset came from."""
 
     source: Source
     checksum: str
@@ -50,7 +49,7 @@ class ExportInfo:
     options: ExportOptions
     datasets: dict[str, DatasetInfo]
     checksum: str
-    """Of the data and the options: two exports with one checksum hold the same triples, in one order."""
+    """A hash of the data and the options. Exports that share it hold the same triples in the same order."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,9 @@ class Export:
     triples: np.ndarray
     """(n, 3) int32 head, relation and tail, without repeats; rows of ``nodes`` and ``relations``."""
     nodes: pd.DataFrame
-    """``iri``."""
+    """The ``iri`` of each node id."""
     relations: pd.DataFrame
-    """``iri``."""
+    """The ``iri`` of each relation id."""
     classes: pd.DataFrame
     """Every entity class that the store knows: ``iri``, ``label``, ``parents`` (direct, a list of IRIs)
     and ``kind``: object, event, condition (weather and light) or map_feature."""
@@ -81,11 +80,6 @@ class Export:
     def class_relation(self) -> str:
         """The relation from a scene to its classes."""
         return INCLUDES_TYPE if self.info.options.scenes == "frames" else SEQUENCE_INCLUDES_TYPE
-
-    @cached_property
-    def node_index(self) -> pd.Index:
-        """IRIs by node id; ``get_indexer`` goes the other way."""
-        return pd.Index(self.nodes["iri"])
 
     def save(self, path: Path) -> None:
         """Write the export folder, whole or not at all."""

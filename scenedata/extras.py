@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""The error for an optional dependency that is not installed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,6 @@
 """Versioned folders (exports, models) that are written whole or not at all."""
 
 import json
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from scenedata.errors import UserError
 
 FORMAT_VERSION = 1
 MARKER = "scenekg.json"
+"""The file that marks a folder as ours. It gives the folder's kind, format version, files and info."""
 
 
 def check_writable(path: Path, kind: str) -> None:
@@ -24,9 +24,7 @@ def check_writable(path: Path, kind: str) -> None:
     marker = _marker(path)
     others = sorted({entry.name for entry in path.iterdir()} - {MARKER, *marker["files"]})
     if others:
-        raise UserError(
-            f"{path} holds {others[0]}, which scenekg did not write; move it or choose another folder."
-        )
+        raise UserError(f"{path} holds {others[0]}, which scenekg did not write; move it or write elsewhere.")
 
 
 @contextmanager
@@ -45,7 +43,7 @@ def write_folder(path: Path, kind: str, info: dict[str, Any]) -> Iterator[Path]:
         marker = {"kind": kind, "format_version": FORMAT_VERSION, "files": files, "info": info}
         (fresh / MARKER).write_text(json.dumps(marker, indent=1), encoding="utf-8")
         if path.exists():
-            # Kept under a fixed name until the swap ends, so that a kill in between loses nothing.
+            # The old folder waits under a fixed name, from which folder_kind restores it after a crash here.
             shutil.rmtree(_previous(path), ignore_errors=True)
             path.rename(_previous(path))
         fresh.rename(path)
@@ -69,7 +67,7 @@ def read_info(path: Path, kind: str) -> dict[str, Any]:
         raise UserError(f"{path} holds a scenekg {found}, not a scenekg {kind}.")
     marker = _marker(path)
     for name in marker["files"]:
-        if not (name.endswith(".png") or (path / name).exists()):  # a picture is never read
+        if not (name.endswith(".png") or (path / name).exists()):  # pictures are for the user alone
             raise UserError(f"{path / name} is missing; copy the whole folder again.")
     return marker["info"]
 
@@ -80,10 +78,11 @@ def write_file(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".scenekg.", dir=path.parent) as scratch:
         yield Path(scratch, path.name)
-        os.replace(Path(scratch, path.name), path)  # noqa: PTH105
+        Path(scratch, path.name).replace(path)
 
 
 def _previous(path: Path) -> Path:
+    """Where a folder's old contents wait while it is being replaced."""
     return path.with_name(f".{path.name}.previous")
 
 

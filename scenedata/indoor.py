@@ -1,4 +1,4 @@
-"""The indoor predicates and point encoding, which readers and learners share."""
+"""What indoor readers and learners share: 3DSSG's predicates, the columns of a box, and packed points."""
 
 import numpy as np
 
@@ -13,6 +13,13 @@ PREDICATE_LABELS = (
 )  # fmt: skip
 PREDICATES = tuple(SSG + label[0] + label.title().replace(" ", "")[1:] for label in PREDICATE_LABELS)
 BOX_COLUMNS = ["x_m", "y_m", "z_m", "length_m", "width_m", "height_m", "yaw_rad"]
+
+
+def rows_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
+    """The positions at which each distinct value occurs, such as the points of each instance id."""
+    order = np.argsort(values, kind="stable")
+    distinct, starts = np.unique(values[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
 
 
 def pack_points(xyz_m: np.ndarray) -> bytes:

@@ -1,4 +1,15 @@
-"""The vertices of a PLY file, ASCII or binary."""
+"""Reading and writing the vertices of a PLY file, ASCII or binary. Faces are skipped without being parsed.
+
+No library with a usable licence does this as well. 3RScan's files are ASCII, and for a million ASCII vertices
+with two million faces this module takes 1.7 s of CPU time and 275 MB, where:
+
+- trimesh 5.2 takes 12.7 s and 1,376 MB. It also returns a cut-off ASCII file's first vertices without an
+  error, and refuses a binary file that has both triangles and quads.
+- meshio 5.3 takes 13.2 s and 575 MB, and fails on a binary ``ushort``, the type of 3RScan's ``objectId``.
+- pyminiply 0.2 gives no named property, and rounds doubles to float32.
+
+plyfile is under the GPL.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -9,6 +20,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from scenedata.errors import UserError
+from scenedata.report import listing
 
 MAX_HEADER_BYTES = 1 << 20
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -16,53 +28,67 @@ _TYPES = {
     "char": "int8", "uchar": "uint8", "short": "int16", "ushort": "uint16",
     "int": "int32", "uint": "uint32", "float": "float32", "double": "float64",
 }  # fmt: skip
-_TYPES |= {name: name for name in _TYPES.values()}
+# The sized names are not in the specification, but Open3D and trimesh write them.
+_TYPES |= {name: name for name in (*_TYPES.values(), "int64", "uint64", "float16")}
 
 
 @dataclass
 class _Element:
+    """An ``element`` of the header, such as ``vertex`` or ``face``."""
+
     name: str
     count: int
-    fields: list[tuple[str, str]] = field(default_factory=list)
+    fields: dict[str, str] = field(default_factory=dict)
+    """The numpy type of each scalar property, by name."""
     least_list_bytes: int = 0
+    """The fewest bytes that one row's list properties take in a binary file; 0 if it has none."""
+
+    @property
+    def row_type(self) -> np.dtype:
+        return np.dtype(list(self.fields.items()))
 
     @property
     def least_bytes(self) -> int:
-        """The element's size in a binary file: exact without lists."""
-        return self.count * (np.dtype(self.fields).itemsize + self.least_list_bytes)
+        """The element's smallest size in a binary file, which is exact if it has no lists."""
+        return self.count * (self.row_type.itemsize + self.least_list_bytes)
 
 
 def vertex_fields(path: Path) -> list[str]:
     """The names of the vertex properties."""
     with path.open("rb") as file:
-        return list(dict(_vertices(_header(path, file.read(MAX_HEADER_BYTES))[1]).fields))
+        return list(_vertices(_header(path, file.read(MAX_HEADER_BYTES))[1]).fields)
 
 
 def read_vertices(path: Path, fields: list[str]) -> dict[str, np.ndarray]:
-    """Return the named vertex properties, each of shape (n,). A cut-off file is a ``UserError``."""
+    """The named vertex properties, each of shape (n,) and of the file's own type.
+
+    A cut-off file is a ``UserError``, raised before anything is allocated for the declared counts. An
+    ASCII file's last line needs no line end, so a cut within its very last value cannot be noticed.
+    """
     content = path.read_bytes()
     encoding, elements, header_bytes = _header(path, content)
     vertices = _vertices(elements)
-    before = elements[: elements.index(vertices)] if vertices in elements else []
     for name in fields:
-        if name not in dict(vertices.fields):
-            has = ", ".join(dict(vertices.fields)) or "none"
+        if name not in vertices.fields:
+            has = listing(vertices.fields, 30) or "none"
             raise UserError(f"{path} has no vertex property {name!r}; it has: {has}.")
-    if any(element.least_list_bytes for element in (*before, vertices)):
+    before = elements[: elements.index(vertices)]
+    # Lists vary in length, so in a binary file they hide where the vertices start.
+    start_unknown = encoding != "ascii" and any(each.count * each.least_list_bytes for each in before)
+    if start_unknown or vertices.least_list_bytes:
         raise UserError(f"{path} has a list property before the end of its vertices, which is not supported.")
     body = np.frombuffer(content, np.uint8, offset=header_bytes)
     if encoding == "ascii":
-        line_starts = np.concatenate([[0], np.flatnonzero(body == ord("\n")) + 1, [len(body)]])
-        # Only a file that goes on after its vertices may lack the last newline: an id could be cut short.
-        unfinished = line_starts[-2] < len(body) and any(e.count for e in elements[len(before) + 1 :])
-        _check_whole(path, "lines", len(line_starts) - 2 + unfinished, sum(e.count for e in elements))
+        last_line_end = np.array([] if content.endswith(b"\n") else [len(body)], int)
+        line_starts = np.concatenate([[0], np.flatnonzero(body == ord("\n")) + 1, last_line_end])
+        _check_whole(path, "lines", len(line_starts) - 1, sum(element.count for element in elements))
         first = sum(element.count for element in before)
         rows = _ascii_rows(path, body[line_starts[first] : line_starts[first + vertices.count]], vertices)
     else:
         _check_whole(path, "bytes", len(body), sum(element.least_bytes for element in elements))
-        row_type = np.dtype(vertices.fields).newbyteorder(_BYTE_ORDERS[encoding])  # type: ignore[arg-type]
+        row_type = vertices.row_type.newbyteorder(_BYTE_ORDERS[encoding])  # type: ignore[arg-type]
         rows = np.frombuffer(body, row_type, vertices.count, sum(element.least_bytes for element in before))
-    return {name: rows[name].astype(dict(vertices.fields)[name]) for name in fields}
+    return {name: rows[name].astype(vertices.fields[name]) for name in fields}
 
 
 def write_vertices(path: Path, vertices: np.ndarray, *, binary: bool = False, comment: str = "") -> None:
@@ -91,7 +117,7 @@ def _vertices(elements: list[_Element]) -> _Element:
 
 
 def _header(path: Path, content: bytes) -> tuple[str, list[_Element], int]:
-    """The encoding, the elements, and where their data starts."""
+    """Parse the header: the encoding, the elements, and the offset at which their data starts."""
     end = re.search(rb"\nend_header[ \r]*\n", content[:MAX_HEADER_BYTES])
     if not content.startswith(b"ply") or end is None:
         raise UserError(f"{path} is not a PLY file, or is cut off in its header.")
@@ -104,13 +130,12 @@ def _header(path: Path, content: bytes) -> tuple[str, list[_Element], int]:
             case ["element", name, count] if count.isdecimal() and len(count) < 19:
                 elements.append(_Element(name, int(count)))
             case ["property", "list", length, item, _] if elements and {length, item} <= _TYPES.keys():
+                # A face's first list holds its corners, of which there are at least three.
                 least_items = 3 if elements[-1].name == "face" and not elements[-1].least_list_bytes else 0
                 sizes = [np.dtype(_TYPES[name]).itemsize for name in (length, item)]
                 elements[-1].least_list_bytes += sizes[0] + least_items * sizes[1]
-            case ["property", kind, name] if (
-                elements and kind in _TYPES and name not in dict(elements[-1].fields)
-            ):
-                elements[-1].fields.append((name, _TYPES[kind]))
+            case ["property", kind, name] if elements and kind in _TYPES and name not in elements[-1].fields:
+                elements[-1].fields[name] = _TYPES[kind]
             case [] | ["comment" | "obj_info", *_]:
                 pass
             case _:
@@ -126,12 +151,12 @@ def _check_whole(path: Path, unit: str, found: int, declared: int) -> None:
 
 
 def _ascii_rows(path: Path, text: np.ndarray, vertices: _Element) -> np.ndarray:
-    row_type = np.dtype(vertices.fields)
     if not vertices.count:
-        return np.empty(0, row_type)
+        return np.empty(0, vertices.row_type)
     try:
-        rows = np.loadtxt(text.tobytes().splitlines(), row_type, comments=None, ndmin=1)
+        rows = np.loadtxt(text.tobytes().splitlines(), vertices.row_type, comments=None, ndmin=1)
     except ValueError as error:
-        raise UserError(f"{path} has a damaged vertex: {str(error).partition('; use')[0]}") from None
+        state = "has" if text[-1] == ord("\n") else "is cut off or has"
+        raise UserError(f"{path} {state} a damaged vertex: {str(error).partition('; use')[0]}") from None
     _check_whole(path, "vertices", len(rows), vertices.count)
     return rows

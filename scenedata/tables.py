@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 DEFAULT_MIN_SCORE = 0.5
+FRAME_KEY = ["sequence", "frame"]
+"""The columns that identify a frame."""
 
 # Metres and radians (anticlockwise from +x) of a box's centre. On the road, x is ahead of the ego
 # vehicle and y to its left; indoors they are the axes of the room's reference scan. z is up.
@@ -38,7 +40,7 @@ SCHEMAS: dict[str, dict[str, str]] = {
     # `track` is the source's id, if it has one; a track that changes label is several entities.
     "entities": {"sequence": "str", "entity": "str", "label": "str", "track": "str"},
     # One row per entity in a frame. `is_box` rows become dso:Observation nodes. An event's row is
-    # no box, but carries its participant's place. `count` is over 1 for a count without ids.
+    # not a box, but has its participant's position. `count` is over 1 for a row of several things.
     "observations": _FRAME | {"entity": "str", "count": "int64", "is_box": "bool", "score": "float64"} | _BOX,
     # Detections scored too low to be entities.
     "weak_detections": _FRAME | {"label": "str", "score": "float64"} | _PLACE,
@@ -69,10 +71,12 @@ def typed(name: str, table: pd.DataFrame | None = None) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Source:
-    """What a reader knows of its input as a whole."""
+    """Where a dataset came from, and what holds for all of it."""
 
     path: str = ""
+    """Empty for a DataFrame."""
     media_root: str | None = None
+    """The folder that image paths are relative to."""
     licence: str = ""
     vocabulary: str = "table"
     """Name of the label table in ``ontology/labels/``."""
@@ -80,13 +84,14 @@ class Source:
     global_ids: bool = False
     """Frame and entity ids are unique across sequences, so IRIs leave the sequence out."""
     min_score: float | None = None
+    """The score under which a row became a weak detection; None if the source has no scores."""
     scoring_range_m: dict[str, float] = field(default_factory=dict)
-    """By label: how far a detection format's benchmark looks."""
+    """By label, the distance beyond which the benchmark of a detection format ignores a box."""
 
 
 @dataclass(frozen=True)
 class SceneTables:
-    """A dataset, or some whole sequences of one. Build it with :meth:`of`."""
+    """A dataset, or some whole sequences of one, as the tables of ``SCHEMAS``. Build it with :meth:`of`."""
 
     sequences: pd.DataFrame
     frames: pd.DataFrame
@@ -130,16 +135,14 @@ class SceneTables:
 
     def with_sequences(self, names: Collection[str]) -> Self:
         """Keep the sequences of these names."""
-        kept = {
-            name: rows[rows["sequence"].isin(names)].reset_index(drop=True) for name, rows in self.items()
-        }
+        kept = {key: rows[rows["sequence"].isin(names)].reset_index(drop=True) for key, rows in self.items()}
         return replace(self, **kept)
 
     def with_frames(self, keep: np.ndarray) -> Self:
         """Keep the frames where ``keep`` is true, and what belongs to them."""
         frames = self.frames[keep]
         per_frame = {
-            name: rows_in(getattr(self, name), frames, ["sequence", "frame"])
+            name: rows_in(getattr(self, name), frames, FRAME_KEY)
             for name in ("observations", "weak_detections", "images", "properties")
         }
         entities = rows_in(self.entities, per_frame["observations"], ["sequence", "entity"])

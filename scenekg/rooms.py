@@ -13,8 +13,8 @@ import pandas as pd
 from scenedata.errors import UserError
 from scenedata.indoor import BOX_COLUMNS
 from scenedata.names import DSO
+from scenedata.omissions import warn_of
 from scenedata.pictures import check_picture_name
-from scenedata.readers.ssg3d.files import report
 from scenedata.report import log
 from scenedata.runs import Run
 from scenedata.scans.labels import classes_of
@@ -103,7 +103,7 @@ def predict_scan(
 
 def _room(objects: pd.DataFrame, scene: str, label_map: Mapping[str, str], info: ModelInfo) -> Rooms:
     classes = classes_of(objects["label"].unique(), label_map, info.classes)
-    report(
+    warn_of(
         "Labels outside the known classes, treated by their geometry (--label-map can map them)",
         [repr(label) for label in objects["label"].unique() if label and label not in classes],
     )

@@ -1,6 +1,7 @@
 """Reading a user's RDF file, without the network and within stated limits."""
 
 import codecs
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from kg.export.dump import FORMATS
 from kg.load import rdf_checks
 from kg.store.manifest import DEFAULT_BASE
 from scenedata.errors import UserError
+from scenedata.files import check_file
 from scenedata.userfiles import limits
 
 MAX_BYTES = 32 * 2**30
@@ -29,7 +31,7 @@ def read_rdf(path: Path) -> Iterator[Triple]:
 
     Relative IRIs resolve against a base made from the file's name, so they are the same on every machine.
     """
-    limits.check_file(path)
+    check_file(path, math.inf)
     rdf_format, has_byte_order_mark = _format(path)
     size_bytes = _check(path, rdf_format)
     base = f"{DEFAULT_BASE}file/{quote(path.name.partition('.')[0], safe='', errors='replace')}"

@@ -1,4 +1,4 @@
-"""A detector's results, as a dataset over frames that another dataset already describes."""
+"""The reader of a detector's results, for frames that an annotated dataset already describes."""
 
 import math
 from dataclasses import replace
@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError
+from scenedata.omissions import warn_of
+from scenedata.options import option
 from scenedata.readers import table
 from scenedata.readers.driving import geometry, kitti_rows
 from scenedata.readers.driving.assemble import assemble
 from scenedata.readers.driving.files import find_folders
 from scenedata.readers.driving.results_json import SCORING_RANGE_M, read_results
 from scenedata.readers.table import TimeFormat
-from scenedata.report import log
-from scenedata.tables import DEFAULT_MIN_SCORE, SceneTables, Source, row_of, rows_in
+from scenedata.report import listing, log
+from scenedata.tables import DEFAULT_MIN_SCORE, FRAME_KEY, SceneTables, Source, row_of, rows_in
 from scenedata.userfiles import UserTable, table_name
-
-_FRAME_KEY = ["sequence", "frame"]
 
 
 def read(
@@ -39,36 +39,35 @@ def read(
     if math.isnan(min_score):
         raise UserError("The minimum score must be a number.")
     if of.source.indoor:
-        raise UserError("--of names an indoor dataset; detections go with a driving dataset.")
+        raise UserError(f"{option('of')} names an indoor dataset; detections go with a driving dataset.")
     if not isinstance(path, pd.DataFrame):
         path = Path(path)
         if not path.exists():
             raise UserError(f"{path} does not exist.")
-        from_format = _kitti if path.is_dir() else {".json": _json, ".txt": _kitti}.get(path.suffix.lower())
+        by_suffix = {".json": _read_json_results, ".txt": _read_kitti_results}
+        from_format = _read_kitti_results if path.is_dir() else by_suffix.get(path.suffix.lower())
         if from_format and (columns or time_format or encoding or sheet):
-            raise UserError(f"{path} is not a table, so it takes no table options such as --columns.")
+            raise UserError(f"{path} is not a table, so it takes no option such as {option('columns')}.")
         if from_format:
             source = replace(of.source, path=str(path.resolve()), min_score=min_score, scoring_range_m={})
             return from_format(path, source, of)
     own = table.read(
         path, columns=columns, min_score=min_score, time_format=time_format, encoding=encoding, sheet=sheet
     )
-    return _joined(table_name(path), own, of)
+    return _on_annotated_frames(table_name(path), own, of)
 
 
-def _json(path: Path, source: Source, of: SceneTables) -> SceneTables:
+def _read_json_results(path: Path, source: Source, of: SceneTables) -> SceneTables:
+    """Read nuScenes' or Lyft's results, whose boxes are in map coordinates."""
     results = read_results(path)
     found = row_of(pd.DataFrame({"frame": pd.array(results.tokens, "str")}), of.frames, ["frame"])
-    _report_strays(path, np.array(results.tokens)[found < 0].tolist(), len(found))
+    _report_unknown_frames(path, np.array(results.tokens)[found < 0].tolist(), len(found))
     covered = np.unique(found[found >= 0])
     frames = of.frames.iloc[covered].reset_index(drop=True)
-    # Without the pose that a nuScenes reader keeps, map coordinates give no distances.
-    frames = frames.assign(
-        **geometry.pose_columns(frames.reindex(columns=geometry.POSE_COLUMNS).to_numpy(float))
-    )
-    if not frames["has_pose"].all():
-        unposed = f"{(~frames['has_pose']).sum():,} of {len(frames):,}"
-        log.warning("Frames without an ego pose: %s; their detections have no distance.", unposed)
+    # Only a dataset read from nuScenes' or Lyft's tables has the ego poses that turn these into distances.
+    poses = frames.reindex(columns=geometry.POSE_COLUMNS).to_numpy(float)
+    frames = frames.assign(**geometry.pose_columns(poses))
+    warn_of("Frames without an ego pose, whose detections have no distance", (~frames["has_pose"]).sum())
 
     box_frame = found[results.boxes["token_row"]]
     frame_row = np.searchsorted(covered, box_frame[box_frame >= 0])
@@ -80,21 +79,21 @@ def _json(path: Path, source: Source, of: SceneTables) -> SceneTables:
         source = replace(source, vocabulary="nuscenes-detections", scoring_range_m=dict(SCORING_RANGE_M))
     # A tracker's ids often start again in each sequence.
     source = replace(source, global_ids=source.global_ids and not boxes["track"].notna().any())
-    return _dataset(source, of, frames, boxes)
+    return _assemble(source, of, frames, boxes)
 
 
-def _kitti(path: Path, source: Source, of: SceneTables) -> SceneTables:
-    """A file covers its whole sequence, since the format has no row for a frame without detections."""
+def _read_kitti_results(path: Path, source: Source, of: SceneTables) -> SceneTables:
+    """Read KITTI results. A file covers its whole sequence, as a frame without detections has no row."""
     folders = find_folders(path, ["[0-9]*.txt"], depth=3) if path.is_dir() else []
     if path.is_dir() and len(folders) != 1:
-        several = f"several sets of results; name one of {', '.join(map(str, folders))}"
+        several = f"several sets of results; name one of {listing(folders)}"
         raise UserError(f"{path} holds {several if folders else 'no KITTI result files (0000.txt...)'}.")
     files = {file.stem: file for file in (sorted(folders[0].glob("[0-9]*.txt")) if folders else [path])}
     known = of.sequences["sequence"]
     if not known.isin(files).any():
         raise UserError(
-            f"{path} names none of the sequences of --of. KITTI tracking results have one file a sequence, "
-            f"such as {known.iloc[0]}.txt; a table's name ends in .csv or .tsv."
+            f"{path} names none of the sequences of {option('of')}. KITTI tracking results have one file a "
+            f"sequence, such as {known.iloc[0]}.txt; a table's name ends in .csv or .tsv."
         )
     frames = of.frames[of.frames["sequence"].isin(files)].reset_index(drop=True)
     if geometry.POSE_COLUMNS[0] not in frames:
@@ -102,26 +101,27 @@ def _kitti(path: Path, source: Source, of: SceneTables) -> SceneTables:
     rows = pd.concat(
         [kitti_rows.read_rows(file, scored=True).assign(sequence=name) for name, file in files.items()]
     )
-    if empty := sorted(files.keys() - set(rows["sequence"].unique())):
-        log.warning("Empty files, read as no detections: %d (first: %s).", len(empty), files[empty[0]])
+    empty = sorted(files.keys() - set(rows["sequence"].unique()))
+    warn_of("Empty files, read as no detections", [files[name] for name in empty])
     rows = rows.assign(frame=rows["frame_index"].astype("str"))
     rows = rows.assign(frame_row=_frame_rows(rows, frames))
-    listed = rows.drop_duplicates(_FRAME_KEY)
-    _report_strays(path, _names(listed[listed["frame_row"] < 0]), len(listed))
+    listed = rows.drop_duplicates(FRAME_KEY)
+    _report_unknown_frames(path, _names(listed[listed["frame_row"] < 0]), len(listed))
     boxes = kitti_rows.boxes_of(rows[rows["frame_row"] >= 0], frames)
     frames = frames.assign(has_pose=bool(boxes["x_m"].notna().any()))
     if len(boxes) and boxes["x_m"].isna().all():
         log.warning("%s has no 3D boxes, so its detections have no distance.", path)
     if ((boxes["score"] < 0) | (boxes["score"] > 1)).any():
         span = f"{boxes['score'].min():g} to {boxes['score'].max():g}"
-        log.warning("Scores run from %s and are kept as written; --min-score is on that scale.", span)
-    return _dataset(replace(source, vocabulary="kitti", global_ids=False), of, frames, boxes)
+        log.warning("Scores run from %s, kept as written; %s is on that scale.", span, option("min_score"))
+    return _assemble(replace(source, vocabulary="kitti", global_ids=False), of, frames, boxes)
 
 
-def _dataset(source: Source, of: SceneTables, frames: pd.DataFrame, boxes: pd.DataFrame) -> SceneTables:
+def _assemble(source: Source, of: SceneTables, frames: pd.DataFrame, boxes: pd.DataFrame) -> SceneTables:
+    """Build the tables, in which boxes scored under ``source.min_score`` are weak detections."""
     is_weak = boxes["score"] < source.min_score
     weak, strong = boxes[is_weak], boxes[~is_weak].reset_index(drop=True)
-    weak_detections = frames[_FRAME_KEY].take(weak["frame_row"].to_numpy()).set_axis(weak.index)
+    weak_detections = frames[FRAME_KEY].take(weak["frame_row"].to_numpy()).set_axis(weak.index)
     attributes = strong.pop("attribute").dropna() if "attribute" in strong else pd.Series([], dtype="str")
     return assemble(
         source,
@@ -130,14 +130,14 @@ def _dataset(source: Source, of: SceneTables, frames: pd.DataFrame, boxes: pd.Da
         states=pd.DataFrame({"box_row": attributes.index, "label": attributes.array}),
         weak_detections=weak_detections.join(weak[["label", "score", "x_m", "y_m", "z_m"]]),
         sequences=rows_in(of.sequences, frames, ["sequence"]),
-        images=rows_in(of.images, frames, _FRAME_KEY),
+        images=rows_in(of.images, frames, FRAME_KEY),
     )
 
 
-def _joined(path: str, own: SceneTables, of: SceneTables) -> SceneTables:
+def _on_annotated_frames(path: str, own: SceneTables, of: SceneTables) -> SceneTables:
     """Put a table's rows on the frames of ``of``, under that dataset's spelling of their ids."""
     found = _frame_rows(own.frames, of.frames)
-    _report_strays(path, _names(own.frames[found < 0]), len(found))
+    _report_unknown_frames(path, _names(own.frames[found < 0]), len(found))
     own, found = own.with_frames(found >= 0), found[found >= 0]
     frames = of.frames.iloc[found].reset_index(drop=True).assign(has_pose=own.frames["has_pose"])
     spellings = own.frames[["sequence"]].assign(name=frames["sequence"]).drop_duplicates()
@@ -145,11 +145,11 @@ def _joined(path: str, own: SceneTables, of: SceneTables) -> SceneTables:
         raise UserError(f"{path} spells one sequence or frame in two ways, such as 7 and 007.")
 
     def respelled(rows: pd.DataFrame) -> pd.DataFrame:
-        key = _FRAME_KEY if "frame" in rows else ["sequence"]
+        key = FRAME_KEY if "frame" in rows else ["sequence"]
         frame_row = row_of(rows, own.frames, key)
         return rows.assign(**{column: frames[column].array.take(frame_row) for column in key})
 
-    images = rows_in(of.images, frames, _FRAME_KEY)
+    images = rows_in(of.images, frames, FRAME_KEY)
     contents = ("entities", "observations", "weak_detections", "relations", "properties")
     return SceneTables.of(
         replace(own.source, media_root=(of if len(images) else own).source.media_root),
@@ -161,28 +161,22 @@ def _joined(path: str, own: SceneTables, of: SceneTables) -> SceneTables:
 
 
 def _frame_rows(rows: pd.DataFrame, frames: pd.DataFrame) -> np.ndarray:
-    """Each row's frame, or -1. Failing an exact match, 7 is 000007: spreadsheets drop zeros."""
+    """Each row's position in ``frames``, or -1. As spreadsheets drop zeros, 7 may also match 000007."""
 
     def unpadded(ids: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(
-            {key: ids[key].str.replace(r"^0+(\d+)$", r"\1", regex=True) for key in _FRAME_KEY}
-        )
+        return pd.DataFrame({key: ids[key].str.replace(r"^0+(\d+)$", r"\1", regex=True) for key in FRAME_KEY})
 
-    exact = row_of(rows, frames, _FRAME_KEY)
-    return np.where(exact >= 0, exact, row_of(unpadded(rows), unpadded(frames), _FRAME_KEY))
+    exact = row_of(rows, frames, FRAME_KEY)
+    return np.where(exact >= 0, exact, row_of(unpadded(rows), unpadded(frames), FRAME_KEY))
 
 
 def _names(frames: pd.DataFrame) -> list[str]:
     return (frames["sequence"] + "/" + frames["frame"]).tolist()
 
 
-def _report_strays(path: Path | str, strays: list[str], total: int) -> None:
-    if strays and len(strays) == total:
-        raise UserError(
-            f"None of the {total:,} frames in {path} is in the dataset named by --of (first: {strays[0]})."
-        )
-    if strays:
-        share = f"{len(strays):,} of {total:,}"
-        log.warning(
-            "Frames that the dataset named by --of lacks, left out: %s (first: %s).", share, strays[0]
-        )
+def _report_unknown_frames(path: Path | str, unknown: list[str], total: int) -> None:
+    """Warn of the frames that the annotated dataset lacks, or refuse if it lacks all ``total``."""
+    annotated = f"the dataset named by {option('of')}"
+    if unknown and len(unknown) == total:
+        raise UserError(f"None of the {total:,} frames in {path} is in {annotated} (first: {unknown[0]}).")
+    warn_of(f"Of {total:,} frames, those that {annotated} lacks are left out", unknown)

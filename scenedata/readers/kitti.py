@@ -1,4 +1,4 @@
-"""KITTI tracking: labels, GPS and heading, and the paths of the left colour images."""
+"""The reader of KITTI tracking: labels, GPS and heading, and the paths of the left colour images."""
 
 from functools import partial
 from pathlib import Path
@@ -8,32 +8,21 @@ import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from scenedata.errors import UserError
-from scenedata.readers.driving import geometry
-from scenedata.readers.driving.assemble import (
-    FRAME_INTERVAL_S,
-    assemble,
-    images_of,
-    in_groups,
-    read_sequences,
-)
+from scenedata.omissions import warn_of
+from scenedata.options import option
+from scenedata.readers.driving import geometry, kitti_rows
+from scenedata.readers.driving.assemble import assemble, images_of
 from scenedata.readers.driving.files import find_folders
-from scenedata.readers.driving.kitti_rows import (
-    POSE_AT_CAMERA,
-    boxes_of,
-    numbers,
-    read_lines,
-    read_rows,
-    refuse,
-)
-from scenedata.readers.driving.notes import Notes
-from scenedata.report import log
+from scenedata.readers.driving.sequences import FRAME_INTERVAL_S, in_groups, read_sequences
+from scenedata.report import listing, log
 from scenedata.tables import SceneTables, Source
 
 LICENCE = "CC BY-NC-SA 3.0"
 
-_KINDS = ("label_02", "oxts", "calib")
+_SPLIT_FOLDERS = ("label_02", "oxts", "calib")
 _OXTS_VALUES = 30
-# From the rectified camera back to the GPS unit; the second names are those of KITTI's other sets.
+# The transforms between the rectified camera and the GPS unit: each one's name in the tracking set, its
+# name in KITTI's other sets, and the columns of its three-row matrix.
 _CALIBRATION_CHAIN = (
     ("R_rect", "R0_rect", 3),
     ("Tr_velo_cam", "Tr_velo_to_cam", 4),
@@ -46,16 +35,17 @@ def read(path: Path, group: dict[str, Path] | None = None) -> SceneTables:
     path = path.resolve()
     split, labels = _locate(path)
     source = Source(str(path), str(split), LICENCE, "kitti")
-    sequences = group or _sequences(path, split, labels)
-    return read_sequences("KITTI sequences", sequences, partial(_sequence, source, split))
+    sequences = group or _label_files(path, split, labels)
+    return read_sequences("KITTI sequences", sequences, partial(_read_sequence, source, split))
 
 
 def groups(path: Path) -> list[dict[str, Path]]:
     """The sequences, in groups that :func:`read` takes."""
-    return in_groups(_sequences(path.resolve(), *_locate(path.resolve())))
+    return in_groups(_label_files(path.resolve(), *_locate(path.resolve())))
 
 
-def _sequences(path: Path, split: Path, labels: Path) -> dict[str, Path]:
+def _label_files(path: Path, split: Path, labels: Path) -> dict[str, Path]:
+    """Each sequence's label file, by name. In the test split these files do not exist."""
     if path.is_file() and path.parent == labels:
         return {path.stem: path}
     files = [path] if path.is_file() else [*labels.glob("[!.]*.txt"), *split.glob("oxts/[!.]*.txt")]
@@ -67,45 +57,38 @@ def _sequences(path: Path, split: Path, labels: Path) -> dict[str, Path]:
 def _locate(path: Path) -> tuple[Path, Path]:
     """The split's folder, and the folder of its label files."""
     folder = path.parent if path.is_file() else path
-    if folder.name in _KINDS:
+    if folder.name in _SPLIT_FOLDERS:
         return folder.parent, folder.parent / "label_02"
     splits = [] if path.is_file() else find_folders(path, ["label_02", "oxts"], depth=3)
     if not splits:
         return folder, folder
     labelled = [split for split in splits if (split / "label_02").is_dir()] or splits
     if len(labelled) > 1:
-        raise UserError(f"{path} holds several splits; name one of {', '.join(map(str, labelled))}.")
+        raise UserError(f"{path} holds several splits; name one of {listing(labelled)}.")
     for other in (split for split in splits if split not in labelled):
-        log.warning("%s has no labels and reuses the sequence names; load it under another --name.", other)
+        log.warning("%s has no labels and reuses sequence names; give it another %s.", other, option("name"))
     return labelled[0], labelled[0] / "label_02"
 
 
-def _sequence(source: Source, split: Path, name: str, labels: Path, notes: Notes) -> SceneTables | None:
+def _read_sequence(source: Source, split: Path, name: str, labels: Path) -> SceneTables | None:
     oxts, calibration = (split / kind / f"{name}.txt" for kind in ("oxts", "calib"))
-    rows = read_rows(labels) if labels.exists() else None
-    fixes = _fixes(oxts) if oxts.exists() else pd.DataFrame()
+    rows = kitti_rows.read_rows(labels) if labels.exists() else None
+    fixes = _gps_fixes(oxts) if oxts.exists() else pd.DataFrame()
     pictures = sum(1 for _ in (split / "image_02" / name).glob("[0-9]*.png"))
-    count = max(
-        len(fixes), pictures, 0 if rows is None else rows["frame_index"].to_numpy().max(initial=-1) + 1
-    )
+    labelled = 0 if rows is None else rows["frame_index"].to_numpy().max(initial=-1) + 1
+    count = max(len(fixes), pictures, labelled)
     if not count:
         return None
-    notes.add("Sequences without labels, as in the test split: {}", rows is None, first=name)
-    notes.add("Empty label files: {}", rows is not None and rows.empty, first=labels)
+    warn_of("Sequences without labels, as in the test split", rows is None, first=name)
+    warn_of("Empty label files", rows is not None and rows.empty, first=labels)
     if oxts.exists():
-        notes.add(
-            "Frames past the end of their oxts file, so without a position: {}",
-            count - len(fixes),
-            first=oxts,
-        )
+        warn_of("Frames past the end of their oxts, so without a position", count - len(fixes), first=oxts)
     else:
-        notes.add("Sequences without oxts, so without a position: {}", first=name)
-    notes.add(
-        "Sequences without calib, so with distances from the camera: {}", not calibration.exists(), first=name
-    )
+        warn_of("Sequences without oxts, so without a position", first=name)
+    warn_of("Sequences without calib, so measured from the camera", not calibration.exists(), first=name)
 
     indices = np.arange(count)
-    pose = _ego_pose(calibration) if calibration.exists() else POSE_AT_CAMERA
+    pose = _ego_pose(calibration) if calibration.exists() else kitti_rows.POSE_AT_CAMERA
     frames = pd.DataFrame(
         {
             "sequence": name,
@@ -115,28 +98,29 @@ def _sequence(source: Source, split: Path, name: str, labels: Path, notes: Notes
             **geometry.pose_columns(np.tile(pose, (count, 1))),
         }
     ).join(fixes)
-    boxes = None if rows is None else boxes_of(rows.assign(frame_row=rows["frame_index"]), frames)
+    boxes = None if rows is None else kitti_rows.boxes_of(rows.assign(frame_row=rows["frame_index"]), frames)
     images = images_of(frames, {"image_02": [f"image_02/{name}/{index:06}.png" for index in indices]})
     return assemble(source, frames, boxes, images=images)
 
 
-def _fixes(path: Path) -> pd.DataFrame:
-    lines = read_lines(path)
-    lat, lon, yaw_rad, _ = numbers(path, lines, [0, 1, 5, _OXTS_VALUES - 1]).T
-    refuse(path, lines, (abs(lat) > 90) | (abs(lon) > 180), "the latitude or longitude is out of range")
+def _gps_fixes(path: Path) -> pd.DataFrame:
+    """Each frame's position and heading. The last value of a line is read only to notice a cut-off file."""
+    lines = kitti_rows.read_lines(path)
+    lat, lon, yaw_rad, _ = kitti_rows.read_floats(path, lines, [0, 1, 5, _OXTS_VALUES - 1]).T
+    kitti_rows.refuse_lines(path, lines, (abs(lat) > 90) | (abs(lon) > 180), "the position is out of range")
     return pd.DataFrame({"lat": lat, "lon": lon, "heading_deg": geometry.heading_deg(yaw_rad)})
 
 
 def _ego_pose(path: Path) -> list[float]:
     """The pose of the GPS unit, above the rear axle, in the rectified camera's coordinates."""
-    lines = {values[0].rstrip(":"): {line: values} for line, values in read_lines(path).items()}
+    lines = {values[0].rstrip(":"): {line: values} for line, values in kitti_rows.read_lines(path).items()}
     camera_from_ego = np.eye(4)
     for name, other_name, width in _CALIBRATION_CHAIN:
         line = lines.get(name) or lines.get(other_name)
         if line is None:
             raise UserError(f"{path} has no line {name}.")
         step = np.eye(4)
-        step[:3, :width] = numbers(path, line, list(range(1, 3 * width + 1))).reshape(3, width)
+        step[:3, :width] = kitti_rows.read_floats(path, line, list(range(1, 3 * width + 1))).reshape(3, width)
         if not np.isclose(np.linalg.det(step), 1, atol=0.01):
             raise UserError(f"{path}: {name} is not a rotation.")
         camera_from_ego = camera_from_ego @ step

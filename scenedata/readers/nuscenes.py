@@ -1,4 +1,4 @@
-"""nuScenes, from its JSON tables alone: no devkit and no sensor files."""
+"""The reader of nuScenes. It needs only the JSON tables: no devkit and no sensor files."""
 
 import os
 from pathlib import Path
@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError
+from scenedata.omissions import warn_of
 from scenedata.readers.driving import geometry
 from scenedata.readers.driving.assemble import assemble
-from scenedata.readers.driving.notes import Notes
 from scenedata.readers.driving.token_tables import TokenTables, find_tables
 from scenedata.tables import SceneTables, Source
 
@@ -25,7 +25,7 @@ MAP_ORIGINS = {
 
 _EARTH_RADIUS_M = 6_378_137
 _CONDITIONS = {"night": r"night(?:time)?", "rain": r"rain(?:y|ing)?"}
-_NOT_NOW = r"(?i)\b(?:after|before|no|not|without)\s+(?:the\s+|heavy\s+|light\s+)?\w+"
+_NEGATED = r"(?i)\b(?:after|before|no|not|without)\s+(?:the\s+|heavy\s+|light\s+)?\w+"
 
 
 def read(path: Path | None = None, *, version: str | None = None, min_points: int = 0) -> SceneTables:
@@ -34,22 +34,17 @@ def read(path: Path | None = None, *, version: str | None = None, min_points: in
     ``version`` ("v1.0-mini", or "mini") chooses among several. ``min_points`` leaves out boxes
     known to hold fewer lidar and radar points.
     """
-    folder = find_tables(path or _usual_folder(), version, "nuScenes")
-    notes = Notes()
-    tables = TokenTables(folder, notes)
-    sequences, frames = tables.scenes()
-    frames, images = tables.with_sensors(frames)
-    boxes, states = tables.boxes(frames, min_points)
+    folder = find_tables(path or _default_folder(), version, "nuScenes")
+    sequences, frames, images, boxes, states = TokenTables(folder).read(min_points)
 
     by_name = sequences.set_index("sequence")
     conditions = described_conditions(by_name["description"]).loc[frames["sequence"]]
     frames = frames.assign(
         utc_offset_min=frames["sequence"].map(_utc_offset_min(by_name["logfile"])),
         night=conditions["night"].array,
-        **_on_earth(frames, frames["sequence"].map(by_name["place"]), notes),
+        **_geographic(frames, frames["sequence"].map(by_name["place"])),
     )
     frame_row, column = np.nonzero(conditions.to_numpy(bool, na_value=False))
-    notes.report()
     return assemble(
         Source(str(folder), str(folder.parent), LICENCE, "nuscenes", global_ids=True),
         frames,
@@ -63,12 +58,12 @@ def read(path: Path | None = None, *, version: str | None = None, min_points: in
 
 def described_conditions(descriptions: pd.Series) -> pd.DataFrame:
     """Columns ``night`` and ``rain`` for scene descriptions. "After rain" is no rain; no text is unknown."""
-    present = descriptions.str.replace(_NOT_NOW, "", regex=True)
+    present = descriptions.str.replace(_NEGATED, "", regex=True)
     said = {name: present.str.contains(rf"\b{word}\b", case=False) for name, word in _CONDITIONS.items()}
     return pd.DataFrame(said, dtype="boolean").mask(descriptions.isna(), axis=0)
 
 
-def _usual_folder() -> Path:
+def _default_folder() -> Path:
     if named := os.environ.get("NUSCENES"):
         if not Path(named).is_dir():
             raise UserError(f"$NUSCENES names {named}, which is not a folder.")
@@ -83,16 +78,19 @@ def _usual_folder() -> Path:
 
 
 def _utc_offset_min(logfiles: pd.Series) -> pd.Series:
-    """From the end of names such as ``n015-2018-07-24-11-22-45+0800``."""
+    """Each log's UTC offset, from the end of a name such as ``n015-2018-07-24-11-22-45+0800``."""
     hhmm = logfiles.str.extract(r"([+-](?:0\d|1[0-4])[0-5]\d)$")[0].astype("float64")
     return np.trunc(hhmm / 100) * 60 + np.fmod(hhmm, 100)
 
 
-def _on_earth(frames: pd.DataFrame, places: pd.Series, notes: Notes) -> dict[str, np.ndarray]:
-    """Travel from the map's origin along a great circle, as the devkit does; UTM is 30 m off in Boston."""
+def _geographic(frames: pd.DataFrame, places: pd.Series) -> dict[str, np.ndarray]:
+    """Each frame's ``lat``, ``lon`` and ``heading_deg``, from its pose on the map named in ``places``.
+
+    A pose is a great-circle offset from the map's origin, as in the devkit; UTM would be 30 m off in Boston.
+    """
     origins = pd.DataFrame(MAP_ORIGINS).T.reindex(places)
     unmapped = places[origins[0].isna().to_numpy() & frames["has_pose"]]
-    notes.add("Frames on a map of unknown origin, so without a position: {}", len(unmapped))
+    warn_of("Frames on a map of unknown origin, so without a position", len(unmapped))
     lat, lon = np.radians(origins.to_numpy()).T
     poses = frames[geometry.POSE_COLUMNS].to_numpy()
     bearing, arc = np.arctan2(poses[:, 0], poses[:, 1]), np.hypot(poses[:, 0], poses[:, 1]) / _EARTH_RADIUS_M

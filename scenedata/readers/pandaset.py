@@ -1,4 +1,4 @@
-"""PandaSet: cuboids, their attributes, segmentation classes, GPS and poses."""
+"""The reader of PandaSet: cuboids, their attributes, segmentation classes, GPS and poses."""
 
 from functools import partial
 from pathlib import Path
@@ -11,18 +11,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from scenedata.errors import UserError
+from scenedata.files import read_json
+from scenedata.omissions import warn_of
 from scenedata.readers.driving import geometry
-from scenedata.readers.driving.assemble import (
-    FRAME_INTERVAL_S,
-    assemble,
-    clock_columns,
-    images_of,
-    in_groups,
-    read_sequences,
-)
-from scenedata.readers.driving.files import by_name, find_folders, read_json
-from scenedata.readers.driving.notes import Notes
+from scenedata.readers.driving.assemble import assemble, clock_columns, images_of
 from scenedata.readers.driving.pickled_frames import read_columns
+from scenedata.readers.driving.sequences import FRAME_INTERVAL_S, find_sequences, in_groups, read_sequences
 from scenedata.tables import SceneTables, Source
 
 T = TypeVar("T")
@@ -39,7 +33,7 @@ SEGMENTATION_CLASSES = (
     "Pedestrian|Pedestrian with Object|Animals - Bird|Animals - Other|Pylons|Road Barriers|Signs|Cones|"
     "Construction Signs|Temporary Construction Barriers|Rolling Containers|Building|Other Static Object"
 )
-"""In the order of their ids from 1, for a sequence without ``classes.json``."""
+"""The class names in the order of their ids from 1, used for a sequence without ``classes.json``."""
 
 _ZONE = "America/Los_Angeles"
 _POSITION = ["position.x", "position.y", "position.z"]
@@ -53,7 +47,7 @@ _FORWARD_LIDAR = 1
 _Seconds = Annotated[float, Meta(ge=0, le=9e9)]
 
 
-class _Fix(Struct):
+class _GpsFix(Struct):
     lat: Annotated[float, Meta(ge=-90, le=90)]
     lon: Annotated[float, Meta(ge=-180, le=180)] = field(name="long")
 
@@ -64,13 +58,13 @@ class _Point(Struct):
     z: float
 
 
-class _Turn(_Point):
+class _Quaternion(_Point):
     w: float
 
 
 class _Pose(Struct):
     position: _Point
-    heading: _Turn
+    heading: _Quaternion
 
 
 def read(path: Path, group: dict[str, Path] | None = None) -> SceneTables:
@@ -78,7 +72,7 @@ def read(path: Path, group: dict[str, Path] | None = None) -> SceneTables:
     sequences, path = group or _sequences(path), path.resolve()
     root = path.parent if path in sequences.values() else path
     source = Source(str(path), str(root), LICENCE, "pandaset")
-    return read_sequences("PandaSet sequences", sequences, partial(_sequence, source, root))
+    return read_sequences("PandaSet sequences", sequences, partial(_read_sequence, source, root))
 
 
 def groups(path: Path) -> list[dict[str, Path]]:
@@ -88,24 +82,21 @@ def groups(path: Path) -> list[dict[str, Path]]:
 
 def _sequences(path: Path) -> dict[str, Path]:
     markers = ["annotations/cuboids", "annotations/semseg", "meta/timestamps.json", "meta/gps.json"]
-    sequences = by_name(find_folders(path, markers, depth=3))
-    if not sequences:
-        raise UserError(f"{path} holds no PandaSet sequence (a folder with annotations/cuboids).")
-    return sequences
+    return find_sequences(path, markers, "PandaSet sequence (a folder with annotations/cuboids)", depth=3)
 
 
-def _sequence(source: Source, root: Path, name: str, folder: Path, notes: Notes) -> SceneTables | None:
-    cuboid_files, semseg_files = (_numbered(folder / "annotations" / kind) for kind in ("cuboids", "semseg"))
-    frames = _frames(folder, max([*cuboid_files, *semseg_files], default=-1) + 1, notes)
+def _read_sequence(source: Source, root: Path, name: str, folder: Path) -> SceneTables | None:
+    cuboid_files, semseg_files = (_pickles(folder / "annotations" / kind) for kind in ("cuboids", "semseg"))
+    frames = _frames(folder, max([*cuboid_files, *semseg_files], default=-1) + 1)
     if frames.empty:
         return None
     for kind, files in (("cuboids", cuboid_files), ("segmentation", semseg_files)):
         if files:
-            notes.add(f"Frames whose file of {kind} is absent: {{}}", len(frames) - len(files), first=name)
+            warn_of(f"Frames whose file of {kind} is absent", len(frames) - len(files), first=name)
         else:
-            notes.add(f"Sequences without {kind}: {{}}", first=name)
+            warn_of(f"Sequences without {kind}", first=name)
 
-    surroundings = _segmentation(semseg_files, notes)
+    surroundings = _segmentation(semseg_files)
     cameras = sorted(camera.name for camera in folder.glob("camera/*/")) or CAMERAS
     under_root = folder.relative_to(root).as_posix()
     paths = {c: [f"{under_root}/camera/{c}/{row:02}.jpg" for row in range(len(frames))] for c in cameras}
@@ -114,18 +105,17 @@ def _sequence(source: Source, root: Path, name: str, folder: Path, notes: Notes)
     if rows.empty:
         return assemble(source, frames, None, surroundings=surroundings, images=images)
 
-    kept, properties = _merge_siblings(rows, notes)
+    kept, properties = _merge_siblings(rows)
     frame_row = kept["frame_row"].to_numpy()
-    # Yaw is zero along +y.
+    # PandaSet measures yaw from +y, and we from +x.
     facing = geometry.forward(geometry.about_z(kept["yaw"].to_numpy() + np.pi / 2))
     boxes = kept.rename(columns=_SIZE)[["frame_row", "track", "label", *_SIZE.values()]].assign(
         **geometry.in_ego_frame(frames, frame_row, kept[_POSITION].to_numpy(), facing)
     )
     labels = pd.concat([f"{kind}." + kept[f"attributes.{kind}"].dropna() for kind in _ATTRIBUTES])
-    # A class that has a cuboid in the frame is there already.
-    boxed = pd.MultiIndex.from_frame(surroundings).isin(
-        pd.MultiIndex.from_frame(rows[["frame_row", "label"]])
-    )
+    # A segmentation class that also has a cuboid in the frame is left out, or it would count twice.
+    cuboid_classes = pd.MultiIndex.from_frame(rows[["frame_row", "label"]])
+    boxed = pd.MultiIndex.from_frame(surroundings).isin(cuboid_classes)
     return assemble(
         source,
         frames,
@@ -137,7 +127,7 @@ def _sequence(source: Source, root: Path, name: str, folder: Path, notes: Notes)
     )
 
 
-def _numbered(folder: Path) -> dict[int, Path]:
+def _pickles(folder: Path) -> dict[int, Path]:
     """A folder's pickles by frame number. Some copies of the dataset have them unzipped."""
     found = [*folder.glob("*.pkl"), *folder.glob("*.pkl.gz")]
     files = {int(stem): path for path in found if (stem := path.name.partition(".")[0]).isdecimal()}
@@ -146,18 +136,21 @@ def _numbered(folder: Path) -> dict[int, Path]:
     return dict(sorted(files.items()))
 
 
-def _frames(folder: Path, annotated_count: int, notes: Notes) -> pd.DataFrame:
+def _frames(folder: Path, annotated_count: int) -> pd.DataFrame:
+    """A sequence's frames, with their times, GPS positions and lidar poses."""
+
     def listed(record: type[T], loss: str, *names: str) -> list[T]:
+        """The records of the first file of ``names`` that exists. Without one, warn that ``loss`` is lost."""
         for path in (folder / name for name in names if (folder / name).exists()):
             records = read_json(path, list[record])  # type: ignore[valid-type]
             if len(records) < annotated_count:
                 raise UserError(f"{path} has {len(records)} records for {annotated_count} frames.")
             return records
-        notes.add(f"Sequences without {names[0]}, so without {loss}: {{}}", first=folder.name)
+        warn_of(f"Sequences without {names[0]}, so without {loss}", first=folder.name)
         return []
 
     times_s = np.array(listed(_Seconds, "time", "meta/timestamps.json", "lidar/timestamps.json"))
-    fixes = listed(_Fix, "a position", "meta/gps.json")
+    fixes = listed(_GpsFix, "a position", "meta/gps.json")
     lidar = listed(_Pose, "heading or distances", "lidar/poses.json")
     rows = range(len(times_s) or annotated_count or len(fixes))
     frames = pd.DataFrame({"sequence": folder.name, "frame": map(str, rows), "frame_index": rows})
@@ -202,15 +195,14 @@ def _cuboids(files: dict[int, Path]) -> pd.DataFrame:
     return rows.astype(dict.fromkeys(["uuid", "label", *_OPTIONAL_TEXT], "str"))
 
 
-def _merge_siblings(rows: pd.DataFrame, notes: Notes) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _merge_siblings(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Keep one row per object and frame, with its ``track``, and record the others as properties.
 
     An object seen by both lidars has two uuids. Links that resolve, even one way or in one frame
     only, join them for the whole sequence. The spinning lidar's uuid, label and box are preferred.
     """
-    ranked = (
-        rows.assign(forward=rows[_SENSOR] == _FORWARD_LIDAR).groupby("uuid")["forward"].agg(["mean", "size"])
-    )
+    is_forward = rows[_SENSOR] == _FORWARD_LIDAR
+    ranked = is_forward.groupby(rows["uuid"]).agg(["mean", "size"])
     uuids = ranked.sort_values(["mean", "size", "uuid"], ascending=[True, False, True]).index
     own, sibling = uuids.get_indexer(rows["uuid"]), uuids.get_indexer(rows[_SIBLING])
     linked = sibling >= 0
@@ -223,8 +215,8 @@ def _merge_siblings(rows: pd.DataFrame, notes: Notes) -> tuple[pd.DataFrame, pd.
     label = leading.groupby(rows["track"]).ffill().groupby(rows["track"]).bfill()
     merged = rows.duplicated(["frame_row", "track"])
     disagreeing = rows[rows["label"] != label]
-    notes.add("Cuboids merged into their siblings: {}", merged.sum())
-    notes.add("Objects whose siblings disagree on the label: {}", disagreeing["track"].nunique())
+    warn_of("Cuboids merged into their siblings", merged.sum())
+    warn_of("Objects whose siblings disagree on the label", disagreeing["track"].nunique())
 
     others = rows[rows["uuid"] != rows["track"]]
     per_frame = rows[merged].groupby("frame_row").size().astype("str").reset_index(name="value")
@@ -239,11 +231,11 @@ def _merge_siblings(rows: pd.DataFrame, notes: Notes) -> tuple[pd.DataFrame, pd.
     return rows.assign(label=label)[~merged].reset_index(drop=True), properties
 
 
-def _segmentation(files: dict[int, Path], notes: Notes) -> pd.DataFrame:
+def _segmentation(files: dict[int, Path]) -> pd.DataFrame:
     """The classes that have a point in each frame, as ``frame_row`` and ``label``."""
     names = dict(enumerate(SEGMENTATION_CLASSES.split("|"), start=1))
-    if files and (listing := next(iter(files.values())).with_name("classes.json")).exists():
-        names = read_json(listing, dict[int, str])
+    if files and (names_file := next(iter(files.values())).with_name("classes.json")).exists():
+        names = read_json(names_file, dict[int, str])
     present = []
     for frame_row, path in files.items():
         classes = read_columns(path, ["class"]).get("class")
@@ -252,7 +244,6 @@ def _segmentation(files: dict[int, Path], notes: Notes) -> pd.DataFrame:
         ids = [int(id_) if str(id_).isdecimal() else id_ for id_ in pd.unique(classes).tolist()]
         present += sorted((frame_row, names[id_]) for id_ in ids if id_ in names)
         if not names.keys() >= set(ids):
-            notes.add("Frames with a segmentation id that names no class, which is ignored: {}", first=path)
-    return pd.DataFrame(present, columns=["frame_row", "label"]).astype(
-        {"frame_row": "int64", "label": "str"}
-    )
+            warn_of("Frames with a segmentation id that names no class, which is ignored", first=path)
+    types = {"frame_row": "int64", "label": "str"}
+    return pd.DataFrame(present, columns=list(types)).astype(types)

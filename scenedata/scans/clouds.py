@@ -1,7 +1,5 @@
-"""Segmented point clouds: a PLY with instance ids, ScanNet's three files, or NPZ."""
+"""Reading segmented point clouds: a PLY with instance ids, ScanNet's three files, or NPZ."""
 
-import zipfile
-import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,15 +8,17 @@ import msgspec
 import numpy as np
 
 from scenedata.errors import UserError
+from scenedata.files import read_json
+from scenedata.indoor import rows_by_value
+from scenedata.options import option
 from scenedata.ply import read_vertices, vertex_fields
-from scenedata.readers.ssg3d.files import decode
 from scenedata.scans.options import ScanOptions
-from scenedata.userfiles.limits import check_size
+from scenedata.userfiles.limits import ZIP_ERRORS, check_size, unzipped_bytes
 
 MAX_OBJECTS = 3000
 MAX_CLOUD_BYTES = 2 * 2**30
 MAX_MEMBERSHIPS = 100_000_000
-"""Points summed over the objects, whose masks may overlap."""
+"""The limit on the number of points, summed over the objects, whose masks may overlap."""
 RSCAN_FIELD = "objectId"
 _ID_FIELDS = (RSCAN_FIELD, "object_id", "instance", "instance_id", "instanceId", "instances", "instance_ids")
 _MASK_ARRAYS = ("masks", "mask", "pred_masks", *_ID_FIELDS)
@@ -34,20 +34,20 @@ class SegGroup(msgspec.Struct, rename="camel"):
 
 
 class SegGroups(msgspec.Struct, rename="camel"):
-    """Either of those files."""
+    """A semseg or aggregation file."""
 
     seg_groups: list[SegGroup]
 
 
 class Segments(msgspec.Struct, rename="camel"):
-    """ScanNet's segment of each vertex."""
+    """ScanNet's segs.json: the segment of each vertex."""
 
     seg_indices: list[int]
 
 
 @dataclass(frozen=True)
 class Cloud:
-    """Points in the file's own frame, and the rows that belong to each object."""
+    """A segmented point cloud: points in the file's own frame, and each object's rows and label by id."""
 
     xyz: np.ndarray
     members: dict[str, np.ndarray]
@@ -62,24 +62,25 @@ def check_count(source: object, objects: int) -> None:
         raise UserError(f"{source} has {objects:,} objects; the limit is {MAX_OBJECTS:,}.")
 
 
+def read_seg_groups(path: Path) -> list[SegGroup]:
+    """The objects of a semseg or aggregation file."""
+    return read_json(path, SegGroups, MAX_CLOUD_BYTES).seg_groups
+
+
 def read_ply(path: Path, options: ScanOptions) -> Cloud:
-    """A PLY with an instance id for each vertex; or else with ScanNet's files."""
+    """Read a PLY whose vertices have instance ids, or whose objects are in ScanNet's two JSON files."""
     check_size(path, path.stat().st_size, MAX_CLOUD_BYTES)
     fields = vertex_fields(path)
     scene = path.name.partition("_vh_clean")[0].removesuffix(path.suffix)
     stem = path.stem.removesuffix(".labels")
-    aggregation = options.aggregation or _beside(
-        path, f"{stem}.aggregation.json", f"{scene}.aggregation.json"
-    )
+    aggregation = options.aggregation or _beside(path, [stem, scene], ".aggregation.json")
     is_scannet = aggregation and not options.instance_field and not set(fields) & set(_ID_FIELDS)
     if is_scannet or options.aggregation or options.segments:
-        segments = options.segments or _beside(path, f"{stem}.0.010000.segs.json", f"{stem}.segs.json")
-        for given, option in ((segments, "--segments"), (aggregation, "--aggregation")):
-            if not given:
-                raise UserError(
-                    f"{path}: one of ScanNet's two JSON files is not beside it; give {option} FILE."
-                )
-        return _scannet(path, Path(str(segments)), Path(str(aggregation)))
+        segments = options.segments or _beside(path, [f"{stem}.0.010000", stem], ".segs.json")
+        if not (segments and aggregation):
+            lacking = option("aggregation" if segments else "segments")
+            raise UserError(f"{path}: one of ScanNet's two JSON files is not beside it; give {lacking}.")
+        return _scannet(path, Path(segments), Path(aggregation))
     name = options.instance_field or _first(path, "instance id for its vertices", _ID_FIELDS, fields)
     vertices = read_vertices(path, ["x", "y", "z", name])
     members = _members(f"{path}, property {name}", vertices[name])
@@ -87,35 +88,16 @@ def read_ply(path: Path, options: ScanOptions) -> Cloud:
 
 
 def read_npz(path: Path, options: ScanOptions) -> Cloud:
-    """``points`` (n, 3), and ``masks`` (objects, n) or an id for each point; also ``ids`` and ``labels``."""
+    """Read ``points`` (n, 3) with ``masks`` (objects, n) or an id a point, and any ``ids`` and ``labels``."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(
-                f"{path}, unpacked,", sum(each.file_size for each in archive.infolist()), MAX_CLOUD_BYTES
-            )
+        check_size(f"{path}, unpacked,", unzipped_bytes(path), MAX_CLOUD_BYTES)
         with np.load(path, allow_pickle=False) as arrays:
             points = _first(path, "points", _POINT_ARRAYS, arrays.files)
-            masks = _first(
-                path,
-                "masks",
-                [options.instance_field] if options.instance_field else _MASK_ARRAYS,
-                arrays.files,
-            )
+            usual = [options.instance_field] if options.instance_field else _MASK_ARRAYS
+            masks = _first(path, "masks", usual, arrays.files)
             xyz, mask = np.asarray(arrays[points]), np.asarray(arrays[masks])
-            named = {
-                name: np.ravel(arrays[name]).astype(str).tolist()
-                for name in ("ids", "labels")
-                if name in arrays
-            }
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        EOFError,
-        MemoryError,
-        RuntimeError,
-        OSError,
-    ) as error:
+            ids, labels = (np.ravel(arrays.get(name, [])).astype(str).tolist() for name in ("ids", "labels"))
+    except (*ZIP_ERRORS, MemoryError) as error:
         raise UserError(f"{path} is not an NPZ file of plain arrays: {error}") from None
     if xyz.ndim != 2 or xyz.shape[1] < 3 or xyz.dtype.kind not in "fiu":
         raise UserError(f"{path}: {points} must be numbers of shape (n, 3), not {xyz.dtype} {xyz.shape}.")
@@ -123,31 +105,30 @@ def read_npz(path: Path, options: ScanOptions) -> Cloud:
         raise UserError(f"{path}: {masks} ({mask.dtype} {mask.shape}) does not fit the {len(xyz):,} points.")
     if mask.size == len(xyz):
         members = _members(f"{path}, array {masks}", mask.ravel())
-        ids = named.get("ids") or [key for key in members if key != "-1"]
+        ids = ids or [key for key in members if key != "-1"]
     else:
         mask = mask if mask.shape[1] == len(xyz) else mask.T
         check_count(path, len(mask))
-        ids = named.get("ids") or [str(row) for row in range(len(mask))]
+        ids = ids or [str(row) for row in range(len(mask))]
         if not len(set(ids)) == len(ids) == len(mask):
             raise UserError(f"{path}: ids must name each of the {len(mask):,} masks once.")
         _check_memberships(path, int(np.count_nonzero(mask > 0.5)))
         members = {key: np.flatnonzero(row > 0.5) for key, row in zip(ids, mask, strict=True)}
-    labels = named.get("labels") or [""] * len(ids)
+    labels = labels or [""] * len(ids)
     if len(labels) != len(ids):
-        raise UserError(
-            f"{path} has {len(labels):,} labels for {len(ids):,} objects; name theirs in an array ids."
-        )
+        raise UserError(f"{path} has {len(labels):,} labels for {len(ids):,} objects; add an array ids.")
     return Cloud(xyz[:, :3], members, dict(zip(ids, labels, strict=True)), background=("-1",))
 
 
 def _scannet(path: Path, segments_path: Path, aggregation_path: Path) -> Cloud:
+    """Read ScanNet's layout, in which a vertex has a segment and an object lists its segments."""
     xyz = _xyz(read_vertices(path, ["x", "y", "z"]))
-    segment = np.array(decode(segments_path, Segments).seg_indices)
+    segment = np.array(read_json(segments_path, Segments, MAX_CLOUD_BYTES).seg_indices)
     if len(segment) != len(xyz):
         raise UserError(f"{segments_path} lists {len(segment):,} vertices, and {path} has {len(xyz):,}.")
-    groups = decode(aggregation_path, SegGroups).seg_groups
+    groups = read_seg_groups(aggregation_path)
     check_count(aggregation_path, len(groups))
-    rows_of = _rows_by_value(segment)
+    rows_of = rows_by_value(segment)
     parts: dict[str, list[np.ndarray]] = {}
     for group in groups:
         found = [rows_of[number] for number in set(group.segments) if number in rows_of]
@@ -158,16 +139,11 @@ def _scannet(path: Path, segments_path: Path, aggregation_path: Path) -> Cloud:
 
 
 def _members(source: str, instance: np.ndarray) -> dict[str, np.ndarray]:
+    """By instance id, the rows of the points that have it."""
     if instance.dtype.kind == "f" and not (np.isfinite(instance) & (instance == instance.round())).all():
         raise UserError(f"{source}: instance ids must be whole numbers.")
     check_count(source, len(np.unique(instance)))
-    return {str(int(key)): rows for key, rows in _rows_by_value(instance).items()}
-
-
-def _rows_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
-    order = np.argsort(values, kind="stable")
-    distinct, starts = np.unique(values[order], return_index=True)
-    return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
+    return {str(int(key)): rows for key, rows in rows_by_value(instance).items()}
 
 
 def _check_memberships(source: object, count: int) -> None:
@@ -176,15 +152,17 @@ def _check_memberships(source: object, count: int) -> None:
 
 
 def _first(path: Path, what: str, usual: Sequence[str], found: Collection[str]) -> str:
+    """The first of the ``usual`` names that the file has, or an error that says it has no ``what``."""
     for name in usual:
         if name in found:
             return name
-    advice = f"call the array {usual[0]}" if what == "points" else "name one with --instance-field"
+    advice = f"call the array {usual[0]}" if what == "points" else f"name one with {option('instance_field')}"
     raise UserError(f"{path} has no {what}; {advice}. It has: {', '.join(found) or 'nothing'}.")
 
 
-def _beside(path: Path, *names: str) -> Path | None:
-    return next((path.with_name(name) for name in names if path.with_name(name).is_file()), None)
+def _beside(path: Path, stems: list[str], ending: str) -> Path | None:
+    """The first file in the folder of ``path`` that has one of ``stems`` and this ending."""
+    return next(filter(Path.is_file, (path.with_name(stem + ending) for stem in stems)), None)
 
 
 def _xyz(vertices: dict[str, np.ndarray]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The upright box around an object's points."""
+"""Fitting an upright box around an object's points."""
 
 import numpy as np
 import shapely
@@ -19,7 +19,7 @@ def without_strays(xyz_m: np.ndarray) -> np.ndarray:
 def fit_box(xyz_m: np.ndarray) -> np.ndarray:
     """(7,) in the order of ``BOX_COLUMNS``: the box of least footprint, its yaw to half a degree."""
     xy_m = xyz_m[:, :2].astype(float)
-    # A line is far quicker to build than as many points; it needs two.
+    # Shapely builds a line far faster than as many points. The first point is repeated, as a line needs two.
     hull_m = shapely.get_coordinates(shapely.convex_hull(shapely.linestrings(np.r_[xy_m, xy_m[:1]])))
     cos, sin = np.cos(_YAWS_RAD), np.sin(_YAWS_RAD)
     axes = np.array([[cos, sin], [-sin, cos]]).transpose(2, 0, 1)

@@ -1,6 +1,5 @@
-"""Any scan as a table of objects, in metres and with z up."""
+"""Reading a scan of any format as a table of objects, in metres and with z up."""
 
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +7,16 @@ import pandas as pd
 
 from scenedata.errors import UserError, unknown
 from scenedata.indoor import BOX_COLUMNS, pack_points
-from scenedata.readers.ssg3d.files import report
-from scenedata.report import log
+from scenedata.omissions import warn_of
+from scenedata.options import option
+from scenedata.report import listing, log
 from scenedata.scans import boxtables, clouds
 from scenedata.scans.fitting import fit_box, without_strays
 from scenedata.scans.options import ScanOptions
+from scenedata.userfiles import table_name
 
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
-# Rows: our x, y and z in the file's frame. All are rotations, so nothing is mirrored.
+# By up axis, a matrix whose rows are our x, y and z in the file's frame. Each is a rotation, not a mirror.
 AXES = {
     "z": [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
     "-z": [[1, 0, 0], [0, -1, 0], [0, 0, -1]],
@@ -27,6 +28,7 @@ AXES = {
 LEAST_SPAN_M, MOST_SPAN_M, MOST_HEIGHT_M, MOST_TYPICAL_OBJECT_M = 0.2, 1000, 50, 15
 _HIGH_ROOM_M = 6
 _CLOUD_READERS = {".ply": clouds.read_ply, ".npz": clouds.read_npz}
+# The options that only some kinds of scan take.
 _ONLY_FOR = {
     "instance_field": (".ply", ".npz"),
     "segments": (".ply",),
@@ -38,16 +40,16 @@ _ONLY_FOR = {
 
 
 def read_scan(source: Path | pd.DataFrame, options: ScanOptions) -> pd.DataFrame:
-    """A row an object: ``instance``, ``label`` (empty if unknown), ``BOX_COLUMNS`` and ``xyz``.
+    """A row for each object: ``instance``, ``label`` (empty if unknown), ``BOX_COLUMNS`` and ``xyz``.
 
     ``xyz`` holds packed points, or None for a table of boxes.
     """
-    name = "The table of boxes" if isinstance(source, pd.DataFrame) else str(source)
+    name = table_name(source, "The table of boxes")
     is_cloud = isinstance(source, Path) and source.suffix.lower() in _CLOUD_READERS
     kind = Path(name).suffix.lower() if is_cloud else "table"
     _check_options(name, kind, options)
     if isinstance(source, Path) and not source.is_file():
-        raise UserError(f"{source} is not a file; --scan takes a PLY, an NPZ or a table of boxes.")
+        raise UserError(f"{source} is not a file; {option('scan')} takes a PLY, an NPZ or a table of boxes.")
     labels = boxtables.read_labels(Path(options.label_file), options) if options.label_file else {}
     to_room = np.transpose(AXES[options.up]) * METRES[options.unit]
     if is_cloud:
@@ -59,11 +61,10 @@ def read_scan(source: Path | pd.DataFrame, options: ScanOptions) -> pd.DataFrame
     if len(objects) < 2:
         raise UserError(f"{name} has {len(objects)} object{'s' * (not len(objects))}; a relation needs two.")
     if options.label_file:
-        if not objects["instance"].isin(list(labels)).any():
-            raise UserError(
-                f"{options.label_file} has no id of {name}, such as {objects['instance'].iloc[0]}."
-            )
-        objects["label"] = objects["instance"].map(labels).fillna(objects["label"])
+        ids = objects["instance"]
+        if not ids.isin(list(labels)).any():
+            raise UserError(f"{options.label_file} has no id of {name}, such as {ids.iloc[0]}.")
+        objects["label"] = ids.map(labels).fillna(objects["label"])
     _check_size(name, objects, options)
     return objects.reset_index(drop=True)
 
@@ -76,23 +77,23 @@ def _check_options(name: str, kind: str, options: ScanOptions) -> None:
     ):
         if value not in known:
             raise unknown(what, value, known)
-    for option in fields(options):
-        if getattr(options, option.name) and kind not in _ONLY_FOR.get(option.name, kind):
-            raise UserError(f"--{option.name.replace('_', '-')} does not apply to {name}.")
+    for keyword, kinds in _ONLY_FOR.items():
+        if getattr(options, keyword) and kind not in kinds:
+            raise UserError(f"{option(keyword)} does not apply to {name}.")
 
 
 def _fitted(
     name: str, cloud: clouds.Cloud, to_room: np.ndarray, options: ScanOptions, labels: dict[str, str]
 ) -> pd.DataFrame:
+    """A row for each object of a cloud, with the box fitted to its points after ``to_room``."""
     ignored = {str(key) for key in options.ignore_ids}
-    report(f"Ids to ignore that {name} lacks", sorted(ignored - cloud.members.keys()))
+    warn_of(f"Ids to ignore that {name} lacks", sorted(ignored - cloud.members.keys()))
     for key in cloud.background:
         if key in cloud.members and key not in ignored and not (labels.get(key) or cloud.labels.get(key)):
             log.info("Left out the %s points with id %s, as background.", f"{len(cloud.members[key]):,}", key)
             ignored.add(key)
     finite = np.isfinite(cloud.xyz).all(axis=1)
-    if not finite.all():
-        log.warning("%s: skipped %d points with no finite position.", name, (~finite).sum())
+    warn_of(f"{name}: points with no finite position, left out", (~finite).sum())
     rows, empty = [], []
     for key, members in cloud.members.items():
         if key not in ignored:
@@ -101,7 +102,7 @@ def _fitted(
                 rows.append((key, cloud.labels.get(key, "").strip(), *fit_box(xyz_m), pack_points(xyz_m)))
             else:
                 empty.append(key)
-    report(f"Skipped objects of {name} that have no points", empty)
+    warn_of(f"Skipped objects of {name} that have no points", empty)
     objects = pd.DataFrame(rows, columns=["instance", "label", *BOX_COLUMNS, "xyz"])
     if len(objects) > 2:
         _warn_of_background(name, objects)
@@ -109,39 +110,34 @@ def _fitted(
 
 
 def _warn_of_background(name: str, objects: pd.DataFrame) -> None:
+    """Warn of an object so large that it is probably the points that belong to no object."""
     size_m = objects[BOX_COLUMNS[3:6]].to_numpy()
     volume_m3 = size_m.prod(axis=1)
     largest = volume_m3.argmax()
     if size_m[largest].min() > 1 and volume_m3[largest] > 0.5 * _span_m(objects).prod():
-        key = objects["instance"].iloc[largest]
-        log.warning("%s: object %s fills the room. If it is background, give --ignore-id %s.", name, key, key)
+        key, ignore = objects["instance"].iloc[largest], option("ignore_ids")
+        log.warning("%s: object %s fills the room. If it is background, name it in %s.", name, key, ignore)
 
 
 def _span_m(objects: pd.DataFrame) -> np.ndarray:
-    """(3,): the room's size, near enough, as it takes no account of yaw."""
+    """The room's approximate size along x, y and z. The boxes' yaw is ignored."""
     centre_m, size_m = (objects[columns].to_numpy() for columns in (BOX_COLUMNS[:3], BOX_COLUMNS[3:6]))
     return (centre_m + size_m / 2).max(axis=0) - (centre_m - size_m / 2).min(axis=0)
 
 
 def _check_size(name: str, objects: pd.DataFrame, options: ScanOptions) -> None:
+    """Refuse a size that no room has, and warn of an unlikely one: signs of a wrong unit or up axis."""
     span_m, size_m = _span_m(objects), objects[BOX_COLUMNS[3:6]].to_numpy()
     measured = "{} would be a room of {:.3g} x {:.3g} m, and {:.3g} m high".format(name, *span_m)
-    advice = f"It was read with --unit {options.unit} ({', '.join(METRES)}) and --up {options.up}"
+    unit, up = option("unit", options.unit), option("up", options.up)
+    advice = f"It was read with {unit} ({listing(METRES)}) and {up}"
     typical_m = np.median(size_m.max(axis=1))
-    if (
-        not LEAST_SPAN_M <= span_m.max() <= MOST_SPAN_M
-        or span_m[2] > MOST_HEIGHT_M
-        or typical_m > MOST_TYPICAL_OBJECT_M
-    ):
-        raise UserError(
-            f"{measured}, with objects of about {typical_m:.3g} m. {advice}; give the file's own."
-        )
+    is_room_sized = LEAST_SPAN_M <= span_m.max() <= MOST_SPAN_M and span_m[2] <= MOST_HEIGHT_M
+    if not is_room_sized or typical_m > MOST_TYPICAL_OBJECT_M:
+        raise UserError(f"{measured}, with objects of about {typical_m:.3g} m. {advice}; give the file's.")
     floors = (objects["label"].str.casefold() == "floor").to_numpy()
-    if (size_m[floors, 2] > size_m[floors, :2].min(axis=1)).any() or (
-        floors.any() and objects["z_m"][floors].min() > objects["z_m"].median()
-    ):
-        log.warning(
-            "%s: the floor does not lie flat under the other objects. %s; is that right?", name, advice
-        )
+    floor_stands = (size_m[floors, 2] > size_m[floors, :2].min(axis=1)).any()
+    if floor_stands or (floors.any() and objects["z_m"][floors].min() > objects["z_m"].median()):
+        log.warning("%s: the floor does not lie flat under the rest. %s; is that right?", name, advice)
     elif span_m[2] > _HIGH_ROOM_M:
         log.warning("%s. %s; is that right?", measured, advice)

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 Part = tuple[float, float, float, float, float, float]
-"""Lowest x, y, z, then highest x, y, z."""
+"""A cuboid in the unit cube: its lowest x, y and z, then its highest."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Kind:
     size_m: tuple[float, float, float]
     parts: tuple[Part, ...]
     support: str = "standing on"
+    """The predicate from the object to what carries it."""
     carries: tuple[str, ...] = ()
     """The labels of what may rest on it."""
     surface: float = 1.0

@@ -29,8 +29,9 @@ class Size:
 
     samples: int
     groups: int
+    """Groups of objects, as in :class:`traffic.Group`."""
     sweeps: bool
-    """All 12 sensors at their real rates; otherwise key frames of the lidar and the front camera."""
+    """If true, all 12 sensors at their real rates; else only key frames of the lidar and the front camera."""
 
 
 SMALL = Size(samples=20, groups=8, sweeps=False)
@@ -251,5 +252,5 @@ def _xyz(position_m: np.ndarray, z_m: float) -> np.ndarray:
 
 
 def _json(rows: Rows) -> bytes:
-    """One value a line, as in the real tables, so that the files have a real size."""
+    """Rows as JSON with one value a line, as in the real tables, so that the files are as large."""
     return msgspec.json.format(msgspec.json.encode(rows), indent=1)

@@ -44,12 +44,12 @@ class Thing:
 
     @property
     def axes(self) -> np.ndarray:
-        """(3, 3): its own axes, one a row."""
+        """The object's own axes in the room's frame, as the rows of a (3, 3) matrix."""
         return _turn(self.quarter_turns * np.pi / 2)
 
     @property
     def extent_m(self) -> np.ndarray:
-        """(3,): its size along the room's axes."""
+        """The object's size along the room's x, y and z."""
         return self.size_m[[1, 0, 2]] if self.quarter_turns % 2 else self.size_m
 
     def gap_m(self, other: "Thing") -> float:
@@ -120,7 +120,7 @@ def _furnish(rng: np.random.Generator) -> list[Thing]:
 
 
 def _place(things: list[Thing], label: str, support: Thing, rng: np.random.Generator) -> None:
-    """Add an object at a free spot of its support, if one turns up. Some are copies of an earlier one."""
+    """Add an object on ``support``, if 20 tries find a free spot. Some copy an earlier object's size."""
     kind = (ON_THE_FLOOR | ON_FURNITURE | ON_A_WALL)[label]
     twin = next((thing for thing in things if thing.label == label), None)
     size_m = np.array(kind.size_m) * rng.uniform(0.75, 1.25) * rng.uniform(0.92, 1.08, size=3)
@@ -140,7 +140,7 @@ def _place(things: list[Thing], label: str, support: Thing, rng: np.random.Gener
 
 
 def _predicates(subject: Thing, target: Thing) -> Iterator[str]:
-    """What holds from ``subject`` to ``target``, with 3DSSG's directions."""
+    """The predicates that hold from ``subject`` to ``target``, with left, front and so on as in 3DSSG."""
     if subject.support is target:
         yield subject.kind.support
     if {subject.label, target.label} & {"floor", "wall"}:

@@ -1,4 +1,4 @@
-"""What happens in a synthetic drive: groups of things that belong together, passed along a road."""
+"""The traffic of a synthetic drive: groups of objects that occur together, placed along a road."""
 
 from dataclasses import dataclass
 
@@ -45,7 +45,11 @@ _AT_REST = {MOVING: STOPPED, WALKING: STANDING}
 
 @dataclass(frozen=True)
 class Group:
-    """Things that come and go together. A member is (category, attribute, mean number)."""
+    """Objects that occur together, such as roadworks. A member is (category, attribute, mean number).
+
+    ``weight`` is the group's relative frequency, which ``at_night`` and ``in_rain`` multiply. ``left_m`` is
+    its offset from the ego vehicle's path, and ``speed_m_s`` its speed along the road.
+    """
 
     name: str
     weight: float
@@ -124,14 +128,14 @@ def draw_road(rng: np.random.Generator) -> Road:
 
 
 def draw_groups(rng: np.random.Generator, count: int, *, night: bool, rain: bool) -> list[Group]:
-    """The groups met on one drive. Each drive has its own leanings, as streets do."""
+    """The groups met on one drive. Each drive draws its own frequencies, so that streets differ."""
     weights = np.array([g.weight * (g.at_night if night else 1) * (g.in_rain if rain else 1) for g in GROUPS])
     chances = rng.dirichlet(20 * weights / weights.sum())
     return [GROUPS[index] for index in rng.choice(len(GROUPS), count, p=chances)]
 
 
 def draw_tracks(rng: np.random.Generator, group: Group, road: Road, times_s: np.ndarray) -> list[Track]:
-    """A group's members, in view for some of the frames at ``times_s`` and abreast of the ego midway."""
+    """The tracks of a group's members: a run of the frames at ``times_s``, passing the ego at its middle."""
     frame_count = len(times_s)
     middle, reach = rng.integers(frame_count), rng.uniform(0.1, 0.428) * frame_count
     # Some moving groups come to a halt, so that an object's attribute changes.

@@ -1,4 +1,4 @@
-"""Files as people save them: any table as columns of text, and those as numbers and times."""
+"""Users' tables as people save them: read as columns of text, which are then parsed as numbers or times."""
 
 from scenedata.userfiles.headers import normal_header
 from scenedata.userfiles.tables import UserTable, read_user_table, table_name

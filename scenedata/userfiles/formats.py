@@ -1,4 +1,4 @@
-"""Text and spreadsheet formats. Each function gives the header's cells and the rows below it, as text."""
+"""Reading CSV, JSON Lines, xlsx and DataFrames. Each gives its header and the rows below it, as text."""
 
 import csv
 import datetime as dt
@@ -6,8 +6,6 @@ import io
 import json
 import re
 import warnings
-import zipfile
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -20,30 +18,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scenedata.errors import UserError, unknown
+from scenedata.options import option
 from scenedata.report import log
 from scenedata.userfiles import limits
-from scenedata.userfiles.headers import MAX_TITLE_ROWS, Wanted
+from scenedata.userfiles.headers import MAX_TITLE_ROWS, ExpectedColumns
 
 _DELIMITERS = ",;\t|"
 # Room for the empty cells that spreadsheets leave at the end of a row.
 _SPARE_COLUMNS = 2
 _HEAD_CHARACTERS = 100_000
 _XLSX_ROWS = 2**20
+_TOO_MANY_CELLS = "more cells than the header has. Put quotation marks around a value with the delimiter."
 _LINE_BREAK = r"\r\n|\r|\n"
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawTable:
     """A table before its columns are named. ``rows`` has the source's line or row numbers as its index."""
 
     header: list[str]
     rows: pd.DataFrame
-    typed_by_hand: bool = False
+    from_spreadsheet: bool = False
+    """True for CSV and xlsx, which may have padded cells, repeated headers and a row of totals."""
 
 
 def read_text(path: Path, encoding: str | None) -> str:
     """Decode a file in ``encoding``, else as its byte-order mark says, else as UTF-8 or Windows-1252."""
-    # It takes the first encoding that fits. Statistical detectors misread short files, even valid UTF-8.
+    # UnicodeDammit takes the first encoding that fits. Statistical detectors misread even short UTF-8 files.
     from bs4.dammit import UnicodeDammit
 
     data = b"".join(limits.chunks(path, limits.MAX_TABLE_BYTES))
@@ -52,30 +53,28 @@ def read_text(path: Path, encoding: str | None) -> str:
     allowed = (encoding.lower(),) if encoding else ("utf-", "cp1252")
     if data and (decoded.contains_replacement_characters or not used.startswith(allowed)):
         expected = encoding or "UTF-8, UTF-16 or Windows-1252"
-        raise UserError(f"{path} is not text in {expected}; name its encoding with --encoding.")
+        raise UserError(f"{path} is not text in {expected}; name its encoding with {option('encoding')}.")
     text = (decoded.unicode_markup or "").removeprefix("\ufeff")
     if (at := text.find("\0")) >= 0:
         line = text.count("\n", 0, at) + 1
-        raise UserError(
-            f"{path}, line {line}: a NUL character. If the file is text, name its encoding, "
-            "such as --encoding utf-16-le."
-        )
+        example = option("encoding", "utf-16-le")
+        raise UserError(f"{path}, line {line}: a NUL character. If it is text, name its encoding: {example}.")
     if used == "cp1252" and not encoding:
-        log.info("%s is not UTF-8; read as Windows-1252 (--encoding names another).", path)
+        log.info("%s is not UTF-8; read as Windows-1252 (%s names another).", path, option("encoding"))
     return text
 
 
-def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
-    """Read CSV or TSV. The delimiter is the one that splits some early line into the wanted headers."""
+def read_delimited(path: Path, text: str, expected: ExpectedColumns) -> RawTable:
+    """Read CSV or TSV. The delimiter is the one that splits some early line into the needed headers."""
     lines = list(islice(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), MAX_TITLE_ROWS)) or [""]
     candidates = (
         (next(csv.reader(lines[start:], delimiter=each, skipinitialspace=True)), start, each)
         for start in range(len(lines))
         for each in _DELIMITERS
     )
-    header, start, delimiter = max(candidates, key=lambda candidate: wanted.likeness(candidate[0]))
-    if not wanted.is_header(header):
-        return Grid(header, pd.DataFrame())
+    header, start, delimiter = max(candidates, key=lambda candidate: expected.header_score(candidate[0]))
+    if not expected.is_header(header):
+        return RawTable(header, pd.DataFrame())
     data = text[sum(map(len, lines[:start])) :].rstrip("\r\n\x1a").encode()
     line_count = 1 + data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
     limits.check_shape(path, line_count - 1, len(header))
@@ -106,26 +105,16 @@ def read_delimited(path: Path, text: str, wanted: Wanted) -> Grid:
             raise UserError(f"{path} is not a readable table: {error}") from None
         too_long, before = place[1] == "line", int(place[2]) - (place[1] == "line")
         line = records(before)[1][-1] if before else start + 1
-        raise (
-            _too_long(path, line)
-            if too_long
-            else UserError(f"{path}, line {line}: a quotation mark is never closed.")
-        ) from None
+        problem = _TOO_MANY_CELLS if too_long else "a quotation mark is never closed."
+        raise UserError(f"{path}, line {line}: {problem}") from None
     rows = rows.set_axis(pd.Index(first_lines[:-1], name="line")).iloc[1:]
     overflowing = (rows.iloc[:, len(header) :] != "").any(axis=1)
     if overflowing.any():
-        raise _too_long(path, overflowing.idxmax())
-    return Grid(header, rows.iloc[:, : len(header)], typed_by_hand=True)
+        raise UserError(f"{path}, line {overflowing.idxmax()}: {_TOO_MANY_CELLS}")
+    return RawTable(header, rows.iloc[:, : len(header)], from_spreadsheet=True)
 
 
-def _too_long(path: Path, line: int) -> UserError:
-    return UserError(
-        f"{path}, line {line}: more cells than the header has. "
-        "Put quotation marks around a value that holds the delimiter."
-    )
-
-
-def read_json_lines(path: Path, text: str) -> Grid:
+def read_json_lines(path: Path, text: str) -> RawTable:
     """Read one JSON object a line. A key that a line lacks is an empty cell."""
     limits.check_shape(path, text.count("\n"), 1)
     if re.match(r"\s*\[", text):
@@ -143,9 +132,8 @@ def read_json_lines(path: Path, text: str) -> Grid:
         except RecursionError:
             raise UserError(f"{path}, line {number}: values are nested too deeply.") from None
         except ValueError as error:
-            raise UserError(
-                f"{path}, line {number}: not JSON Lines: {getattr(error, 'msg', error)}."
-            ) from None
+            reason = getattr(error, "msg", error)
+            raise UserError(f"{path}, line {number}: not JSON Lines: {reason}.") from None
         if not record.keys() <= keys.keys():
             keys |= record
             limits.check_shape(path, len(records), len(keys))
@@ -154,17 +142,15 @@ def read_json_lines(path: Path, text: str) -> Grid:
         columns = [pa.array([each.get(key, "") for each in records.values()], pa.string()) for key in keys]
     except UnicodeError as error:
         raise UserError(f"{path} holds an escape that is no character: {error}") from None
-    return Grid(list(keys), text_rows(columns, pd.Index(list(records), name="line")))
+    return RawTable(list(keys), text_rows(columns, pd.Index(list(records), name="line")))
 
 
-def read_xlsx(path: Path, wanted: Wanted, sheet: str | None) -> Grid:
-    """Read ``sheet``, or the first sheet that has the wanted headers. Formulas give their saved values."""
+def read_xlsx(path: Path, expected: ExpectedColumns, sheet: str | None) -> RawTable:
+    """Read ``sheet``, or the first sheet that has the needed headers. Formulas give their saved values."""
     import openpyxl
 
     try:
-        with zipfile.ZipFile(path) as archive:
-            expanded_bytes = sum(entry.file_size for entry in archive.infolist())
-        limits.check_expansion(path, expanded_bytes, limits.MAX_TABLE_BYTES)
+        limits.check_expansion(path, limits.unzipped_bytes(path), limits.MAX_TABLE_BYTES)
         # openpyxl warns of styles and extensions that it drops, which hold no values.
         with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
@@ -176,32 +162,24 @@ def read_xlsx(path: Path, wanted: Wanted, sheet: str | None) -> Grid:
                 for title in ([sheet] if sheet else sheets)
                 for number, cells in _sheet_rows(path, sheets[title], 1, MAX_TITLE_ROWS).items()
             ]
-            header, title, number = max(heads or [([], "", 0)], key=lambda head: wanted.likeness(head[0]))
-            if not wanted.is_header(header):
-                return Grid(header, pd.DataFrame())
+            heads = heads or [([], "", 0)]
+            header, title, number = max(heads, key=lambda head: expected.header_score(head[0]))
+            if not expected.is_header(header):
+                return RawTable(header, pd.DataFrame())
             cells = _sheet_rows(path, sheets[title], number + 1, None)
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        RuntimeError,  # zipfile's, for an encrypted entry or an unknown compression
-        SyntaxError,
-        LookupError,
-        ValueError,
-        TypeError,
-        OSError,
-    ) as error:
+    except (*limits.ZIP_ERRORS, SyntaxError, LookupError, TypeError) as error:
         raise UserError(f"{path} is not a readable xlsx workbook: {error}") from None
-    for other in dict.fromkeys(head[1] for head in heads if head[1] != title and wanted.is_header(head[0])):
-        log.warning("%s: read the sheet %r and not %r; --sheet chooses.", path, title, other)
+    for other in dict.fromkeys(head[1] for head in heads if head[1] != title and expected.is_header(head[0])):
+        log.warning("%s: read the sheet %r and not %r; %s chooses.", path, title, other, option("sheet"))
     width = max(map(len, [header, *cells.values()]))
     padded = [row + [""] * (width - len(row)) for row in cells.values()]
     rows = pd.DataFrame(padded, pd.Index(list(cells), name="row"), range(width), dtype="str")
-    return Grid(header + [""] * (width - len(header)), rows, typed_by_hand=True)
+    return RawTable(header + [""] * (width - len(header)), rows, from_spreadsheet=True)
 
 
 def _sheet_rows(path: Path, sheet: Any, first: int, last: int | None) -> dict[int, list[str]]:
-    # A sheet's stated size is often wrong, and would be filled with empty cells.
+    """The filled rows from ``first`` to ``last``, by row number."""
+    # The size that a sheet states is often wrong, and openpyxl would fill it up with empty cells.
     sheet.reset_dimensions()
     rows, size, width = {}, 0, 0
     for number, row in enumerate(sheet.iter_rows(min_row=first, max_row=last), start=first):
@@ -228,12 +206,12 @@ def _xlsx_text(cell: Any) -> str:
     return cell_text(cell.value)
 
 
-def read_dataframe(table: pd.DataFrame) -> Grid:
+def read_dataframe(table: pd.DataFrame) -> RawTable:
     """Read a DataFrame. A named index counts as columns."""
     if any(table.index.names) and not set(table.index.names) & set(table.columns):
         table = table.reset_index()
     columns = [_series_text(column) for _, column in table.items()]
-    return Grid(list(map(str, table.columns)), text_rows(columns, pd.RangeIndex(len(table), name="row")))
+    return RawTable(list(map(str, table.columns)), text_rows(columns, pd.RangeIndex(len(table), name="row")))
 
 
 def _series_text(column: pd.Series) -> pa.Array | pa.ChunkedArray:
@@ -276,5 +254,5 @@ def column_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArra
 
 
 def text_rows(columns: list[Any], index: pd.Index) -> pd.DataFrame:
-    """Arrow columns of text as a grid's rows."""
+    """Arrow columns of text as the rows of a :class:`RawTable`."""
     return pd.DataFrame({at: pd.array(column, dtype="str") for at, column in enumerate(columns)}, index=index)

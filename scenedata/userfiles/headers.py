@@ -5,8 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from scenedata.errors import UserError, suggestion, unknown
+from scenedata.options import option
+from scenedata.report import listing
 
 MAX_TITLE_ROWS = 100
+"""How many rows are searched for the header, since a title may stand above it."""
 
 
 def normal_header(header: str) -> str:
@@ -14,8 +17,17 @@ def normal_header(header: str) -> str:
     return re.sub(r"[\s_]+", "_", header.strip().strip("\ufeff").casefold())
 
 
-class Wanted:
-    """The columns that a caller knows, and the headers under which the user's table has them."""
+def renaming_advice(column: str) -> str:
+    """A sentence for an error message, on how to say which header holds ``column``."""
+    return f"Name its header with {option('columns')} ({column}=HEADER)."
+
+
+class ExpectedColumns:
+    """The columns that a reader expects, and the headers under which the user's table has them.
+
+    ``columns`` is the user's mapping between the two, in either direction; None if the caller offers none.
+    ``renamed`` holds it from our name to their header, and ``needed`` lists the headers that must be there.
+    """
 
     def __init__(
         self, required: Sequence[str], optional: Sequence[str], columns: Mapping[str, str] | None
@@ -36,15 +48,15 @@ class Wanted:
         self.needed = [self.renamed.get(name, name) for name in required]
         self.needed += [theirs for ours, theirs in self.renamed.items() if theirs and ours not in required]
 
-    def likeness(self, cells: Iterable[str]) -> tuple[int, int]:
-        """How like the header a row is: its needed headers, then its filled cells if it lacks some."""
+    def header_score(self, cells: Iterable[str]) -> tuple[int, int]:
+        """A key that is highest for the likeliest header row: needed headers found, then cells filled."""
         headers = {normal_header(cell) for cell in cells} - {""}
         found = sum(header in headers for header in self.needed)
         return found, 0 if found == len(self.needed) else len(headers)
 
     def is_header(self, cells: Iterable[str]) -> bool:
         """Whether a row has every needed header."""
-        return self.likeness(cells)[0] == len(self.needed)
+        return self.header_score(cells)[0] == len(self.needed)
 
     def positions(self, source: object, cells: Sequence[str]) -> dict[str, int]:
         """Give each named column's position under its final name, or say what is wrong with the header."""
@@ -52,9 +64,9 @@ class Wanted:
         named = [header for header in headers if header]
         for header in self.needed:
             if header not in named:
-                found = ", ".join(repr(name[:40]) for name in named[:20]) or "none"
+                found = listing((repr(name[:40]) for name in named), 20) or "none"
                 ours = next((name for name, theirs in self.renamed.items() if theirs == header), header)
-                advice = f" Name another with --columns {ours}=HEADER." if self._can_rename else ""
+                advice = f" {renaming_advice(ours)}" if self._can_rename else ""
                 nearest = suggestion(header, named)
                 raise UserError(f"{source} has no column {header!r}.{nearest} Its columns: {found}.{advice}")
         for header, times in Counter(named).items():

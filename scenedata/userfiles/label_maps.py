@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import msgspec
 import pandas as pd
 
 from scenedata.errors import UserError
+from scenedata.files import read_json
 from scenedata.options import key_values
 from scenedata.userfiles.tables import UserTable, read_user_table, table_name
 
@@ -20,10 +20,7 @@ def read_label_map(label_map: Mapping[str, str] | UserTable | None) -> dict[str,
         if "=" in str(label_map) and not path.is_file():
             return dict(key_values(str(label_map).split(","), "label_map"))
         if path.suffix.lower() == ".json":
-            try:
-                return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, str])
-            except ValueError as error:
-                raise UserError(f"{path} is not a JSON object of labels and classes: {error}") from None
+            return read_json(path, dict[str, str])
     name = table_name(label_map, "The label map")
     rows = read_user_table(label_map, ["label", "class"], name=name)[["label", "class"]].drop_duplicates()
     rows = rows[(rows != "").all(axis=1)]

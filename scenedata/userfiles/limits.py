@@ -1,6 +1,7 @@
 """Reading a user's file, gzipped or not, within limits on its size."""
 
 import gzip
+import zipfile
 import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase
@@ -13,17 +14,14 @@ MAX_ROWS = 20_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 200_000_000
 MAX_CELL_CHARACTERS = 1_000_000
-# Real tables and dumps shrink by 10 to 50 times; a bomb shrinks by about 1,000.
+# Real tables and dumps shrink by 10 to 50 times; a compression bomb shrinks by about 1,000.
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 32 * 2**20
 
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+"""What reading a damaged zip file raises. RuntimeError is for encryption or an unknown compression."""
+
 _CHUNK_BYTES = 2**20
-
-
-def check_file(path: Path) -> None:
-    """Refuse a path that is not a regular file."""
-    if not path.is_file():
-        raise UserError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
 
 
 def check_size(name: object, size_bytes: int, limit_bytes: int) -> None:
@@ -56,6 +54,12 @@ def check_shape(name: object, rows: int, columns: int) -> None:
     ):
         if found > limit:
             raise UserError(f"{name} has more than the limit of {limit:,} {what}; split it.")
+
+
+def unzipped_bytes(path: Path) -> int:
+    """The size that a zip file, such as xlsx or NPZ, states for its contents."""
+    with zipfile.ZipFile(path) as archive:
+        return sum(entry.file_size for entry in archive.infolist())
 
 
 def starts_with(path: Path, signature: bytes) -> bool:

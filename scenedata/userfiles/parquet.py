@@ -1,5 +1,6 @@
 """Parquet tables: one file or a folder of them, whole or a group of rows at a time."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -13,24 +14,25 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from scenedata.errors import UserError
+from scenedata.files import check_file
 from scenedata.userfiles import limits
-from scenedata.userfiles.formats import Grid, column_text, text_rows
-from scenedata.userfiles.headers import Wanted
+from scenedata.userfiles.formats import RawTable, column_text, text_rows
+from scenedata.userfiles.headers import ExpectedColumns
 
 _BATCH_ROWS = 16_384
 _SUFFIXES = (".parquet", ".pq")
 
-Span = tuple[Path, int]
+RowGroup = tuple[Path, int]
 """A file, and the number of one of its row groups."""
 
 
 @dataclass(frozen=True)
-class RowsWith(Collection[str]):
-    """The rows that have one of some values in the column ``header``, and where they lie."""
+class RowSelection(Collection[str]):
+    """The rows that have one of ``values`` in the column ``header``. ``spans`` are the row groups to read."""
 
     header: str
     values: tuple[str, ...]
-    spans: tuple[Span, ...]
+    spans: tuple[RowGroup, ...]
 
     def __contains__(self, value: object) -> bool:
         return value in self.values
@@ -46,46 +48,43 @@ def files_of(path: Path) -> list[Path]:
     """A Parquet file, or those of a folder in order of name; none if ``path`` is neither."""
     if path.is_dir():
         return sorted(file for file in path.glob("[!._]*") if file.suffix.lower() in _SUFFIXES)
-    limits.check_file(path)
+    check_file(path, math.inf)
     return [path] if limits.content_suffix(path) in _SUFFIXES or limits.starts_with(path, b"PAR1") else []
 
 
-def read_parquet(path: Path, only: RowsWith | None = None) -> Grid:
+def read_parquet(path: Path, only: RowSelection | None = None) -> RawTable:
     """Read Parquet, measuring what it expands to before expanding it."""
-    spans = _spans(path, limits.MAX_ROWS) if only is None else only.spans
+    spans = _row_groups(path, limits.MAX_ROWS) if only is None else only.spans
     header = _header(spans[0][0] if spans else files_of(path)[0])
-    tables, places, size_bytes = [], [], 0
+    texts, places, size_bytes = [], [], 0
     for file, row_group in spans:
         with _reading(file):
             for first_row, batch in _batches(file, row_group, header):
                 kept = np.arange(len(batch))
                 if only is not None:
                     _check_batch(file, batch[only.header])
-                    wanted = pc.is_in(column_text(batch[only.header]), pa.array(only.values))
-                    kept = np.flatnonzero(wanted)
+                    kept = np.flatnonzero(pc.is_in(column_text(batch[only.header]), pa.array(only.values)))
                     batch = batch.take(kept)
                 size_bytes += sum(map(_expanded_bytes, batch.columns))
                 limits.check_size(path, size_bytes, limits.MAX_TABLE_BYTES)
-                tables.append([column_text(column) for column in batch.columns])
+                texts.append([column_text(column) for column in batch.columns])
                 rows = pa.array(kept + first_row + 1)
                 places.append(rows if file == path else _with_file_name(rows, file))
-    columns = [
-        pa.chunked_array([each[at] for each in tables], pa.large_string()) for at in range(len(header))
-    ]
+    columns = [pa.chunked_array([part[at] for part in texts], pa.large_string()) for at in range(len(header))]
     index = pd.Index(pa.chunked_array(places).to_pandas() if places else [], name="row")
     limits.check_shape(path, len(index), len(header))
-    return Grid(header, text_rows(columns, index))
+    return RawTable(header, text_rows(columns, index))
 
 
-def split_by(path: Path, wanted: Wanted, key: str, rows_per_group: int) -> list[RowsWith]:
+def split_by(path: Path, expected: ExpectedColumns, key: str, rows_per_group: int) -> list[RowSelection]:
     """Split the rows by the values of ``key``, in order of appearance, reading only that column."""
     files = files_of(path)
     header = _header(files[0])
-    name = header[wanted.positions(path, header)[key]]
+    name = header[expected.positions(path, header)[key]]
     sizes: Counter[str] = Counter()
-    spans_of: defaultdict[str, dict[Span, None]] = defaultdict(dict)
+    spans_of: defaultdict[str, dict[RowGroup, None]] = defaultdict(dict)
     # No real table has more rows than bytes; one that claims to would take hours to go through.
-    for span in _spans(path, max(limits.MAX_ROWS, sum(file.stat().st_size for file in files))):
+    for span in _row_groups(path, max(limits.MAX_ROWS, sum(file.stat().st_size for file in files))):
         with _reading(span[0]):
             for _, batch in _batches(*span, [name]):
                 _check_batch(span[0], batch[name])
@@ -102,18 +101,17 @@ def split_by(path: Path, wanted: Wanted, key: str, rows_per_group: int) -> list[
             rows = 0
         grouped[-1].append(value)
         rows += count if value else 0
-    return [
-        RowsWith(name, tuple(values), tuple(sorted({span for value in values for span in spans_of[value]})))
-        for values in grouped
-    ]
+    spans = [sorted({span for value in values for span in spans_of[value]}) for values in grouped]
+    return [RowSelection(name, tuple(values), tuple(own)) for values, own in zip(grouped, spans, strict=True)]
 
 
 def _header(file: Path) -> list[str]:
+    """The names of a file's columns, without those in which pandas saved an unnamed index."""
     with _reading(file):
         return [name for name in pq.read_schema(file).names if not name.startswith("__index_")]
 
 
-def _spans(path: Path, most_rows: int) -> list[Span]:
+def _row_groups(path: Path, most_rows: int) -> list[RowGroup]:
     """Every row group, once the sizes that the files state are within the limits."""
     files = files_of(path)
     header, spans, rows = _header(files[0]), [], 0
@@ -129,9 +127,8 @@ def _spans(path: Path, most_rows: int) -> list[Span]:
             stored = [group.column(index) for index in range(group.num_columns)]
             if sum(each.num_values for each in stored) > limits.MAX_CELLS:
                 raise UserError(f"{file} has more than the limit of {limits.MAX_CELLS:,} cells; split it.")
-            limits.check_size(
-                file, sum(each.total_uncompressed_size for each in stored), limits.MAX_TABLE_BYTES
-            )
+            size_bytes = sum(each.total_uncompressed_size for each in stored)
+            limits.check_size(file, size_bytes, limits.MAX_TABLE_BYTES)
             spans.append((file, number))
     return spans
 
@@ -159,6 +156,7 @@ def _check_batch(file: Path, column: pa.Array) -> None:
 
 
 def _expanded_bytes(column: pa.Array) -> int:
+    """The size of a column once its dictionary codes are replaced by their values."""
     if pa.types.is_dictionary(column.type):
         return pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0
     if pa.types.is_struct(column.type):
@@ -168,6 +166,7 @@ def _expanded_bytes(column: pa.Array) -> int:
 
 @contextmanager
 def _reading(file: Path) -> Iterator[None]:
+    """Turn the errors of a damaged Parquet file into a UserError."""
     try:
         yield
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:

@@ -1,4 +1,4 @@
-"""Any table that a user brings, as named columns of text."""
+"""Reading a user's table, in any format, as named columns of text."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,11 +8,14 @@ import pandas as pd
 from scenedata.errors import UserError
 from scenedata.report import log
 from scenedata.userfiles import formats, limits, parquet
-from scenedata.userfiles.headers import Wanted, normal_header
+from scenedata.userfiles.headers import ExpectedColumns, normal_header
 from scenedata.userfiles.values import refuse
 
 UserTable = pd.DataFrame | Path | str
 """A table as users give one: in memory, or the path of a file."""
+
+TOTALS_LABEL = r"(grand )?(totals?|sum):?"
+"""What a spreadsheet's row of totals starts with, as a regular expression in lower case."""
 
 _PADDING = " \t\xa0"
 
@@ -30,7 +33,7 @@ def read_user_table(
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
-    only: parquet.RowsWith | None = None,
+    only: parquet.RowSelection | None = None,
     name: str | None = None,
 ) -> pd.DataFrame:
     """Read a DataFrame, CSV, TSV or JSON Lines (plain or gzipped), xlsx, or Parquet (a file or a folder).
@@ -41,55 +44,56 @@ def read_user_table(
     ``optional`` to the user's header for it, or to ``""`` for none; a column that this displaces is kept
     as ``source_<name>``. Messages call a DataFrame ``name``.
     """
-    wanted = Wanted(required, optional, columns)
+    expected = ExpectedColumns(required, optional, columns)
     if isinstance(table, pd.DataFrame):
-        return _named(name or table_name(table), formats.read_dataframe(table), wanted)
+        return _tidied(name or table_name(table), formats.read_dataframe(table), expected)
     path = Path(table)
     suffix = limits.content_suffix(path)
     if parquet.files_of(path):
-        grid = parquet.read_parquet(path, only)
+        raw = parquet.read_parquet(path, only)
     elif path.is_dir():
         raise UserError(f"{path} is not a file, nor a folder of Parquet files.")
     elif suffix in (".xls", ".ods", ".numbers", ".zip"):
         raise UserError(f"{path}: scenekg does not read {suffix} files; save the table as .xlsx or .csv.")
     elif suffix in (".xlsx", ".xlsm") or limits.starts_with(path, b"PK\x03\x04"):
-        grid = formats.read_xlsx(path, wanted, sheet)
+        raw = formats.read_xlsx(path, expected, sheet)
     elif suffix in (".jsonl", ".ndjson", ".json"):
-        grid = formats.read_json_lines(path, formats.read_text(path, encoding))
+        raw = formats.read_json_lines(path, formats.read_text(path, encoding))
     else:
-        grid = formats.read_delimited(path, formats.read_text(path, encoding), wanted)
-    return _named(path, grid, wanted)
+        raw = formats.read_delimited(path, formats.read_text(path, encoding), expected)
+    return _tidied(path, raw, expected)
 
 
-def _named(source: object, grid: formats.Grid, wanted: Wanted) -> pd.DataFrame:
-    if not any(cell.strip() for cell in grid.header):
-        raise UserError(f"{source} is empty; expected the columns {', '.join(wanted.needed)}.")
-    positions = wanted.positions(source, grid.header)
-    for position, header in enumerate(grid.header):
-        if not normal_header(header) and (grid.rows[position] != "").any():
+def _tidied(source: object, raw: formats.RawTable, expected: ExpectedColumns) -> pd.DataFrame:
+    """Name a table's columns, and drop its rows that hold no data."""
+    if not any(cell.strip() for cell in raw.header):
+        raise UserError(f"{source} is empty; expected the columns {', '.join(expected.needed)}.")
+    positions = expected.positions(source, raw.header)
+    for position, header in enumerate(raw.header):
+        if not normal_header(header) and (raw.rows[position] != "").any():
             log.warning("%s: column %d has no header and is left out.", source, position + 1)
-    table = pd.DataFrame({name: grid.rows[position] for name, position in positions.items()})
+    table = pd.DataFrame({name: raw.rows[position] for name, position in positions.items()})
     for _, column in table.items():
         too_long = column.str.len() > limits.MAX_CELL_CHARACTERS
         refuse(source, column, too_long, f"is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters.")
     keep = pd.Series(True, index=table.index)
-    if grid.typed_by_hand:
+    if raw.from_spreadsheet:
         table = pd.DataFrame({name: column.str.strip(_PADDING) for name, column in table.items()})
         # Files joined end to end repeat the header.
         repeated = keep
         for name, position in positions.items():
-            repeated = repeated & (table[name].str.lstrip("\ufeff") == grid.header[position].strip(_PADDING))
+            repeated = repeated & (table[name].str.lstrip("\ufeff") == raw.header[position].strip(_PADDING))
             if not repeated.any():
                 break
         keep = ~repeated
     keep &= (table != "").any(axis=1)
     table = table if keep.all() else table[keep]
-    if grid.typed_by_hand and len(table) and _is_total(table.iloc[-1], wanted):
+    if raw.from_spreadsheet and len(table) and _is_total(table.iloc[-1], expected):
         log.warning("%s, %s %d: left out as a row of totals.", source, table.index.name, table.index[-1])
         return table.iloc[:-1]
     return table
 
 
-def _is_total(row: pd.Series, wanted: Wanted) -> bool:
-    says_total = row[row != ""].head(1).str.fullmatch(r"(grand )?(totals?|sum):?", case=False).all()
-    return says_total and (row[wanted.required] == "").any()
+def _is_total(row: pd.Series, expected: ExpectedColumns) -> bool:
+    says_total = row[row != ""].head(1).str.fullmatch(TOTALS_LABEL, case=False).all()
+    return says_total and (row[expected.required] == "").any()

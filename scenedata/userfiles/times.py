@@ -1,4 +1,4 @@
-"""A column of text as instants, in whichever way they are spelled."""
+"""Parsing a column of text as times: dates in any order, clock times, Unix times or spreadsheet days."""
 
 import datetime as dt
 from collections.abc import Callable
@@ -9,10 +9,12 @@ import pandas as pd
 from dateutil import parser
 
 from scenedata.errors import unknown
+from scenedata.options import option
 from scenedata.userfiles.values import as_float, is_number, present, refuse
 
 TimeFormat = Literal["dmy", "mdy", "ymd", "seconds", "excel"]
 Refuse = Callable[[pd.Series | np.ndarray, str], None]
+"""Raises for the first of a column's distinct values that a mask marks, with the problem given."""
 
 _DATE = r"^(?P<first>\d{1,4})[./-] ?(?P<second>\d{1,2})[./-] ?(?P<third>\d{1,4})\.?(?P<rest>[ T,_].*)?$"
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d(:?\d\d)?)?)?"
@@ -53,6 +55,7 @@ def read_times(source: object, column: pd.Series, time_format: TimeFormat | None
 
 
 def _dateless(seconds: np.ndarray) -> pd.DataFrame:
+    """The result for seconds on a clock of the user's own, which give order and durations but no date."""
     return _times(np.full(len(seconds), np.nan), np.nan).assign(clock_us=np.round(seconds * 1e6))
 
 
@@ -68,15 +71,14 @@ def _from_numbers(values: np.ndarray, time_format: TimeFormat | None, reject: Re
         reject((values < 0) | (values > 2 * _EXCEL_DAYS[1]), "is not a spreadsheet's day number.")
         return _times(np.round((values - _EXCEL_DAYS_TO_1970) * 86_400e3) * 1e3, np.nan)
     if time_format is None and _EXCEL_DAYS[0] <= np.nanmin(values) <= np.nanmax(values) <= _EXCEL_DAYS[1]:
-        problem = "may be seconds or a spreadsheet's day number; pass --time-format seconds or excel."
+        problem = f"may be seconds or a spreadsheet's days; set {option('time_format')} to seconds or excel."
         reject(~np.isnan(values), problem)
     if time_format == "seconds" or np.nanmax(values) < _UNIX_FROM:
         reject(np.abs(values) > _LAST_US / 1e6, "is too large to be seconds.")
         return _dateless(values)
     clock_us = np.round(values * np.select([values < end for end in _US_PER_UNIT], [*_US_PER_UNIT.values()]))
-    reject(
-        (values < _UNIX_FROM) | (clock_us > _LAST_US), "is not a Unix time from 1973 to 2190, as others are."
-    )
+    out_of_range = (values < _UNIX_FROM) | (clock_us > _LAST_US)
+    reject(out_of_range, "is not a Unix time from 1973 to 2190, as others are.")
     return _times(clock_us, 0)
 
 
@@ -90,10 +92,8 @@ def _from_dates(text: pd.Series, time_format: TimeFormat | None, reject: Refuse)
         odd = (iso != "") & ~iso.str.fullmatch(_ISO)
         iso = iso.mask(odd, iso[odd].map(_spelled_out))
     instants = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce")
-    reject(
-        (text != "") & instants.isna(),
-        "is not a whole, unambiguous date and time; write it like 2019-05-10T18:58:44-07:00.",
-    )
+    unread = (text != "") & instants.isna()
+    reject(unread, "is not a whole, unambiguous date and time; write it like 2019-05-10T18:58:44-07:00.")
     zones = iso.str.extract(_ZONE)[0]
     offsets_min = {zone: _offset_min(zone) for zone in zones.dropna().unique()}
     clock_us = ((instants.dt.as_unit("us") - _EPOCH.as_unit("us")) / pd.Timedelta(1, "us")).to_numpy()
@@ -119,9 +119,7 @@ def _with_iso_dates(text: pd.Series, time_format: TimeFormat | None, reject: Ref
     rivals = [order for order in orders if not misfits[order].any()]
     for rival in rivals[1:]:
         choices = " or ".join(rivals)
-        problem = (
-            f"is an ambiguous date. Say its order with --time-format {choices}, or write it as YYYY-MM-DD."
-        )
+        problem = f"is an ambiguous date. Set {option('time_format')} to {choices}, or write YYYY-MM-DD."
         reject(open_order & (readings[rival] != readings[best]), problem)
     clock = parts["rest"].fillna("").str.replace("^[T,_] *", " ", regex=True)
     return text.mask(parts["first"].notna(), (readings[best] + clock).fillna("?"))

@@ -1,4 +1,4 @@
-"""Columns of text as numbers, with messages that name the line and the value."""
+"""Parsing a column of text as numbers or ids. An error names the line and the value."""
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from scenedata.errors import UserError
 ABSENT = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "\u2013", "\u2014", "\\n")
 
 _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+# A number with one of ``marks`` between its thousands.
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+"
 _SPACES = " '\u2019\xa0\u202f\u2009"
 _MAX_WHOLE = 2**31
@@ -87,7 +88,7 @@ def numbered_ids(source: object, column: pd.Series) -> pd.Series:
     grouped = ids.str.fullmatch(_GROUPED.format(marks=".," + _SPACES))
     plain = ids.str.fullmatch("[0-9]{1,3}")
     if grouped.any() and plain.any() and (grouped | plain).all():
-        # Beside a bare 2, a fraction would not be padded with zeros.
+        # Beside a bare 2, the id 1.500 means 1500, as a fraction would read 1.5. But 1.234 may be either.
         if not ids[grouped].str.contains(f"0$|[{_SPACES}]").any():
             refuse(source, column, grouped.to_numpy()[codes], _DECIMALS_OR_THOUSANDS)
         ids = ids.str.replace("[^0-9]", "", regex=True)
@@ -99,12 +100,13 @@ def _without_zero_decimals(column: pd.Series) -> pd.Series:
     filled = column[column != ""]
     if not filled.str.fullmatch(r"-?[0-9]+([.,]0+)?").all():
         return column
-    # Beside plain numbers, 1,000 may well be a thousand.
+    # In a column that also has numbers without a mark, 1,000 may be a thousand, so three zeros are kept.
     zeros = "0+" if filled.str.contains("[.,]").all() else "(0{1,2}|0{4,})"
     return column.str.replace(f"[.,]{zeros}$", "", regex=True)
 
 
 def _tidy(column: pd.Series) -> pd.Series:
+    """The column with ASCII minus signs, and without spaces or apostrophes between thousands."""
     text = present(column).str.replace("\u2212", "-")
     spaced = text.str.fullmatch(_GROUPED.format(marks=_SPACES) + "([.,][0-9]+)?")
     return text.mask(spaced, text.str.replace(f"[{_SPACES}]", "", regex=True)) if spaced.any() else text

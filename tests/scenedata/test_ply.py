@@ -47,6 +47,25 @@ def test_every_encoding_gives_the_same_vertices(tmp_path, content):
     assert read(tmp_path, content) == WHOLE
 
 
+def test_an_empty_element_may_come_first(tmp_path):
+    empty = b"element face 0\nproperty list uchar int vertex_indices\nelement vertex"
+    for content in (ASCII, binary("<")):
+        assert read(tmp_path, content.replace(b"element vertex", empty)) == WHOLE
+
+
+def test_the_last_vertex_needs_no_line_end(tmp_path):
+    assert read(tmp_path, ASCII.replace(b"face 1", b"face 0").partition(b" \n3 0")[0]) == WHOLE
+
+
+@pytest.mark.parametrize("order", ["ascii", "binary_little_endian", "binary_big_endian"])
+def test_doubles_and_64_bit_ids_lose_nothing(tmp_path, order):
+    x, key = 5429000.123456789, 2**53 + 1
+    header = f"ply\nformat {order} 1.0\nelement vertex 1\nproperty double x\nproperty int64 objectId\n"
+    packed = struct.pack(">dq" if "big" in order else "<dq", x, key)
+    body = f"{x} {key}\n".encode() if order == "ascii" else packed
+    assert read(tmp_path, f"{header}end_header\n".encode() + body) == {"x": [x], "objectId": [key]}
+
+
 @pytest.mark.parametrize("content", [ASCII[: ASCII.rindex(b"3 0") + 1], binary("<")])
 def test_every_cut_is_a_message(tmp_path, content):
     for length in range(len(content)):

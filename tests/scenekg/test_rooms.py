@@ -158,7 +158,7 @@ def test_a_named_room_is_stored_with_its_run(room, cli, tmp_path, expected):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda t: t.assign(**{c: t[c] * 100 for c in t.columns[2:8]}), {}, "--unit m"),
+        (lambda t: t.assign(**{c: t[c] * 100 for c in t.columns[2:8]}), {}, "unit='m'"),
         (lambda t: t, {"unit": "mm"}, "would be a room of 0.00"),
         (lambda t: t.replace({"id": {2: 1}}), {}, "row 1: id '1' is there twice"),
         (lambda t: t.replace({"height": {0.6: -0.6}}), {}, "row 3: height '-0.6' is negative"),
@@ -168,7 +168,7 @@ def test_a_named_room_is_stored_with_its_run(room, cli, tmp_path, expected):
         (lambda t: t[:1], {}, "a relation needs two"),
         (lambda t: t[:0], {}, "0 objects"),
         (lambda t: t.sample(3001, replace=True), {}, "the limit is 3,000"),
-        (lambda t: t, {"instance_field": "a"}, "--instance-field does not apply"),
+        (lambda t: t, {"instance_field": "a"}, "instance_field= does not apply"),
     ],
 )
 def test_bad_tables_get_a_message(change, options, message):

@@ -1,25 +1,19 @@
-"""From a reader's boxes to entities, events and observations.
+"""Builds a driving dataset's entities, events and observations from a reader's frames and boxes.
 
 Rows refer to frames and boxes by position until the last step, so each text column is built once.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from scenedata.errors import UserError
 from scenedata.names import HAS_PARTICIPANT
-from scenedata.readers.driving.notes import Notes
-from scenedata.report import log, progress
+from scenedata.omissions import warn_of
 from scenedata.tables import SceneTables, Source
 
-FRAME_INTERVAL_S = 0.1
-"""Of KITTI and PandaSet, for where no times are given."""
-
-_SEQUENCES_PER_GROUP = 4
 _SHARED_WITH_EVENTS = ("x_m", "y_m", "score")
+"""The columns that an event's observation copies from its participant's box."""
 
 
 def clock_columns(time_us: np.ndarray, zone: str | None = None) -> dict[str, object]:
@@ -29,29 +23,6 @@ def clock_columns(time_us: np.ndarray, zone: str | None = None) -> dict[str, obj
         return {"time": time}
     offset = time.tz_convert(zone).tz_localize(None) - time.tz_localize(None)
     return {"time": time, "utc_offset_min": pd.array(offset // pd.Timedelta(minutes=1), "Int64")}
-
-
-def in_groups(sequences: Mapping[str, Path]) -> list[dict[str, Path]]:
-    """Sequences' paths by name, a few at a time."""
-    listed = list(sequences.items())
-    starts = range(0, len(listed), _SEQUENCES_PER_GROUP)
-    return [dict(listed[start : start + _SEQUENCES_PER_GROUP]) for start in starts]
-
-
-def read_sequences(
-    title: str, sequences: Mapping[str, Path], read_one: Callable[[str, Path, Notes], SceneTables | None]
-) -> SceneTables:
-    """Read each sequence by its name and path, then report once what they lacked."""
-    notes, parts = Notes(), []
-    with progress(f"Reading {len(sequences):,} {title}", len(sequences)) as advance:
-        for name, path in sequences.items():
-            parts.append(read_one(name, path, notes))
-            advance(1)
-    if not any(parts):
-        raise UserError(f"{next(iter(sequences.values()))} holds no frame.")
-    notes.add("Sequences without a frame, left out: {}", sum(part is None for part in parts))
-    notes.report()
-    return SceneTables.concat(filter(None, parts))
 
 
 def images_of(frames: pd.DataFrame, paths: Mapping[str, Sequence[str | None]]) -> pd.DataFrame:
@@ -84,10 +55,10 @@ def assemble(
     around_frame = surroundings["frame_row"].to_numpy(int)
 
     objects, box_object = _objects(frames, boxes)
-    events, state_event, participants = _owned(objects, box_object[state_box], states["label"])
+    events, state_event, participants = _per_owner(objects, box_object[state_box], states["label"])
     sequence_row, names = pd.factorize(frames["sequence"])
     whole = pd.DataFrame({"sequence": names, "entity": names})
-    around, around_entity, _ = _owned(whole, sequence_row[around_frame], surroundings["label"])
+    around, around_entity, _ = _per_owner(whole, sequence_row[around_frame], surroundings["label"])
     entities = pd.concat([objects, events, around], ignore_index=True)
 
     frame_row = np.concatenate([box_frame, box_frame[state_box], around_frame])
@@ -96,7 +67,7 @@ def assemble(
     entity_row = np.concatenate(
         [box_object, len(objects) + state_event, len(objects) + len(events) + around_entity]
     )[order]
-    # Row -1 of each numeric column is a NaN, for what has no box.
+    # Each numeric column gets a NaN appended below, which row -1 picks for an entity without a box.
     box_row = np.concatenate([np.arange(len(boxes)), state_box, np.full(len(around), -1)[around_entity]])
     is_box = order < len(boxes)
     place_row = box_row[order]
@@ -124,10 +95,11 @@ def assemble(
 
 
 def _no_rows(position: str) -> pd.DataFrame:
+    """An empty table of ``label`` and the row-number column ``position``."""
     return pd.DataFrame({position: np.empty(0, int), "label": pd.array([], "str")})
 
 
-def _groups(keys: Sequence[np.ndarray | pd.Series]) -> tuple[np.ndarray, np.ndarray]:
+def _number_groups(keys: Sequence[np.ndarray | pd.Series]) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct rows of ``keys`` as they appear: each row's group, and each group's first row."""
     group = np.zeros(len(keys[0]), np.int64)
     for key in keys:
@@ -136,7 +108,7 @@ def _groups(keys: Sequence[np.ndarray | pd.Series]) -> tuple[np.ndarray, np.ndar
     return group, np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))
 
 
-def _text(column: pd.Series, rows: np.ndarray) -> pd.Series:
+def _text_at(column: pd.Series, rows: np.ndarray) -> pd.Series:
     return column.take(rows).astype("str").reset_index(drop=True)
 
 
@@ -145,36 +117,35 @@ def _objects(frames: pd.DataFrame, boxes: pd.DataFrame) -> tuple[pd.DataFrame, n
     frame_row = boxes["frame_row"].to_numpy(int)
     untracked = np.where(boxes["track"].isna(), np.arange(len(boxes)), -1)
     sequence_row = pd.factorize(frames["sequence"])[0][frame_row]
-    box_object, first = _groups([sequence_row, boxes["track"], boxes["label"], untracked])
+    box_object, first = _number_groups([sequence_row, boxes["track"], boxes["label"], untracked])
     sighting = pd.Series(box_object * len(frames) + frame_row)
     repeat = sighting.groupby(sighting, sort=False).cumcount()
     if repeat.any():
-        count = f"{np.count_nonzero(repeat):,}"
-        log.warning("Boxes that repeat a track id within a frame, kept as objects of their own: %s.", count)
-        box_object, first = _groups([box_object, repeat])
+        warn_of("Boxes that repeat a track id in a frame, kept as separate objects", (repeat > 0).sum())
+        box_object, first = _number_groups([box_object, repeat])
     objects = pd.DataFrame(
         {
-            "sequence": _text(frames["sequence"], frame_row[first]),
-            "label": _text(boxes["label"], first),
-            "track": _text(boxes["track"], first),
+            "sequence": _text_at(frames["sequence"], frame_row[first]),
+            "label": _text_at(boxes["label"], first),
+            "track": _text_at(boxes["track"], first),
         }
     )
     place_in_frame = objects.groupby(frame_row[first]).cumcount().astype("str")
-    entity = objects["track"].fillna(_text(frames["frame"], frame_row[first]) + "-" + place_in_frame)
-    entity = entity.mask(repeat.to_numpy()[first] > 0, entity + "~" + _text(repeat, first))
+    entity = objects["track"].fillna(_text_at(frames["frame"], frame_row[first]) + "-" + place_in_frame)
+    entity = entity.mask(repeat.to_numpy()[first] > 0, entity + "~" + _text_at(repeat, first))
     relabelled = objects.assign(entity=entity).duplicated(["sequence", "entity"])
     return objects.assign(entity=entity.mask(relabelled, entity + "-" + objects["label"])), box_object
 
 
-def _owned(
+def _per_owner(
     owners: pd.DataFrame, owner_row: np.ndarray, labels: pd.Series
 ) -> tuple[pd.DataFrame, np.ndarray, pd.Series]:
-    """One entity per owner and label. Returns them, each input row's entity and each entity's owner."""
-    entity_row, first = _groups([owner_row, labels])
-    owner, label = _text(owners["entity"], owner_row[first]), _text(labels, first)
-    sequence = _text(owners["sequence"], owner_row[first])
-    return (
-        pd.DataFrame({"sequence": sequence, "label": label, "entity": owner + "-" + label}),
-        entity_row,
-        owner,
-    )
+    """Make one entity per owner and label: an object's event, or a sequence's surroundings.
+
+    Returns those entities, each input row's entity, and each entity's owner.
+    """
+    entity_row, first = _number_groups([owner_row, labels])
+    owner, label = _text_at(owners["entity"], owner_row[first]), _text_at(labels, first)
+    sequence = _text_at(owners["sequence"], owner_row[first])
+    entities = pd.DataFrame({"sequence": sequence, "label": label, "entity": owner + "-" + label})
+    return entities, entity_row, owner

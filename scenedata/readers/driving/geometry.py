@@ -1,4 +1,4 @@
-"""Poses and boxes. Quaternions are w, x, y, z; the ego frame is x ahead, y left, z up."""
+"""Rotations, ego poses, and boxes in the ego frame (x ahead, y left, z up). Quaternions are w, x, y, z."""
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ def rotate(quaternions: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def forward(quaternions: np.ndarray) -> np.ndarray:
-    """Where (n, 4) quaternions turn the x axis, as (n, 3)."""
+    """The (n, 3) directions to which (n, 4) quaternions turn the x axis: where each thing faces."""
     return rotate(quaternions, np.array([[1.0, 0.0, 0.0]]))
 
 

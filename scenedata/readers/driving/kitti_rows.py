@@ -1,4 +1,4 @@
-"""KITTI's text files. Labels and results share one layout; results add a score."""
+"""The rows of KITTI's text files. Labels and results share one layout; results add a score."""
 
 from pathlib import Path
 
@@ -6,20 +6,23 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError
-from scenedata.readers.driving.files import check_size
+from scenedata.files import check_file
 from scenedata.readers.driving.geometry import in_ego_frame
 
 MAX_FRAMES = 100_000
 POSE_AT_CAMERA = [0, 0, 0, 0.5, 0.5, -0.5, 0.5]
-"""The ego's axes (ahead, left, up) placed at the camera, whose axes are right, down, ahead."""
+"""The ego pose to use without a calibration: the camera's position, with axes ahead, left and up.
+
+The camera's own axes, in which KITTI gives boxes, are right, down and ahead.
+"""
 
 _LABEL_VALUES = 17
-_NO_3D_BOX = -1000
+_NO_3D_BOX = -1000  # the position that a 2D detector writes
 
 
 def read_lines(path: Path) -> dict[int, list[str]]:
     """The values on each line that has any, by line number."""
-    check_size(path)
+    check_file(path)
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
@@ -27,8 +30,8 @@ def read_lines(path: Path) -> dict[int, list[str]]:
     return {number: values for number, line in enumerate(lines, start=1) if (values := line.split())}
 
 
-def numbers(path: Path, lines: dict[int, list[str]], columns: list[int]) -> np.ndarray:
-    """Some values of each line as (lines, columns) finite numbers."""
+def read_floats(path: Path, lines: dict[int, list[str]], columns: list[int]) -> np.ndarray:
+    """The values at the positions ``columns`` of each line, as a (lines, columns) array of finite floats."""
     table = np.empty((len(lines), len(columns)))
     for row, (line, values) in enumerate(lines.items()):
         try:
@@ -37,11 +40,11 @@ def numbers(path: Path, lines: dict[int, list[str]], columns: list[int]) -> np.n
             raise UserError(f"{path}, line {line}: only {len(values)} values; is the file cut off?") from None
         except ValueError as error:
             raise UserError(f"{path}, line {line}: {error}.") from None
-    refuse(path, lines, np.isfinite(table).sum(axis=1) < len(columns), "a value is not a finite number")
+    refuse_lines(path, lines, ~np.isfinite(table).all(axis=1), "a value is not a finite number")
     return table
 
 
-def refuse(path: Path, lines: dict[int, list[str]], wrong: np.ndarray, problem: str) -> None:
+def refuse_lines(path: Path, lines: dict[int, list[str]], wrong: np.ndarray, problem: str) -> None:
     """Raise for the first of ``lines`` that is ``wrong``, if any."""
     if wrong.any():
         raise UserError(f"{path}, line {list(lines)[wrong.argmax()]}: {problem}.")
@@ -56,19 +59,19 @@ def read_rows(path: Path, *, scored: bool = False) -> pd.DataFrame:
     widths = np.array([len(values) for values in lines.values()], int)
     has_score = widths == _LABEL_VALUES + 1
     layout = "frame, track id, type, then 14 numbers and, in results, a score, separated by spaces"
-    refuse(path, lines, ~has_score & (widths != _LABEL_VALUES), f"expected {layout}")
+    refuse_lines(path, lines, ~has_score & (widths != _LABEL_VALUES), f"expected {layout}")
     if has_score.any():
         if not scored:
-            refuse(path, lines, has_score, "it has a score; load results with `scenekg load detections`")
-        refuse(path, lines, ~has_score, "the score is missing; is the file cut off?")
+            refuse_lines(path, lines, has_score, "it has a score; load it with `scenekg load detections`")
+        refuse_lines(path, lines, ~has_score, "the score is missing; is the file cut off?")
     names = ["frame_index", "id", "height_m", "width_m", "length_m", "x", "y", "z", "rotation_y"]
-    rows = pd.DataFrame(numbers(path, lines, [0, 1, *range(10, _LABEL_VALUES)]), columns=names)
+    rows = pd.DataFrame(read_floats(path, lines, [0, 1, *range(10, _LABEL_VALUES)]), columns=names)
     if scored:
-        rows["score"] = numbers(path, lines, [_LABEL_VALUES])[:, 0] if has_score.any() else np.nan
+        rows["score"] = read_floats(path, lines, [_LABEL_VALUES])[:, 0] if has_score.any() else np.nan
     frame, track = rows["frame_index"].to_numpy(), rows.pop("id").to_numpy()
     wrong = (frame % 1 != 0) | (frame < 0) | (frame >= MAX_FRAMES)
-    refuse(path, lines, wrong, f"the frame must be a whole number under {MAX_FRAMES:,}")
-    refuse(path, lines, (track % 1 != 0) | (abs(track) > 2**53), "the track id must be a whole number")
+    refuse_lines(path, lines, wrong, f"the frame must be a whole number under {MAX_FRAMES:,}")
+    refuse_lines(path, lines, (track % 1 != 0) | (abs(track) > 2**53), "the track id must be a whole number")
     return rows.assign(
         frame_index=frame.astype(int),
         track=pd.Series(track.astype(int)).astype("str").where(track >= 0),

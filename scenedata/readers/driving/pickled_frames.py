@@ -1,8 +1,8 @@
-"""Columns from a pickled DataFrame, with nothing imported or called on the file's behalf.
+"""Reads columns from a pickled DataFrame without unpickling it: nothing is imported or called.
 
 An allow-list alone is not enough: numpy's own constructors can be handed raw pointers. So the
-allowed calls are only recorded, and the columns are then taken from that record. It also makes
-the reader independent of the pandas that wrote the file and of the one installed.
+allowed calls are only recorded, and the columns are then taken from that record. This also makes
+the reader independent of the pandas version that wrote the file and of the one installed.
 """
 
 import gzip
@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from scenedata.errors import UserError
-from scenedata.readers.driving.files import MAX_FILE_BYTES, MEGABYTE, check_size
+from scenedata.files import MAX_FILE_BYTES, MEGABYTE, check_file
 
 MAX_INSTRUCTIONS = 500_000
 """A crowded PandaSet frame has under 20,000."""
@@ -53,7 +53,7 @@ class _Call:
 
 def read_columns(path: Path, wanted: Collection[str]) -> dict[str, np.ndarray]:
     """Those of the ``wanted`` columns that a ``.pkl.gz`` or ``.pkl`` has. Text is str, or None if unset."""
-    check_size(path)
+    check_file(path)
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -112,6 +112,7 @@ def _record(data: bytes) -> Any:
 
 
 def _collect(instruction: str, items: list[Any], stack: list[Any]) -> None:
+    """Make a tuple of ``items``, or add them to the list or dict on top of the stack."""
     if instruction.startswith("TUPLE"):
         stack.append(tuple(items))
     elif instruction.startswith("APPEND"):
@@ -123,12 +124,14 @@ def _collect(instruction: str, items: list[Any], stack: list[Any]) -> None:
 
 
 def _allowed(module: str, name: str) -> _Call:
+    """A record of the global ``module.name``, if the allow-list has it."""
     if _text(name) not in _ALLOWED.get(_text(module).partition(".")[0], ()):
         raise ValueError(f"it refers to {f'{module}.{name}'[:100]!r}, which is not on the allow-list")
     return _Call(name)
 
 
 def _columns(frame: _Call, wanted: Collection[str]) -> dict[str, np.ndarray]:
+    """The ``wanted`` columns of a recorded DataFrame, taken from the blocks of its BlockManager."""
     manager = frame.state.get("_mgr") or frame.state["_data"]
     if manager.state is None:
         blocks = [block.arguments[:2] for block in manager.arguments[0]]
@@ -152,6 +155,7 @@ def _columns(frame: _Call, wanted: Collection[str]) -> dict[str, np.ndarray]:
 
 
 def _array(call: _Call) -> np.ndarray:
+    """The values of a recorded numpy, pandas or Arrow array. Anything else is a TypeError."""
     match call.name:
         case "_new_Index":
             return _array(call.arguments[1].get("data")) if "data" in call.arguments[1] else _texts([])

@@ -1,4 +1,4 @@
-"""Results in the JSON layouts of the nuScenes detection and tracking benchmarks, and of Lyft's."""
+"""Detector results in the JSON layouts of nuScenes' detection and tracking benchmarks, and of Lyft's."""
 
 import re
 from array import array
@@ -14,7 +14,7 @@ import pandas as pd
 from msgspec import Raw, Struct
 
 from scenedata.errors import UserError
-from scenedata.readers.driving.files import MEGABYTE, check_size, decode
+from scenedata.files import MEGABYTE, check_file, decode_json
 from scenedata.readers.driving.token_records import Quaternion, Vector
 
 MAX_RESULTS_BYTES = 4_096 * MEGABYTE
@@ -25,8 +25,9 @@ SCORING_RANGE_M = {
     **dict.fromkeys(["bicycle", "motorcycle", "pedestrian"], 40.0),
     **dict.fromkeys(["car", "bus", "truck", "trailer", "construction_vehicle"], 50.0),
 }
+"""By label, the distance beyond which nuScenes' detection benchmark ignores a box."""
 
-# Python's json module writes these, and detectors that estimate no velocity use them.
+# NaN and Infinity are not JSON, but Python's json module writes them, as for an unknown velocity.
 _NOT_A_NUMBER = re.compile(rb"-?Infinity(?=\s*[,\]}])|NaN(?=\s*[,\]}])")
 
 
@@ -54,7 +55,7 @@ class Results:
     """A results file as columns."""
 
     tokens: list[str]
-    """The frames that it covers, with or without boxes."""
+    """The sample tokens of the frames that the file covers, with or without boxes."""
     boxes: pd.DataFrame
     """``token_row``, ``label``, ``track``, ``attribute`` and ``score``."""
     numbers: np.ndarray
@@ -64,7 +65,7 @@ class Results:
 def read_results(path: Path) -> Results:
     """Read ``{"results": {token: [box...]}}``, or Lyft's plain list of boxes."""
     tokens: list[str] = []
-    # Each distinct (label, track, attribute) is held once; a box has its number.
+    # To save memory, each distinct (label, track, attribute) is held once, and a box refers to it by number.
     kinds: dict[tuple[str, object, str | None], int] = defaultdict(count().__next__)
     numbers, scores, kind_rows, counts = array("d"), array("d"), array("q"), []
     for token, boxes in _frames(path):
@@ -90,15 +91,16 @@ def read_results(path: Path) -> Results:
 
 
 def _frames(path: Path) -> Iterator[tuple[str, list[_Box]]]:
-    check_size(path, MAX_RESULTS_BYTES)
+    """Yield each frame's sample token with its boxes."""
+    check_file(path, MAX_RESULTS_BYTES)
     data = path.read_bytes().removeprefix(BOM_UTF8)
     if b"NaN" in data or b"Infinity" in data:
         data = _NOT_A_NUMBER.sub(b"null", data)
     if re.match(rb"\s*\[", data):
         by_token = defaultdict(list)
-        for box in decode(data, list[_Box], path):
+        for box in decode_json(data, list[_Box], path):
             by_token[box.sample_token].append(box)
         yield from by_token.items()
     else:
-        for token, boxes in decode(data, _Submission, path).results.items():
-            yield token, decode(boxes, list[_Box], f"{path}, frame {token}")
+        for token, boxes in decode_json(data, _Submission, path).results.items():
+            yield token, decode_json(boxes, list[_Box], f"{path}, frame {token}")

@@ -1,4 +1,4 @@
-"""The fields that we use of the nuScenes and Lyft tables. All others are skipped while decoding."""
+"""The records of nuScenes' and Lyft's tables, as types. Fields not named here are skipped while decoding."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from msgspec import Meta, Raw, Struct
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
-# Lyft writes floats. The bound is the year 2255, past which float64 drops microseconds.
+# Lyft writes timestamps as floats. The bound is the year 2255, past which float64 drops microseconds.
 Microseconds = Annotated[float, Meta(ge=0, le=2**53)]
 
 
@@ -60,7 +60,7 @@ class SampleData(Struct, gc=False):
 
 
 class EgoPose(Record):
-    # Left undecoded: one pose in 77 is a frame's.
+    # Only one pose in 77 belongs to a key frame, so these two are decoded later, for those alone.
     translation: Raw
     rotation: Raw
 

@@ -1,4 +1,4 @@
-"""The linked JSON tables that nuScenes and Lyft Level 5 share."""
+"""The JSON tables of nuScenes and Lyft Level 5, whose records refer to one another by token."""
 
 from array import array
 from collections import defaultdict
@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError, unknown
+from scenedata.files import decode_json
+from scenedata.omissions import once_per_kind, warn_of
+from scenedata.options import option
 from scenedata.readers.driving import token_records as records
 from scenedata.readers.driving.assemble import clock_columns
-from scenedata.readers.driving.files import decode, find_folders, read_pieces
+from scenedata.readers.driving.files import find_folders, read_pieces
 from scenedata.readers.driving.geometry import map_boxes, pose_columns
-from scenedata.readers.driving.notes import Notes
-from scenedata.report import log
+from scenedata.report import listing, log
 
 T = TypeVar("T")
 Keyed = TypeVar("Keyed", bound=records.Record)
@@ -39,16 +41,16 @@ def find_tables(path: Path, version: str | None, dataset: str) -> Path:
             raise unknown(f"{dataset} version", version, names)
     if len(folders) > 1:
         if len(set(names)) < len(names):
-            raise UserError(f"{path} holds several copies; name one of {', '.join(map(str, folders))}.")
-        raise UserError(f"{path} holds several versions; choose one with --version: {', '.join(names)}.")
+            raise UserError(f"{path} holds several copies; name one of {listing(folders)}.")
+        raise UserError(f"{path} holds several versions; choose with {option('version')}: {listing(names)}.")
     return folders[0]
 
 
 class TokenTables:
-    """One folder of tables. A record whose link leads nowhere is counted in ``notes``."""
+    """One folder of tables. A link to a token that no record has is warned of, and is no error."""
 
-    def __init__(self, folder: Path, notes: Notes, *, optional: Collection[str] = ()) -> None:
-        self.folder, self.notes = folder, notes
+    def __init__(self, folder: Path, *, optional: Collection[str] = ()) -> None:
+        self.folder = folder
         self.absent = [name for name in TABLES if not self._path(name).is_file()]
         for name in self.absent:
             if name not in optional:
@@ -56,16 +58,23 @@ class TokenTables:
         if self.absent:
             log.warning("Absent from %s: %s.", folder, ", ".join(f"{name}.json" for name in self.absent))
 
-    def scenes(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def read(self, min_points: int = 0) -> tuple[pd.DataFrame, ...]:
+        """The sequences, frames, images, boxes and states, in the forms that ``assemble`` takes."""
+        with once_per_kind():
+            sequences, frames = self._scenes()
+            frames, images = self._with_sensors(frames)
+            return sequences, frames, images, *self._boxes(frames, min_points)
+
+    def _scenes(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The sequences that have frames, with their ``logfile``, and the frames in time order."""
         scenes, logs = self._by_token("scene", records.Scene), self._by_token("log", records.Log)
         samples = self._by_token("sample", records.Sample)
         neighbours = [link for sample in samples.values() for link in (sample.prev, sample.next) if link]
         self._dangling("sample", "sample", [link for link in neighbours if link not in samples], "ignored")
         lost = [sample.scene_token for sample in samples.values() if sample.scene_token not in scenes]
-        self._dangling("sample", "scene", lost, "those frames are left out")
+        self._dangling("sample", "scene", lost, "frames left out")
         lost = [scene.log_token for scene in scenes.values() if scene.log_token not in logs]
-        self._dangling("scene", "log", lost, "those sequences have no place")
+        self._dangling("scene", "log", lost, "sequences get no place")
 
         kept = [sample for sample in samples.values() if sample.scene_token in scenes]
         if not kept:
@@ -93,10 +102,10 @@ class TokenTables:
         for name in sequences["sequence"][sequences["sequence"].duplicated()]:
             raise UserError(f"{self._path('scene')} names two scenes {name!r}.")
         filled = sequences["sequence"].isin(frames["sequence"])
-        self.notes.add("Scenes without a frame, left out: {}", (~filled).sum())
+        warn_of("Scenes without a frame, left out", (~filled).sum())
         return sequences[filled], frames
 
-    def with_sensors(self, frames: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def _with_sensors(self, frames: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The frames with the ego pose of their key-frame reading nearest in time, and their images."""
         sensors = self._by_token("sensor", records.Sensor)
         mounted = {
@@ -121,27 +130,21 @@ class TokenTables:
                     no_sensor.append(reading.calibrated_sensor_token)
                 elif sensor.modality == "camera":
                     images.append((row, sensor.channel, reading.filename))
-        self._dangling("sample_data", "sample", no_frame, "those readings are left out")
-        self._dangling("sample_data", "calibrated_sensor", no_sensor, "those readings give no image")
+        self._dangling("sample_data", "sample", no_frame, "readings left out")
+        self._dangling("sample_data", "calibrated_sensor", no_sensor, "readings give no image")
 
         frames = frames.assign(**pose_columns(self._poses(nearest, len(frames))))
-        self.notes.add(
-            f"Frames without an ego pose: {{}} of {len(frames):,}; they have no position, "
-            "and their boxes no distance",
-            (~frames["has_pose"]).sum(),
-        )
+        warn_of("Frames without an ego pose, so without a position or distances", (~frames["has_pose"]).sum())
         listed = pd.DataFrame(sorted(images), columns=["row", "camera", "path"])
         owners = frames[["sequence", "frame"]].take(listed.pop("row").to_numpy(int))
         return frames, owners.reset_index(drop=True).join(listed)
 
-    def boxes(self, frames: pd.DataFrame, min_points: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The boxes, and their attributes as states, in the form that ``assemble`` takes."""
+    def _boxes(self, frames: pd.DataFrame, min_points: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The boxes, and their attributes as states."""
         categories = self._by_token("category", records.Named)
         instances = self._by_token("instance", records.Instance).values()
-        lost = [
-            instance.category_token for instance in instances if instance.category_token not in categories
-        ]
-        self._dangling("instance", "category", lost, "those objects and their boxes are left out")
+        lost = [each.category_token for each in instances if each.category_token not in categories]
+        self._dangling("instance", "category", lost, "objects and their boxes left out")
         names = {token: category.name for token, category in categories.items()}
         labels = pd.Categorical([names.get(instance.category_token) for instance in instances])
         tracks = [instance.token for instance in instances]
@@ -163,7 +166,11 @@ class TokenTables:
     def _annotations(
         self, frames: list[str], tracks: list[str], min_points: int
     ) -> tuple[np.ndarray, np.ndarray, list[tuple[str, ...]]]:
-        """Boxes as (n, 10) numbers and (n, 3) rows of frame, instance and attribute list; and those lists."""
+        """Read sample_annotation.json into compact arrays.
+
+        Returns (n, 10) translation, size and rotation; (n, 3) positions of each box's frame, instance and
+        list of attribute tokens; and the distinct lists of attribute tokens.
+        """
         frame_row, track_row = dict(zip(frames, count())), dict(zip(tracks, count()))
         list_row: dict[tuple[str, ...], int] = defaultdict(count().__next__)
         numbers, links = array("d"), array("q")
@@ -171,12 +178,12 @@ class TokenTables:
             kept = [box for box in piece if box.sample_token in frame_row and box.instance_token in track_row]
             if len(kept) < len(piece):
                 lost = [box.sample_token for box in piece if box.sample_token not in frame_row]
-                self._dangling("sample_annotation", "sample", lost, "those boxes are left out")
+                self._dangling("sample_annotation", "sample", lost, "boxes left out")
                 lost = [box.instance_token for box in piece if box.instance_token not in track_row]
-                self._dangling("sample_annotation", "instance", lost, "those boxes are left out")
+                self._dangling("sample_annotation", "instance", lost, "boxes left out")
             if min_points:
                 seen = [box for box in kept if not 0 <= _points(box) < min_points]
-                self.notes.add("Boxes under --min-points, left out: {}", len(kept) - len(seen))
+                warn_of(f"Boxes under {option('min_points')}, left out", len(kept) - len(seen))
                 kept = seen
             numbers.fromlist(list(chain.from_iterable([b.translation + b.size + b.rotation for b in kept])))
             rows = [
@@ -187,27 +194,26 @@ class TokenTables:
         return np.asarray(numbers).reshape(-1, 10), np.asarray(links).reshape(-1, 3), list(list_row)
 
     def _states(self, list_row: np.ndarray, attribute_lists: list[tuple[str, ...]]) -> pd.DataFrame:
+        """``box_row`` and ``label`` for each attribute of each box; ``list_row`` names each box's list."""
         attributes = self._by_token("attribute", records.Named)
-        listed = [
-            (row, token) for row, tokens in enumerate(attribute_lists) for token in dict.fromkeys(tokens)
-        ]
+        listed = [(row, token) for row, each in enumerate(attribute_lists) for token in dict.fromkeys(each)]
         uses = np.bincount(list_row, minlength=len(attribute_lists))
         lost = [token for row, token in listed if token not in attributes for _ in range(uses[row])]
-        self._dangling("sample_annotation", "attribute", lost, "those attributes are left out")
+        self._dangling("sample_annotation", "attribute", lost, "attributes left out")
         known = [(row, attributes[token].name) for row, token in listed if token in attributes]
         labels = pd.DataFrame(known, columns=["list", "label"]).astype({"list": "int64", "label": "category"})
         return pd.DataFrame({"box_row": np.arange(len(list_row)), "list": list_row}).merge(labels, on="list")
 
     def _poses(self, nearest: dict[int, tuple[float, str]], frame_count: int) -> np.ndarray:
-        """The (frame_count, 7) poses that ``nearest`` names by frame row."""
+        """(frame_count, 7) ego poses. ``nearest`` holds, by frame row, a time gap and a pose's token."""
         wanted = {token for _, token in nearest.values()}
         found = {}
         for piece in self._pieces("ego_pose", records.EgoPose):
             for pose in [pose for pose in piece if pose.token in wanted]:
                 where = f"{self._path('ego_pose')}, record {pose.token}"
-                translation = decode(pose.translation, records.Vector, where)
-                found[pose.token] = translation + decode(pose.rotation, records.Quaternion, where)
-        self._dangling("sample_data", "ego_pose", sorted(wanted - found.keys()), "those frames have no pose")
+                translation = decode_json(pose.translation, records.Vector, where)
+                found[pose.token] = translation + decode_json(pose.rotation, records.Quaternion, where)
+        self._dangling("sample_data", "ego_pose", sorted(wanted - found.keys()), "frames get no pose")
         poses = np.full((frame_count, 7), np.nan)
         for row, (_, token) in nearest.items():
             poses[row] = found.get(token, np.nan)
@@ -222,15 +228,14 @@ class TokenTables:
     def _by_token(self, table: str, record: type[Keyed]) -> dict[str, Keyed]:
         listed = list(chain.from_iterable(self._pieces(table, record)))
         by_token = {row.token: row for row in listed}
-        self.notes.add(
-            f"Repeated tokens in {table}.json: {{}}; the last is used", len(listed) - len(by_token)
-        )
+        warn_of(f"Repeated tokens in {table}.json, of which the last is used", len(listed) - len(by_token))
         return by_token
 
     def _dangling(self, table: str, target: str, tokens: list[str], outcome: str) -> None:
+        """Warn of ``tokens``, which records of ``table`` name and the table ``target`` lacks."""
         if tokens and target not in self.absent:
-            message = f"Dangling links from {table}.json to {target}.json: {{}}; {outcome}"
-            self.notes.add(message, len(tokens), first=tokens[0])
+            what = f"Dangling links from {table}.json to {target}.json ({outcome})"
+            warn_of(what, len(tokens), first=tokens[0])
 
 
 def _points(box: records.Annotation) -> int:

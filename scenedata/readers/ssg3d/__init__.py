@@ -1,4 +1,4 @@
-"""3DSSG's sub-scenes, with boxes and points where there are any."""
+"""The reader of 3DSSG: sub-scenes and their relations, with 3RScan's boxes and points where present."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError
+from scenedata.files import read_json
 from scenedata.indoor import BOX_COLUMNS, PREDICATE_LABELS, PREDICATES
-from scenedata.readers.ssg3d.files import Room, SubScene, SubScenes, decode, report
+from scenedata.omissions import warn_of
+from scenedata.options import option
 from scenedata.readers.ssg3d.geometry import Boxes, object_points, refined_boxes, semseg_boxes
+from scenedata.readers.ssg3d.records import Room, SubScene, SubScenes
 from scenedata.report import log
 from scenedata.tables import SceneTables, Source
 
@@ -25,7 +28,7 @@ def read(path: Path, *, scans: Path | None = None) -> SceneTables:
     ``obj_boxes*.json`` beside the split files, or else from each scan's semseg file.
     """
     if scans is not None and not scans.is_dir():
-        raise UserError(f"{scans} is not a folder; --scans takes 3RScan's folder, with one folder per scan.")
+        raise UserError(f"{scans} is not a folder; {option('scans')} takes 3RScan's folder of scans.")
     files = _split_files(path)
     folder = next(iter(files.values())).parent
     scenes = _sub_scenes(files)
@@ -36,9 +39,7 @@ def read(path: Path, *, scans: Path | None = None) -> SceneTables:
     boxes = semseg_boxes(scans or folder, instances, transforms) | refined_boxes(folder, instances)
     points = object_points(scans, instances, transforms) if scans else {}
     if scans:
-        report(
-            "Rescans with no transform, whose raw geometry is skipped", sorted(instances - transforms.keys())
-        )
+        warn_of("Rescans with no transform, so without raw geometry", sorted(instances - transforms.keys()))
 
     frames = pd.DataFrame(
         [(rooms[scene.scan], name, scene.scan, split) for name, (split, scene) in scenes.items()],
@@ -61,6 +62,7 @@ def read(path: Path, *, scans: Path | None = None) -> SceneTables:
 
 
 def _split_files(path: Path) -> dict[str, Path]:
+    """The relationships file of each split that is present."""
     if path.is_file():
         named = [split for split in SPLIT_FILES if split in path.name]
         if len(named) != 1:
@@ -69,7 +71,7 @@ def _split_files(path: Path) -> dict[str, Path]:
     for folder in (path, path / "3DSSG_subset"):
         files = {split: folder / name for split, name in SPLIT_FILES.items() if (folder / name).is_file()}
         if files:
-            report("Absent splits", [name for split, name in SPLIT_FILES.items() if split not in files])
+            warn_of("Absent splits", [name for split, name in SPLIT_FILES.items() if split not in files])
             return files
     state = "holds neither " + " nor ".join(SPLIT_FILES.values()) if path.exists() else "does not exist"
     raise UserError(f"{path} {state}; give the folder of 3DSSG's subset.")
@@ -79,7 +81,7 @@ def _sub_scenes(files: dict[str, Path]) -> dict[str, tuple[str, SubScene]]:
     """By name: each sub-scene with its split."""
     scenes: dict[str, tuple[str, SubScene]] = {}
     for split, path in files.items():
-        for scene in decode(path, SubScenes).scans:
+        for scene in read_json(path, SubScenes).scans:
             name = f"{scene.scan}_{scene.split}"
             if name in scenes:
                 raise UserError(f"{path}: sub-scene {name} is already in {files[scenes[name][0]].name}.")
@@ -95,14 +97,10 @@ def _rooms(folders: list[Path], scans: dict[str, set[int]]) -> tuple[dict[str, s
     transforms = dict.fromkeys(scans, np.eye(4))
     index = next((folder / ROOM_INDEX for folder in folders if (folder / ROOM_INDEX).is_file()), None)
     if index is None:
-        log.warning(
-            "No %s in %s: each scan counts as its own room, and rescans are not aligned.",
-            ROOM_INDEX,
-            folders[0],
-        )
+        log.warning("No %s in %s: each scan is its own room, and none is aligned.", ROOM_INDEX, folders[0])
         return rooms, transforms
     listed = set()
-    for room in decode(index, list[Room]):
+    for room in read_json(index, list[Room]):
         listed |= {room.reference, *(rescan.reference for rescan in room.scans)}
         for rescan in room.scans:
             rooms[rescan.reference] = room.reference
@@ -110,11 +108,12 @@ def _rooms(folders: list[Path], scans: dict[str, set[int]]) -> tuple[dict[str, s
                 transforms.pop(rescan.reference, None)
             else:
                 transforms[rescan.reference] = np.reshape(rescan.transform, (4, 4))
-    report(f"Scans that {index} does not list, each taken as its own room", sorted(scans.keys() - listed))
+    warn_of(f"Scans that {index} does not list, each taken as its own room", sorted(scans.keys() - listed))
     return rooms, transforms
 
 
 def _objects(scenes: dict[str, tuple[str, SubScene]], rooms: dict[str, str], boxes: Boxes) -> pd.DataFrame:
+    """A row for each object of each sub-scene, with its box if it has one."""
     no_box = [np.nan] * len(BOX_COLUMNS)
     objects = pd.DataFrame(
         [
@@ -130,7 +129,7 @@ def _objects(scenes: dict[str, tuple[str, SubScene]], rooms: dict[str, str], box
 
 
 def _relations(scenes: dict[str, tuple[str, SubScene]], rooms: dict[str, str]) -> pd.DataFrame:
-    # The name decides, since other copies of these files number the predicates differently.
+    # A predicate is known by its name and not its index, which differs between copies of these files.
     iris = dict(zip(PREDICATE_LABELS, PREDICATES, strict=True))
     rows, skipped = [], defaultdict(list)
     for name, (_, scene) in scenes.items():
@@ -144,5 +143,5 @@ def _relations(scenes: dict[str, tuple[str, SubScene]], rooms: dict[str, str]) -
             elif label != "none":
                 skipped["triplets with an unknown predicate"].append(f"{label!r} in {name}")
     for reason, examples in skipped.items():
-        report(f"Skipped {reason}", examples)
+        warn_of(f"Skipped {reason}", examples)
     return pd.DataFrame(rows, columns=["sequence", "subject", "predicate", "object"]).drop_duplicates()

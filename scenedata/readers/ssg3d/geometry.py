@@ -7,9 +7,11 @@ import msgspec
 import numpy as np
 
 from scenedata.errors import UserError
-from scenedata.indoor import pack_points
+from scenedata.files import decode_json, read_json
+from scenedata.indoor import pack_points, rows_by_value
+from scenedata.omissions import warn_of
 from scenedata.ply import read_vertices
-from scenedata.readers.ssg3d.files import OrientedBox, RefinedBox, Semseg, decode, report
+from scenedata.readers.ssg3d.records import OrientedBox, RefinedBox, Semseg
 from scenedata.report import log, progress
 
 Instances = Mapping[str, set[int]]
@@ -17,8 +19,9 @@ Instances = Mapping[str, set[int]]
 Transforms = Mapping[str, np.ndarray]
 """By scan, the (4, 4) matrix that takes its raw row vectors to the reference frame, where it is known."""
 Boxes = dict[tuple[str, int], list[float]]
+"""By scan and instance id, a box in the order of ``BOX_COLUMNS``."""
 
-# In order of preference. The last is published already aligned.
+# A scan's point cloud, in order of preference. The last file is published already aligned.
 PLY_NAMES = (
     "labels.instances.annotated.v2.ply",
     "labels.instances.annotated.ply",
@@ -31,11 +34,11 @@ def refined_boxes(folder: Path, instances: Instances) -> Boxes:
     """Graph-to-3D's boxes, which are aligned already. Any of its files may hold any scan."""
     boxes: Boxes = {}
     for path in sorted(folder.glob("obj_boxes*.json"), key=lambda path: ("refined" in path.name, path)):
-        for scan, entries in decode(path, dict[str, dict[str, msgspec.Raw]]).items():
+        for scan, entries in read_json(path, dict[str, dict[str, msgspec.Raw]]).items():
             for instance in instances.get(scan, ()):
                 if str(instance) in entries:
-                    part = (f"scan {scan}, object {instance}", entries[str(instance)])
-                    *sizes, x, y, z, yaw_deg = decode(path, RefinedBox, part).param7
+                    where = f"{path}, scan {scan}, object {instance}"
+                    *sizes, x, y, z, yaw_deg = decode_json(entries[str(instance)], RefinedBox, where).param7
                     boxes[scan, instance] = [x, y, z, *sizes, np.radians(yaw_deg)]
     return boxes
 
@@ -48,7 +51,7 @@ def semseg_boxes(scans: Path, instances: Instances, transforms: Transforms) -> B
         if path is None or scan not in transforms:
             continue
         try:
-            groups = decode(path, Semseg).seg_groups
+            groups = read_json(path, Semseg).seg_groups
         except UserError as error:
             log.warning("Skipped the boxes of scan %s: %s", scan, error)
             continue
@@ -76,8 +79,8 @@ def object_points(scans: Path, instances: Instances, transforms: Transforms) -> 
                 continue
             points |= {(scan, key): pack_points(clouds[key]) for key in sorted(wanted & clouds.keys())}
             no_points += [f"object {key} of {scan}" for key in sorted(wanted - clouds.keys())]
-    report(f"Scans without {scans / 'SCAN' / PLY_NAMES[0]}, loaded without points", no_file)
-    report("Objects with no points in their scan's PLY", no_points)
+    warn_of(f"Scans without {scans / 'SCAN' / PLY_NAMES[0]}, loaded without points", no_file)
+    warn_of("Objects with no points in their scan's PLY", no_points)
     return points
 
 
@@ -86,19 +89,17 @@ def _first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
 
 
 def _clouds(path: Path, transform: np.ndarray) -> dict[int, np.ndarray]:
-    vertices = read_vertices(path, ["x", "y", "z", "objectId"])
-    xyz_m = np.column_stack([vertices[axis] for axis in "xyz"])
+    """By instance id, the object's (n, 3) points after ``transform``."""
+    *axes, instance = read_vertices(path, ["x", "y", "z", "objectId"]).values()
+    xyz_m = np.column_stack(axes)
     finite = np.isfinite(xyz_m).all(axis=1)
-    if not finite.all():
-        log.warning("%s: skipped %d vertices with no finite position.", path, (~finite).sum())
-    order = np.flatnonzero(finite)[np.argsort(vertices["objectId"][finite], kind="stable")]
-    ids, starts = np.unique(vertices["objectId"][order], return_index=True)
-    aligned_m = xyz_m[order] @ transform[:3, :3] + transform[3, :3]
-    return dict(zip(ids.tolist(), np.split(aligned_m, starts)[1:], strict=True))
+    warn_of(f"{path}: vertices with no finite position, left out", (~finite).sum())
+    aligned_m = xyz_m[finite] @ transform[:3, :3] + transform[3, :3]
+    return {key: aligned_m[rows] for key, rows in rows_by_value(instance[finite]).items()}
 
 
 def _upright(box: OrientedBox, transform: np.ndarray) -> list[float]:
-    """The box that turns about z alone: its most vertical axis becomes the height."""
+    """An oriented box as an upright one in the reference frame. Its most vertical axis gives the height."""
     axes = np.reshape(box.normalized_axes, (3, 3)) @ transform[:3, :3]
     sizes_m = np.array(box.axes_lengths)
     along, across = np.delete(np.arange(3), np.abs(axes[:, 2]).argmax())

@@ -1,4 +1,4 @@
-"""A table of ``sequence``, ``frame`` and ``label``: the way in for any other dataset or detector."""
+"""The reader of a user's table of ``sequence``, ``frame`` and ``label``, from any dataset or detector."""
 
 import math
 from pathlib import Path
@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from scenedata.errors import UserError
-from scenedata.readers.table.contents import contents, properties
+from scenedata.readers.table.entities import entity_tables, properties
 from scenedata.readers.table.frames import frames_of, images
 from scenedata.report import log
 from scenedata.tables import DEFAULT_MIN_SCORE, SceneTables, Source
 from scenedata.userfiles import UserTable, numbered_ids, parquet, read_user_table, refuse, table_name
-from scenedata.userfiles.headers import Wanted
+from scenedata.userfiles.headers import ExpectedColumns
+from scenedata.userfiles.parquet import RowSelection
 from scenedata.userfiles.times import TimeFormat
 
 REQUIRED = ("sequence", "frame", "label")
@@ -21,7 +22,7 @@ ROWS_PER_GROUP = 150_000
 
 def read(
     path: UserTable,
-    group: parquet.RowsWith | None = None,
+    group: RowSelection | None = None,
     *,
     columns: dict[str, str] | None = None,
     min_score: float = DEFAULT_MIN_SCORE,
@@ -51,9 +52,9 @@ def read(
         refuse(name, rows[key], rows[key] == "", f"is empty; every row needs its {key}.")
     rows = rows.assign(frame=numbered_ids(name, rows["frame"]))
     frames, frame_of_row = frames_of(name, rows, time_format)
-    found = contents(name, rows, frame_of_row, min_score)
+    found = entity_tables(name, rows, frame_of_row, min_score)
     if "x" in rows and "y" in rows:
-        frames["has_pose"] = found.placed_frames(len(frames))
+        frames["has_pose"] = found.frames_with_positions(len(frames))
     others = [column for column in rows if column not in (*REQUIRED, *OPTIONAL)]
     if others:
         log.info("%s: other columns are kept as properties: %s.", name, ", ".join(map(repr, others)))
@@ -70,11 +71,12 @@ def read(
 
 
 read_dataframe = read
+"""Another name for :func:`read`."""
 
 
-def groups(path: UserTable, *, columns: dict[str, str] | None = None, **_: object) -> list[parquet.RowsWith]:
+def groups(path: UserTable, *, columns: dict[str, str] | None = None, **_: object) -> list[RowSelection]:
     """A Parquet table's sequences, in groups that :func:`read` takes. Other tables are read whole."""
     if isinstance(path, pd.DataFrame) or not parquet.files_of(Path(path)):
         return []
-    wanted = Wanted(REQUIRED, OPTIONAL, columns or {})
-    return parquet.split_by(Path(path), wanted, "sequence", ROWS_PER_GROUP)
+    expected = ExpectedColumns(REQUIRED, OPTIONAL, columns or {})
+    return parquet.split_by(Path(path), expected, "sequence", ROWS_PER_GROUP)

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError
+from scenedata.tables import FRAME_KEY
 from scenedata.userfiles import numbers, refuse
+from scenedata.userfiles.headers import renaming_advice
 from scenedata.userfiles.times import TimeFormat, read_times
 from scenedata.userfiles.values import as_float
 
-_KEY = ["sequence", "frame"]
 _DIGITS = "[0-9]+"
 _PADDED_DIGITS = 24
 
@@ -17,12 +18,12 @@ def frames_of(
     name: str, rows: pd.DataFrame, time_format: TimeFormat | None
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The frames in order, and for each row the position of its frame."""
-    frame_of_row = rows.groupby(_KEY, sort=False).ngroup().to_numpy()
-    frames = rows[_KEY].iloc[first_rows(frame_of_row)].reset_index(drop=True)
+    frame_of_row = rows.groupby(FRAME_KEY, sort=False).ngroup().to_numpy()
+    frames = rows[FRAME_KEY].iloc[first_rows(frame_of_row)].reset_index(drop=True)
     frames["clock_us"] = np.nan
     if "time" in rows:
         times = read_times(name, rows["time"], time_format)
-        # Boxes may be stamped one by one; the frame is as early as its first.
+        # The rows of one frame may have different times; the frame takes the earliest.
         earliest = times["clock_us"].fillna(np.inf).groupby(frame_of_row).idxmin()
         frames[list(times)] = times.iloc[earliest].reset_index(drop=True)
     if "lat" in rows or "lon" in rows:
@@ -43,11 +44,10 @@ def first_rows(group_of_row: np.ndarray) -> np.ndarray:
 
 
 def _positions(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """Each row's ``lat`` and ``lon`` in degrees, NaN where it has neither."""
     for key, other in (("lat", "lon"), ("lon", "lat")):
         if key not in rows:
-            raise UserError(
-                f"{name} has {other!r} but no {key!r}; name its header with --columns {key}=HEADER."
-            )
+            raise UserError(f"{name} has {other!r} but no {key!r}. {renaming_advice(key)}")
     lat, lon = numbers(name, rows["lat"]), numbers(name, rows["lon"])
     refuse(name, rows["lat"], np.abs(lat) > 90, "is not within -90 to 90 degrees. Are lat and lon swapped?")
     refuse(name, rows["lon"], np.abs(lon) > 180, "is not within -180 to 180 degrees.")
@@ -57,10 +57,9 @@ def _positions(name: str, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _order(frames: pd.DataFrame) -> np.ndarray:
-    """Order each sequence by the first that holds for all its frames.
+    """The order of the frames. Each sequence is sorted by the first of these that all its frames have.
 
-    That is their numbers, their times, the numbers in names of one pattern (``img9``, ``img10``), and
-    last the order of the rows.
+    Numbers as ids; times; ids of one pattern (``img9``, ``img10``); and last, the order of the rows.
     """
     sequence = pd.factorize(frames["sequence"])[0]
     codes, distinct = pd.factorize(frames["frame"])
@@ -73,7 +72,7 @@ def _order(frames: pd.DataFrame) -> np.ndarray:
     numbered, timed = throughout(~np.isnan(number)), throughout(~np.isnan(clock_us))
     pattern = pd.Series(pd.factorize(names.str.replace(_DIGITS, "0", regex=True))[0][codes])
     patterned = throughout(pattern == pattern.groupby(sequence).transform("first"))
-    # Also the tie-break for numbers too long for a float, such as nanosecond timestamps.
+    # Zero-padded ids also break ties between numbers too long for a float, such as nanosecond timestamps.
     padded = names.str.replace(_DIGITS, lambda digits: digits[0].zfill(_PADDED_DIGITS), regex=True)
     natural = np.where(patterned, pd.factorize(padded, sort=True)[0][codes], 0)
     leading = np.select([numbered, timed], [number, clock_us], 0.0)
@@ -84,9 +83,9 @@ def images(rows: pd.DataFrame) -> pd.DataFrame:
     """Each frame's distinct images. They are named by a ``camera`` column, or else numbered."""
     if "image" not in rows:
         return pd.DataFrame()
-    found = rows[rows["image"] != ""].drop_duplicates([*_KEY, "image"])
+    found = rows[rows["image"] != ""].drop_duplicates([*FRAME_KEY, "image"])
     camera = found["camera"].replace("", "image") if "camera" in found else "image"
-    found = found[_KEY].assign(camera=camera, path=found["image"].str.replace("\\", "/"))
-    repeat = found.groupby([*_KEY, "camera"], sort=False).cumcount()
+    found = found[FRAME_KEY].assign(camera=camera, path=found["image"].str.replace("\\", "/"))
+    repeat = found.groupby([*FRAME_KEY, "camera"], sort=False).cumcount()
     numbered = found["camera"] + "-" + (repeat + 1).astype("str")
     return found.assign(camera=found["camera"].mask(repeat > 0, numbered))

@@ -12,7 +12,7 @@ import scenekg
 from kg.store import record
 from scenedata.errors import UserError
 from scenedata.readers import table
-from scenedata.readers.driving import assemble
+from scenedata.readers.driving import sequences
 from scenedata.synthetic.rooms import write_rooms
 from tests import small_maps
 from tests.small_maps import drives
@@ -31,7 +31,7 @@ def rows(tmp_path):
 @pytest.fixture
 def small_groups(monkeypatch):
     monkeypatch.setattr(table, "ROWS_PER_GROUP", 30)
-    monkeypatch.setattr(assemble, "_SEQUENCES_PER_GROUP", 1)
+    monkeypatch.setattr(sequences, "_SEQUENCES_PER_GROUP", 1)
 
 
 def loaded(store, path, format_name="table", **options):

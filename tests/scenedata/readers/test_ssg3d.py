@@ -105,7 +105,7 @@ def test_bad_triplets_are_reported_and_names_decide_over_indices(folder, caplog)
         ({"scans": [sub_scene("c")]}, "c_1 is already in relationships_train.json"),
         ({"scans": [sub_scene("../a")]}, r"\$.scans\[0\].scan"),
         ({"scans": [sub_scene("a", [(7, 1)])]}, r"\$.scans\[0\].relationships\[0\]"),
-        ([], "relationships_train.json cannot be read"),
+        ([], "relationships_train.json: Expected `object`"),
     ],
 )
 def test_a_bad_file_is_named(folder, content, message):
@@ -117,7 +117,7 @@ def test_a_bad_file_is_named(folder, content, message):
 def test_wrong_folders(folder):
     with pytest.raises(UserError, match="holds neither"):
         read(folder / "scans")
-    with pytest.raises(UserError, match="--scans"):
+    with pytest.raises(UserError, match="scans= takes"):
         read(folder, scans=folder / "absent")
 
 

@@ -61,7 +61,7 @@ def test_ids_are_text_but_placeholders_are_no_ids(read, ids, tracks):
 
 def test_an_id_twice_in_a_frame_counts_once_with_its_best_score(read, caplog):
     assert list(read(",id,score\ns,0,Car,1,0.6\ns,0,Car,1,0.9").observations["score"]) == [0.9]
-    assert "repeats of an id in its frame, left out: 1 (first at line 2)" in caplog.text
+    assert "repeats of an id in its frame, left out: 1 (first: line 2)" in caplog.text
 
 
 def test_weak_rows_are_evidence_and_their_frames_remain(read):
@@ -138,7 +138,7 @@ def test_images_lie_beside_the_file(read, tmp_path):
         ("\n", "has a header but no rows"),
         ("\ns,0,Car\ns,,Car", "line 3: frame is empty"),
         (",lat,lon\ns,0,Car,103.8,1.3", "line 2: lat '103.8' is not within.*swapped"),
-        (",lat,long\ns,0,Car,1,2", "--columns lon=HEADER"),
+        (",lat,long\ns,0,Car,1,2", r"columns= \(lon=HEADER\)"),
         (",lat,lon\ns,0,Car,1,", "has no lon beside it"),
     ],
 )

@@ -148,7 +148,7 @@ def test_columns_are_mapped_in_either_order_and_displace_nothing(tmp_path, colum
         ("t.csv", 'frame,label\n1,"a\nb"\n2,c,0,5\n', "line 4: more cells"),
         ("t.csv", 'frame,label\n1,"a\nb"\n2,c,1,2,3,4,5\n', "line 4: more cells"),
         ("t.csv", 'frame,label\n1,"a\nb"\n2,"c\n3,d\n', "line 4: a quotation mark is never closed"),
-        ("t.csv", "frame,label\n1,a".encode("utf-16-le"), "--encoding"),
+        ("t.csv", "frame,label\n1,a".encode("utf-16-le"), "encoding='utf-16-le'"),
         ("t.csv", "frame,label\n1," + "a" * 1_000_001, "line 2: label 'a+' is past the limit"),
         ("t.csv", "frame,label" + ",a" * 1000, "1,000 columns"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cut-off gzip"),

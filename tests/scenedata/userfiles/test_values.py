@@ -63,7 +63,7 @@ def test_ids_that_went_through_a_spreadsheet(given_ids, expected):
         (read_times, ["2024-02-30"], "'2024-02-30' is not"),
         (read_times, ["May 10"], "not a whole"),
         (read_times, ["2024-05-10 10:00 CST"], "unambiguous"),
-        (read_times, ["45415.41"], "--time-format seconds or excel"),
+        (read_times, ["45415.41"], "time_format= to seconds or excel"),
         (read_times, ["1557539924", "0"], "line 3: c '0' is not a Unix time"),
         (read_times, ["1e300"], "too large"),
     ],

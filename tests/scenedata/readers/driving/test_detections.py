@@ -1,4 +1,5 @@
 import math
+import re
 
 import pandas as pd
 import pytest
@@ -42,7 +43,7 @@ def test_nuscenes_results_cover_only_their_frames(annotated, tmp_path, caplog):
     weak = tables.weak_detections[["frame", "label", "score", "x_m"]].round(6)
     assert weak.values.tolist() == [["f2", "car", 0.49, 10]]
     assert tables.source.scoring_range_m["traffic_cone"] == 30
-    assert "1 of 3 (first: stray)" in caplog.text
+    assert "Of 3 frames, those that the dataset named by of= lacks are left out: 1 (stray)" in caplog.text
 
 
 def test_tracking_results_keep_their_ids(annotated, tmp_path):
@@ -96,7 +97,7 @@ def test_a_kitti_file_covers_its_whole_sequence(tracked, tmp_path, caplog):
         assert tables.observations["entity"].nunique() == 3
         assert tables.observations["x_m"].tolist() == pytest.approx([10] * 3)
         assert tables.weak_detections["score"].tolist() == [0.2]
-    assert "first: 0001/99" in caplog.text
+    assert "left out: 1 (0001/99)" in caplog.text
 
 
 def test_an_id_repeated_in_a_frame_is_another_object(tracked, tmp_path, caplog):
@@ -126,7 +127,7 @@ def test_a_table_takes_the_annotated_frames_despite_lost_zeros(tracked, tmp_path
     ]
     assert tables.weak_detections["frame"].tolist() == ["0"]
     assert tables.images["path"].iloc[-1] == "image_02/0001/000002.png"
-    assert "1 of 3" in caplog.text
+    assert re.search("Of 3 frames.* left out: 1 ", caplog.text)
 
 
 def test_through_the_store(cli, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -73,7 +74,7 @@ def test_without_a_path_the_environment_then_the_usual_folder(folder, tmp_path, 
 
 def test_several_versions_need_a_choice(folder, tmp_path):
     driving_files.nuscenes(tmp_path, "v1.0-test")
-    with pytest.raises(UserError, match=r"--version: v1\.0-mini, v1\.0-test"):
+    with pytest.raises(UserError, match=r"version=: v1\.0-mini, v1\.0-test"):
         nuscenes.read(tmp_path)
     with pytest.raises(UserError, match="Unknown nuScenes version"):
         nuscenes.read(tmp_path, version="v1.0-trainval")
@@ -112,7 +113,7 @@ def test_a_test_split_has_frames_only(folder, caplog):
 def test_dangling_links_are_counted(folder, caplog, table, link, target, boxes_left):
     edit_json(folder / f"{table}.json", lambda rows: rows[-1].update(link))
     assert nuscenes.read(folder).observations["is_box"].sum() == boxes_left
-    assert f"Dangling links from {table}.json to {target}.json: 1;" in caplog.text
+    assert re.search(rf"Dangling links from {table}.json to {target}.json \(.*\): 1 \(first", caplog.text)
 
 
 def test_min_points_keeps_boxes_whose_points_were_not_counted(folder):

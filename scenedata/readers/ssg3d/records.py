@@ -1,13 +1,8 @@
-"""The JSON files of 3DSSG, 3RScan and Graph-to-3D, as types."""
+"""The records in the JSON files of 3DSSG, 3RScan and Graph-to-3D, as types."""
 
-from collections.abc import Collection
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
-
-from scenedata.errors import UserError
-from scenedata.report import log
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 # A scan's id names its folder.
@@ -70,20 +65,3 @@ class Semseg(msgspec.Struct, rename="camel"):
     """semseg.v2.json."""
 
     seg_groups: list[SegGroup]
-
-
-def decode(path: Path, kind: Any, part: tuple[str, msgspec.Raw] | None = None) -> Any:
-    """Decode a file, or one named ``part`` of it, as ``kind``."""
-    where, content = (f"{path}, {part[0]}", part[1]) if part else (str(path), path.read_bytes())
-    try:
-        return msgspec.json.decode(content, type=kind, strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise UserError(f"{where} cannot be read: {error}") from None
-
-
-def report(what: str, examples: Collection[str]) -> None:
-    """Warn of skipped or absent records, with their number and the first few."""
-    if examples:
-        shown = list(dict.fromkeys(examples))
-        more = f" and {len(shown) - 3:,} more" if len(shown) > 3 else ""
-        log.warning("%s: %s (%s%s).", what, f"{len(examples):,}", "; ".join(shown[:3]), more)

@@ -1,88 +1,82 @@
-"""What a table's rows put in its frames: entities, their boxes, weak detections and other columns."""
+"""A table's entities, with their observations, the weak detections, and other columns as properties."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from scenedata.omissions import warn_of
+from scenedata.options import option
 from scenedata.readers.table.frames import first_rows
 from scenedata.report import Count, log
+from scenedata.tables import FRAME_KEY
 from scenedata.userfiles import numbers, whole_numbers
 from scenedata.userfiles.values import ABSENT
 
-_KEY = ["sequence", "frame"]
 _MEASURES = {"score": "score", "x": "x_m", "y": "y_m", "z": "z_m"}
 _NO_TRACK = (*ABSENT, "-1")
 
 
 @dataclass(frozen=True)
-class Contents:
-    """Three of the scene tables. ``observations`` is indexed by the position of its row in the table."""
+class EntityTables:
+    """What a table's labelled rows become. ``observations`` is indexed by row position in the table."""
 
     entities: pd.DataFrame
     observations: pd.DataFrame
     weak_detections: pd.DataFrame
     frame_of_observation: np.ndarray
 
-    def placed_frames(self, frame_count: int) -> np.ndarray:
-        """Which frames can answer a question of distance: all but those whose entities all lack a place."""
+    def frames_with_positions(self, frame_count: int) -> np.ndarray:
+        """Which frames can be searched by distance: the empty ones, and those with a positioned entity."""
         placed = np.ones(frame_count, dtype=bool)
         placed[self.frame_of_observation] = False
         placed[self.frame_of_observation[self.observations[["x_m", "y_m"]].notna().all(axis=1)]] = True
         return placed
 
 
-def contents(name: str, rows: pd.DataFrame, frame_of_row: np.ndarray, min_score: float) -> Contents:
+def entity_tables(name: str, rows: pd.DataFrame, frame_of_row: np.ndarray, min_score: float) -> EntityTables:
     """Split the labelled rows into entities and weak detections."""
-    things = rows[[*_KEY, "label"]].reset_index(drop=True)
-    things["position"] = frame_of_row
-    things["count"] = whole_numbers(name, rows["count"], default=1) if "count" in rows else 1
-    things["track"] = _tracks(rows["id"], frame_of_row).array if "id" in rows else ""
+    found = rows[[*FRAME_KEY, "label"]].reset_index(drop=True)
+    found["frame_row"] = frame_of_row
+    found["count"] = whole_numbers(name, rows["count"], default=1) if "count" in rows else 1
+    found["track"] = _tracks(rows["id"], frame_of_row).array if "id" in rows else ""
     for column, measure in _MEASURES.items():
-        things[measure] = numbers(name, rows[column]) if column in rows else np.nan
+        found[measure] = numbers(name, rows[column]) if column in rows else np.nan
 
-    labelled = things["label"] != ""
-    nameless = ~labelled & (things["score"] > 0)
-    if nameless.any():
-        first = f"{rows.index.name} {rows.index[nameless.idxmax()]}"
-        log.warning(
-            "%s: rows with a score but no label, left out: %s (first at %s).",
-            name,
-            Count(nameless.sum()),
-            first,
-        )
-    things = things[labelled & (things["count"] > 0)]
-    weak = things["score"] < min_score
-    weak_detections = things.loc[weak, [*_KEY, "label", *_MEASURES.values()]]
+    labelled = found["label"] != ""
+    _warn_of_rows(f"{name}: rows with a score but no label", rows.index[~labelled & (found["score"] > 0)])
+    found = found[labelled & (found["count"] > 0)]
+    weak = found["score"] < min_score
+    weak_detections = found.loc[weak, [*FRAME_KEY, "label", *_MEASURES.values()]]
     if weak.any():
         log.info("%s: rows scored under %g, kept as weak detections: %s.", name, min_score, Count(weak.sum()))
-    if (things["score"] > 1).any() and min_score <= 1:
-        log.warning("%s has scores over 1; set --min-score (now %g) on the same scale.", name, min_score)
+    if (found["score"] > 1).any() and min_score <= 1:
+        log.warning("%s has scores over 1; set %s (now %g) to match.", name, option("min_score"), min_score)
 
-    things = things[~weak].sort_values("position", kind="stable")
-    things = things.assign(number=_entity_numbers(things))
-    if "id" in rows and things.duplicated(["position", "number"]).any():
-        by_score = things.sort_values("score", ascending=False, kind="stable")
-        repeated = by_score.duplicated(["position", "number"])
-        first = f"{rows.index.name} {rows.index[repeated.index[repeated].min()]}"
-        log.warning(
-            "%s: repeats of an id in its frame, left out: %s (first at %s).",
-            name,
-            Count(repeated.sum()),
-            first,
-        )
-        things = things.drop(index=repeated.index[repeated])
+    found = found[~weak].sort_values("frame_row", kind="stable")
+    found = found.assign(number=_entity_numbers(found))
+    if "id" in rows and found.duplicated(["frame_row", "number"]).any():
+        by_score = found.sort_values("score", ascending=False, kind="stable")
+        repeats = by_score.index[by_score.duplicated(["frame_row", "number"])].sort_values()
+        _warn_of_rows(f"{name}: repeats of an id in its frame", rows.index[repeats])
+        found = found.drop(index=repeats)
 
-    entities = _entities(things.iloc[first_rows(things["number"].to_numpy())])
-    observations = things[[*_KEY, "count", *_MEASURES.values()]].assign(
-        entity=entities["entity"].array.take(things["number"].to_numpy()),
-        is_box=things[["score", "x_m", "y_m"]].notna().any(axis=1),
+    entities = _entities(found.iloc[first_rows(found["number"].to_numpy())])
+    observations = found[[*FRAME_KEY, "count", *_MEASURES.values()]].assign(
+        entity=entities["entity"].array.take(found["number"].to_numpy()),
+        is_box=found[["score", "x_m", "y_m"]].notna().any(axis=1),
     )
-    return Contents(entities, observations, weak_detections, things["position"].to_numpy())
+    return EntityTables(entities, observations, weak_detections, found["frame_row"].to_numpy())
+
+
+def _warn_of_rows(what: str, lines: pd.Index) -> None:
+    """Warn that the rows with these line or row numbers are left out."""
+    if len(lines):
+        warn_of(f"{what}, left out", len(lines), first=f"{lines.name} {lines[0]}")
 
 
 def _tracks(ids: pd.Series, frame_of_row: np.ndarray) -> pd.Series:
-    """The ids, empty where the row has none."""
+    """The track ids, empty where a row has none or has a placeholder such as ``-1`` or ``NA``."""
     # A column of whole numbers with gaps comes out of pandas as 7.0.
     marked = ids.str.lower().isin(_NO_TRACK)
     if ids[~marked].str.fullmatch(r"-?[0-9]+\.0").all():
@@ -95,12 +89,12 @@ def _tracks(ids: pd.Series, frame_of_row: np.ndarray) -> pd.Series:
     return ids
 
 
-def _entity_numbers(things: pd.DataFrame) -> np.ndarray:
+def _entity_numbers(found: pd.DataFrame) -> np.ndarray:
     """Number the entities from 0: one for each track and label, and one for each row without a track."""
-    if (things["track"] == "").all():
-        return np.arange(len(things))
-    alone = np.where(things["track"] == "", np.arange(len(things)), -1)
-    keys = things[["sequence", "track", "label"]].assign(alone=alone)
+    if (found["track"] == "").all():
+        return np.arange(len(found))
+    alone = np.where(found["track"] == "", np.arange(len(found)), -1)
+    keys = found[["sequence", "track", "label"]].assign(alone=alone)
     return keys.groupby(list(keys), sort=False).ngroup().to_numpy()
 
 
@@ -108,7 +102,7 @@ def _entities(firsts: pd.DataFrame) -> pd.DataFrame:
     """Name each entity ``id``, ``id~label`` if its track changes label, or ``frame~label~n`` without one."""
     tracked = firsts["track"] != ""
     frame, label = _escaped(firsts["frame"]), _escaped(firsts["label"])
-    repeat = firsts.groupby([firsts["position"], firsts["label"], tracked], sort=False).cumcount()
+    repeat = firsts.groupby([firsts["frame_row"], firsts["label"], tracked], sort=False).cumcount()
     entity = frame + "~" + label + "~" + repeat.astype("str")
     if tracked.any():
         track = _escaped(firsts["track"])
@@ -118,11 +112,12 @@ def _entities(firsts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _escaped(names: pd.Series) -> pd.Series:
+    """Percent-encode ``~``, which separates the parts of an entity's name."""
     return names.str.replace("%", "%25").str.replace("~", "%7E")
 
 
 def properties(
-    rows: pd.DataFrame, columns: list[str], frame_of_row: np.ndarray, found: Contents
+    rows: pd.DataFrame, columns: list[str], frame_of_row: np.ndarray, found: EntityTables
 ) -> pd.DataFrame:
     """The user's other columns: on the frame if constant within every frame, else on each row's entity."""
     if not columns:
@@ -139,5 +134,5 @@ def properties(
         else:
             kept, owner = rows[entity.notna() | (rows["label"] == "")], entity
         kept = kept[kept[column] != ""]
-        parts.append(kept[_KEY].assign(entity=owner[kept.index], key=column, value=kept[column]))
+        parts.append(kept[FRAME_KEY].assign(entity=owner[kept.index], key=column, value=kept[column]))
     return pd.concat(parts).drop_duplicates()
