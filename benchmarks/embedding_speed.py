@@ -2,7 +2,8 @@
 
     python -m benchmarks.embedding_speed [PART]... [--device cuda] [--export FOLDER]
 
-All get the same reals, negatives, batch size, loss, rate and threads. No first epoch is counted in a rate.
+All trainers get the same vector width, negatives, batch size, loss, rate and threads.
+No first epoch is counted in a rate.
 """
 
 import argparse
@@ -43,7 +44,10 @@ Runner = Callable[[Triples, Settings, int, str], Run]
 
 @dataclass
 class Bench:
-    """What the parts share. ``scale`` shrinks the synthetic graphs and the work, for a smoke test."""
+    """The options and the graph that the benchmark's parts share.
+
+    ``scale`` shrinks the synthetic graphs and the work, for a smoke test.
+    """
 
     export_folder: Path | None
     device: str
@@ -59,7 +63,7 @@ class Bench:
             return split_export(pandaset_store(Path(scratch, "store")).export(), seed=0)
 
     def peers(self, model: str) -> dict[str, Runner]:
-        """The peers that have this model, the slower first."""
+        """The other libraries that have this model, the slower first."""
         has_it = self.with_ampligraph and model != "convkb" and self.device == "cpu"
         return {"PyKEEN": run_pykeen} | ({"AmpliGraph": run_ampligraph} if has_it else {})
 
@@ -176,6 +180,7 @@ def ranking(bench: Bench) -> Rows:
 
 
 def _second_call_s(work: Callable[[], None]) -> float:
+    """The seconds that ``work`` takes after one call to warm up."""
     work()
     start = time.perf_counter()
     work()

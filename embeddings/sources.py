@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,8 @@ from scenedata.userfiles import UserTable, read_user_table, table_name
 Parts = Mapping[str, UserTable]
 """A tab-separated file or a DataFrame of triples for ``train`` and, optionally, ``valid`` and ``test``."""
 Source = Export | Parts
-Data = Source | UserTable
+"""What a graph is read from."""
+Data: TypeAlias = Source | UserTable
 """A source as callers give it: also the folder of an export or of triples, or the training triples alone."""
 
 _HELD_OUT_SHARE = 0.05

@@ -279,7 +279,7 @@ def _source(data: Data | None, datasets: Names, store: StoreLike, trained: Model
     if data is not None and not datasets:
         return open_source(data)
     options = trained.export.options if trained and trained.export else None
-    return resolve(data, datasets, store, options=options)  # type: ignore[arg-type]  # it refuses both
+    return resolve(data, datasets, store, options=options)  # type: ignore[arg-type]  # data is None or refused
 
 
 class Embed(OnStore):

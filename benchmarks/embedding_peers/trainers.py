@@ -44,7 +44,7 @@ def timed_epoch(trainer: Trainer) -> float:
 
 
 def run_ours(graph: Triples, settings: Settings, epochs: int, device: str, seed: int = 0) -> Run:
-    """Our trainer."""
+    """scenekg's own trainer."""
     trainer = Trainer(graph, settings, seed, device)
     return Run([timed_epoch(trainer) for _ in range(epochs)], trainer.embedding)
 
@@ -113,7 +113,7 @@ def run_ampligraph(graph: Triples, settings: Settings, epochs: int, device: str,
     }
     embedding = TableEmbedding(settings, graph.node_count, graph.relation_count)
     with tempfile.TemporaryDirectory() as scratch:
-        # It never shuffles, and would learn badly from triples sorted by relation.
+        # AmpliGraph never shuffles, and would learn badly from triples sorted by relation.
         np.save(Path(scratch, "train.npy"), np.random.default_rng(seed).permutation(graph.train))
         worker = Path(__file__).with_name("ampligraph_worker.py")
         quiet = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
@@ -123,7 +123,7 @@ def run_ampligraph(graph: Triples, settings: Settings, epochs: int, device: str,
         with np.load(Path(scratch, "result.npz")) as result:
             for kind, table in (("e", embedding.node_vectors()), ("r", embedding.relation_vectors())):
                 vectors = torch.from_numpy(result[f"{kind}_vectors"])
-                if settings.model == "hole":  # it keeps all real parts before all imaginary ones
+                if settings.model == "hole":  # AmpliGraph keeps all real parts before all imaginary ones
                     vectors = vectors.unflatten(1, (2, -1)).mT.flatten(1)
                 table[result[f"{kind}_ids"]] = vectors
             return Run(result["epoch_s"].tolist(), embedding.to(device))

@@ -48,12 +48,12 @@ def triples(tmp_path):
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 8])
-def test_shares_cover_each_item_once(size):
+def test_shards_cover_each_item_once(size):
     for items in range(1, 12):
-        shares = [ProcessGroup(rank=rank, size=size).shard(items) for rank in range(size)]
-        assert [item for own, part in shares if part for item in range(items)[own]] == list(range(items))
-        assert sum(part for _, part in shares) == pytest.approx(1)
-        assert all(0 < own.stop - own.start <= -(-items // size) for own, _ in shares)
+        shards = [ProcessGroup(rank=rank, size=size).shard(items) for rank in range(size)]
+        assert [item for own, part in shards if part for item in range(items)[own]] == list(range(items))
+        assert sum(part for _, part in shards) == pytest.approx(1)
+        assert all(0 < own.stop - own.start <= -(-items // size) for own, _ in shards)
 
 
 def test_two_and_three_processes_take_the_same_steps(triples, tmp_path):
