@@ -13,7 +13,8 @@ def warn_of(what: str, cases: int | Collection[object] = 1, *, first: object = "
     """
     examples = f" (first: {first})" if first else ""
     if isinstance(cases, Collection):
-        cases, examples = len(cases), f" ({listing(dict.fromkeys(cases), 3, '; ')})"
+        examples = f" ({listing(dict.fromkeys(cases), 3, '; ')})"
+        cases = len(cases)
     if cases:
         # ``what`` is part of the template, since report_once adds up the messages that share a template.
         log.warning(what.replace("%", "%%") + ": %s%s.", Count(cases), examples)

@@ -66,7 +66,8 @@ def _locate(path: Path) -> tuple[Path, Path]:
     if len(labelled) > 1:
         raise UserError(f"{path} holds several splits; name one of {listing(labelled)}.")
     for other in (split for split in splits if split not in labelled):
-        log.warning("%s has no labels and reuses sequence names; give it another %s.", other, option("name"))
+        name = option("name")
+        log.warning("%s has no labels and reuses the sequence names; load it under another %s.", other, name)
     return labelled[0], labelled[0] / "label_02"
 
 

@@ -28,11 +28,11 @@ RowGroup = tuple[Path, int]
 
 @dataclass(frozen=True)
 class RowSelection(Collection[str]):
-    """The rows that have one of ``values`` in the column ``header``. ``spans`` are the row groups to read."""
+    """The rows that have one of ``values`` in the column ``header``. They all lie in ``row_groups``."""
 
     header: str
     values: tuple[str, ...]
-    spans: tuple[RowGroup, ...]
+    row_groups: tuple[RowGroup, ...]
 
     def __contains__(self, value: object) -> bool:
         return value in self.values
@@ -54,10 +54,10 @@ def files_of(path: Path) -> list[Path]:
 
 def read_parquet(path: Path, only: RowSelection | None = None) -> RawTable:
     """Read Parquet, measuring what it expands to before expanding it."""
-    spans = _row_groups(path, limits.MAX_ROWS) if only is None else only.spans
-    header = _header(spans[0][0] if spans else files_of(path)[0])
+    row_groups = _row_groups(path, limits.MAX_ROWS) if only is None else only.row_groups
+    header = _header(row_groups[0][0] if row_groups else files_of(path)[0])
     texts, places, size_bytes = [], [], 0
-    for file, row_group in spans:
+    for file, row_group in row_groups:
         with _reading(file):
             for first_row, batch in _batches(file, row_group, header):
                 kept = np.arange(len(batch))
@@ -82,16 +82,16 @@ def split_by(path: Path, expected: ExpectedColumns, key: str, rows_per_group: in
     header = _header(files[0])
     name = header[expected.positions(path, header)[key]]
     sizes: Counter[str] = Counter()
-    spans_of: defaultdict[str, dict[RowGroup, None]] = defaultdict(dict)
+    row_groups_of: defaultdict[str, dict[RowGroup, None]] = defaultdict(dict)
     # No real table has more rows than bytes; one that claims to would take hours to go through.
-    for span in _row_groups(path, max(limits.MAX_ROWS, sum(file.stat().st_size for file in files))):
-        with _reading(span[0]):
-            for _, batch in _batches(*span, [name]):
-                _check_batch(span[0], batch[name])
+    for file, number in _row_groups(path, max(limits.MAX_ROWS, sum(file.stat().st_size for file in files))):
+        with _reading(file):
+            for _, batch in _batches(file, number, [name]):
+                _check_batch(file, batch[name])
                 counted = pc.value_counts(column_text(batch[name]))
                 for value, count in zip(*(each.to_pylist() for each in counted.flatten()), strict=True):
                     sizes[value] += count
-                    spans_of[value][span] = None
+                    row_groups_of[value][file, number] = None
                     limits.check_shape(f"{path}: the {key} {value[:80]!r}", sizes[value], len(header))
     grouped: list[list[str]] = [[]]
     rows = 0
@@ -101,8 +101,12 @@ def split_by(path: Path, expected: ExpectedColumns, key: str, rows_per_group: in
             rows = 0
         grouped[-1].append(value)
         rows += count if value else 0
-    spans = [sorted({span for value in values for span in spans_of[value]}) for values in grouped]
-    return [RowSelection(name, tuple(values), tuple(own)) for values, own in zip(grouped, spans, strict=True)]
+
+    def selection(values: list[str]) -> RowSelection:
+        holding = {row_group for value in values for row_group in row_groups_of[value]}
+        return RowSelection(name, tuple(values), tuple(sorted(holding)))
+
+    return list(map(selection, grouped))
 
 
 def _header(file: Path) -> list[str]:
@@ -114,7 +118,7 @@ def _header(file: Path) -> list[str]:
 def _row_groups(path: Path, most_rows: int) -> list[RowGroup]:
     """Every row group, once the sizes that the files state are within the limits."""
     files = files_of(path)
-    header, spans, rows = _header(files[0]), [], 0
+    header, row_groups, rows = _header(files[0]), [], 0
     for file in files:
         if (own := _header(file)) != header and sorted(own) != sorted(header):
             raise UserError(f"{file} has other columns than {files[0].name}; a folder's tables must agree.")
@@ -129,8 +133,8 @@ def _row_groups(path: Path, most_rows: int) -> list[RowGroup]:
                 raise UserError(f"{file} has more than the limit of {limits.MAX_CELLS:,} cells; split it.")
             size_bytes = sum(each.total_uncompressed_size for each in stored)
             limits.check_size(file, size_bytes, limits.MAX_TABLE_BYTES)
-            spans.append((file, number))
-    return spans
+            row_groups.append((file, number))
+    return row_groups
 
 
 def _batches(file: Path, row_group: int, header: list[str]) -> Iterator[tuple[int, pa.RecordBatch]]:

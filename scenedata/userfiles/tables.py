@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from scenedata.userfiles import formats, limits, parquet
 from scenedata.userfiles.headers import ExpectedColumns, normal_header
 from scenedata.userfiles.values import refuse
 
-UserTable = pd.DataFrame | Path | str
+UserTable: TypeAlias = pd.DataFrame | Path | str
 """A table as users give one: in memory, or the path of a file."""
 
 TOTALS_LABEL = r"(grand )?(totals?|sum):?"

@@ -40,7 +40,7 @@ def read_floats(path: Path, lines: dict[int, list[str]], columns: list[int]) -> 
             raise UserError(f"{path}, line {line}: only {len(values)} values; is the file cut off?") from None
         except ValueError as error:
             raise UserError(f"{path}, line {line}: {error}.") from None
-    refuse_lines(path, lines, ~np.isfinite(table).all(axis=1), "a value is not a finite number")
+    refuse_lines(path, lines, np.isfinite(table).sum(axis=1) < len(columns), "a value is not a finite number")
     return table
 
 
