@@ -16,26 +16,25 @@ import scenekg
 from benchmarks.measure import real_data
 from learning.folds import grouped_folds
 from scenedata.export import Export
+from scenegraph.data.model_output import ModelOutput
 from scenegraph.data.scenes import Scenes
 from scenegraph.evaluation.crossvalidation import OutOfFold, retrain_by_fold
 from scenegraph.evaluation.tables import Conditions, recall_table
 from scenegraph.models.base import ModelInfo, SceneGraphModel
-from scenegraph.models.geometry import GeometryRules
 from scenegraph.models.joint.model import JointModel
-from scenegraph.neural.trainer import Trainer
-from scenegraph.recall import Predicted
-from scenegraph.settings import Input, Part, Task, joint_settings
+from scenegraph.models.registry import BUILT_IN, load_model
+from scenegraph.settings import Input, Task, TrainingOptions
 from scenekg import scenegraph
 
 FOLDS = 5
 # Ablations train one network where the default averages three, so "one network" is the row to compare with.
-TRAINED: dict[str, tuple[Input, int, tuple[Part, ...]]] = {
+TRAINED: dict[str, tuple[Input, int, tuple[str, ...]]] = {
     "default": ("boxes", 3, ()),
     "no prior": ("boxes", 1, ("prior",)),
     "no graph network": ("boxes", 1, ("graph",)),
     "no ontology": ("boxes", 1, ("ontology",)),
 }
-ROWS = ["geometry", *TRAINED, "labels only"]
+ROWS = [*BUILT_IN, *TRAINED, "labels only"]
 HARDER = [Conditions(whole_scans=True), Conditions(jitter_m=0.03)]
 
 
@@ -45,21 +44,22 @@ class ByProbability:
     def __init__(self, model: SceneGraphModel) -> None:
         self.model, self.info = model, model.info
 
-    def predict(self, scenes: Scenes, task: Task = "predcls") -> Predicted:
-        return replace(self.model.predict(scenes, task), ranking=None)
+    def predict_pairs(self, scenes: Scenes, task: Task = "predcls") -> ModelOutput:
+        return replace(self.model.predict_pairs(scenes, task), ranking=None)
 
 
 def folds_of(row: str, everything: Scenes, rooms: list[str], work: Path, epochs: int | None) -> OutOfFold:
     """What ``evaluate --folds`` trains for a model of ``train --split all``; kept on disk."""
     input, members, without = TRAINED[row]
+    options = TrainingOptions(epochs=epochs, without=without)
     settings = replace(
-        joint_settings(len(everything.in_rooms(rooms)), epochs, None, without), members=members
+        JointModel.choose_settings(everything.in_rooms(rooms), input, options), members=members
     )
     info = ModelInfo("joint", input, settings, everything.classes, [], 0, "", 0)
     folders = [work / f"{row} {fold}" for fold in range(FOLDS)]
     if not all(folder.exists() for folder in folders):
         for model, folder in zip(
-            retrain_by_fold(info, everything, rooms, FOLDS, Trainer()).models, folders, strict=True
+            retrain_by_fold(info, everything, rooms, FOLDS).models, folders, strict=True
         ):
             assert isinstance(model, JointModel)
             model.save(folder)
@@ -82,8 +82,8 @@ def figures(row: str, export: Export, work: Path, epochs: int | None) -> pd.Data
         return pd.concat(parts).assign(row=name)
 
     plain, no_support, both = [Conditions()], [Conditions(without_support=True)], ["predcls", "sgcls"]
-    if row == "geometry":
-        return table(row, GeometryRules(), ["predcls"], plain + no_support + HARDER, full=True)
+    if row in BUILT_IN:
+        return table(row, load_model(row), ["predcls"], plain + no_support + HARDER, full=True)
     if row == "labels only":  # the official split
         model = scenegraph.train(export, input="labels", epochs=epochs, out=work / row)
         return pd.concat([
@@ -107,7 +107,7 @@ def figures(row: str, export: Export, work: Path, epochs: int | None) -> pd.Data
 def first_network(model: SceneGraphModel) -> JointModel:
     """What training with one member would have given."""
     assert isinstance(model, JointModel)
-    return JointModel(model.info, type(model.network)([model.network.members[0]]))
+    return JointModel(model.info, type(model.network)([model.network.first]))
 
 
 def main(arguments: list[str] | None = None) -> None:

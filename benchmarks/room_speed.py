@@ -19,10 +19,11 @@ from learning.folds import grouped_folds
 from scenedata.export import Export
 from scenedata.ply import write_vertices
 from scenegraph.data.scenes import Scenes
-from scenegraph.models.joint.training import JointTraining
+from scenegraph.models.joint.model import JointModel
 from scenegraph.neural.trainer import Trainer
 from scenegraph.prior.autoencoder import learn_prior
-from scenegraph.settings import joint_settings
+from scenegraph.settings import TrainingOptions
+from scenegraph.training import fit_model
 
 LABELS = ["chair", "table", "box", "cabinet", "plant", "lamp"]
 
@@ -32,10 +33,13 @@ def train_fold(export: Export, epochs: int | None, out: Path) -> float:
     everything = Scenes.from_export(export)
     validation, start_s = everything.in_split("validation"), time.perf_counter()
     held_out = np.array(validation.rooms)[grouped_folds(validation.rooms, 5) == 0]
-    settings, trainer = joint_settings(len(validation), epochs, None), Trainer()
+    settings, trainer = (
+        JointModel.choose_settings(validation, "boxes", TrainingOptions(epochs=epochs)),
+        Trainer(),
+    )
     prior = learn_prior(everything.in_split("train"), settings, trainer)
     rest = everything.where(~everything.objects["room"].isin(held_out))
-    JointTraining("boxes", settings, trainer).train(rest, prior).save(out)
+    fit_model(rest, "joint", "boxes", settings, trainer, prior).save(out)
     return time.perf_counter() - start_s
 
 

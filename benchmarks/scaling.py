@@ -108,7 +108,7 @@ def torchrun(work: Path) -> None:
     graph.export(
         fresh(work / "scenegraph"), datasets=graph.load("3dssg", work / "rooms", scans=work / "rooms/scans")
     )
-    models = {"embeddings": scenekg.embed.load, "scenegraph": scenekg.scenegraph.Model.load}
+    models = {"embeddings": scenekg.embed.load, "scenegraph": scenekg.scenegraph.load_model}
     for module, options in {
         "embeddings": [],
         "scenegraph": ["--method", "knowledge", "--input", "boxes"],

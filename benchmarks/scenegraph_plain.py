@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from scenegraph.models.paper.encoders import PointEncoder
-from scenegraph.models.paper.networks import Fusion, KnowledgeNetwork, Pass
+from scenegraph.models.paper.networks import Fusion, KnowledgeNetwork, PassOutput
 from scenegraph.models.paper.pointnet import MultiScalePointNet
 from scenegraph.neural.message_passing import GraphNetwork
 
@@ -60,7 +60,7 @@ def fuse(fusion: Fusion, features: Tensor, scores: Tensor, prototypes: Tensor) -
 
 def forward(
     network: KnowledgeNetwork, points: Tensor, pairs: Tensor, classes: Tensor | None, per_pair: bool = False
-) -> list[Pass]:
+) -> list[PassOutput]:
     """Both passes for one sub-scene's points (n, count, 3) and pairs (2, m). PredCls gives ``classes``."""
     nodes, edges = encode(network.encoder, points, pairs, per_pair)
     if classes is not None:

@@ -15,9 +15,10 @@ import scenekg
 from benchmarks.measure import real_data
 from scenedata.export import Export
 from scenedata.synthetic.rooms import write_rooms
+from scenegraph.data.model_output import ModelOutput
 from scenegraph.data.scenes import Scenes
-from scenegraph.models.paper.model import Model
-from scenegraph.recall import Predicted, score
+from scenegraph.models.registry import trained_class
+from scenegraph.recall import score
 from scenekg import scenegraph
 
 RULES = ("paper", "strict", "vlsat")
@@ -50,13 +51,13 @@ def measured(
 ) -> pd.DataFrame:
     """One model's recalls, trained unless it is there already."""
     prior, out = work / f"prior-{seed}", work / f"{name}-{seed}"
-    if options["method"] == "knowledge":
+    if trained_class(options["method"]).takes_prior:
         options = options | {"prior": prior}
         if not prior.exists():
             scenegraph.prior(export, out=prior, seed=seed, epochs=epochs)
     if not out.exists():
         scenegraph.train(export, out=out, seed=seed, epochs=epochs, **options)
-    model = Model.load(out)
+    model = scenegraph.load_model(out)
     tasks = ["predcls"] if model.info.input == "labels" else ["predcls", "sgcls"]
     table = scenegraph.evaluate(model, export, task=tasks, rule=RULES)
     return table.assign(row=name, seed=seed, epochs=len(model.info.curves.loss), trained_on=model.info.scenes)
@@ -96,7 +97,7 @@ def main(arguments: list[str] | None = None) -> None:
             tables.append(measured(export, work, name, row, seed, options.epochs))
     print(summary(pd.concat(tables)).to_string())
     validation = Scenes.from_export(export).in_split("validation")
-    ceiling = score(validation, Predicted(validation.truth.astype(float)), "strict").recall
+    ceiling = score(validation, ModelOutput(validation.truth.astype(float)), "strict").recall
     print(
         "A perfect model, strict, with the graph constraint:", " / ".join(f"{100 * r:.1f}" for r in ceiling)
     )

@@ -26,7 +26,8 @@ from benchmarks.measure import SCENEKG, measure, real_data
 from learning.device import resolve_device
 from scenedata.synthetic.rooms import SUB_SCENE_SIZE, write_rooms
 from scenegraph.data.scenes import Scenes
-from scenegraph.models.paper.model import Model, ModelInfo, build_network
+from scenegraph.models.base import ModelInfo
+from scenegraph.models.paper.variants import KnowledgeModel
 from scenegraph.neural.batches import graphs_of
 from scenegraph.settings import PRESETS
 
@@ -35,7 +36,7 @@ from scenegraph.settings import PRESETS
 class Work:
     """An untrained model and its input, with each job done both ways."""
 
-    model: Model
+    model: KnowledgeModel
     scenes: Scenes
     device: torch.device
 
@@ -98,7 +99,7 @@ def prepared(folder: Path, count: int, preset: str, device: torch.device) -> Wor
     scenes = scenes.where(scenes.scene_of < count)
     torch.manual_seed(0)
     info = ModelInfo("knowledge", "points", PRESETS[preset], scenes.classes, [], len(scenes), "", 0)
-    return Work(Model(info, build_network(info)), scenes, device)
+    return Work(KnowledgeModel(info, KnowledgeModel.build_network(info)), scenes, device)
 
 
 def timed(job: Callable, repeats: int) -> tuple[float, object]:

@@ -1,75 +1,36 @@
-"""R@K and mR@K under the three rules that share those names.
+"""Recall (R@K) and mean recall over predicates (mR@K), under the three rules that papers count hits by.
 
 ``paper`` counts a triplet as recalled when a top candidate has its three *labels*; ``strict`` also wants
 its two instances. ``vlsat`` counts related *pairs*, each recalled by any one of its predicates.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
-from typing import Self
 
 import numpy as np
 
 from scenedata.errors import UserError
 from scenedata.indoor import PREDICATES
+from scenegraph.data.model_output import ModelOutput
 from scenegraph.data.scenes import Scenes
-from scenegraph.settings import Rule, check_choice
+from scenegraph.settings import RecallRule, check_choice
 
 KS = (20, 50, 100)
 EVERY_PREDICATE = np.ones(len(PREDICATES), bool)
 
 
 @dataclass(frozen=True)
-class Predicted:
-    """A model's output for some ``Scenes``."""
-
-    predicates: np.ndarray
-    """(m, 26): a probability for each of ``pairs``, without the none column."""
-    objects: np.ndarray | None = None
-    """(n, len(classes)) in SGCls; None in PredCls, where the true classes are given."""
-    classes: tuple[str, ...] = ()
-    ranking: np.ndarray | None = None
-    """(m, 26): what a model would be ranked by, where that is not its probabilities."""
-
-    @property
-    def scores(self) -> np.ndarray:
-        """(m, 26): what recall ranks by."""
-        return self.predicates if self.ranking is None else self.ranking
-
-    @classmethod
-    def concat(cls, parts: Sequence["Predicted"]) -> Self:
-        """Join the predictions for several ``Scenes``, which name the same classes."""
-        objects = [part.objects for part in parts if part.objects is not None]
-        return cls(
-            np.concatenate([part.predicates for part in parts]),
-            np.concatenate(objects) if objects else None,
-            parts[0].classes,
-            np.concatenate([part.scores for part in parts]),
-        )
-
-    def take(self, pairs: np.ndarray, objects: np.ndarray) -> Self:
-        """Some rows, in another order. The pair -1 has no predicate."""
-        found = (pairs >= 0)[:, None]
-        return replace(
-            self,
-            predicates=self.predicates[pairs] * found,
-            objects=None if self.objects is None else self.objects[objects],
-            ranking=self.scores[pairs] * found,
-        )
-
-
-@dataclass(frozen=True)
 class Recall:
     """Recalls between 0 and 1; the last axis of each array is K."""
 
-    rule: Rule
+    rule: RecallRule
     by_scene: np.ndarray
     """(scenes, K); NaN for a scene without triplets."""
     hits: np.ndarray
     """(scenes, predicates, K): the triplets that were recalled."""
     totals: np.ndarray
-    """(scenes, predicates, 1)."""
+    """(scenes, predicates, 1): the annotated triplets."""
 
     def weighted(self, weights: np.ndarray | float = 1.0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """R@K, mR@K and each predicate's recall, if each scene counted ``weights`` (scenes,) times."""
@@ -90,7 +51,7 @@ class Recall:
 
     @property
     def mean_recall(self) -> np.ndarray:
-        """mR@K."""
+        """mR@K: the mean of the predicates' recalls."""
         return self.weighted()[1]
 
     @property
@@ -101,8 +62,8 @@ class Recall:
 
 def score(
     scenes: Scenes,
-    predicted: Predicted,
-    rule: Rule = "paper",
+    predicted: ModelOutput,
+    rule: RecallRule = "paper",
     *,
     constrained: bool = True,
     ks: Sequence[int] = KS,
@@ -113,7 +74,7 @@ def score(
     Equal scores keep the order of the pairs, which is that of their instance ids. Predicates outside
     ``among`` (26,) are neither truth nor candidates.
     """
-    check_choice("rule", rule, Rule)
+    check_choice("rule", rule, RecallRule)
     truth = scenes.truth[:, among]
     if not truth.any():
         raise UserError("These sub-scenes have no triplets to score against.")
@@ -141,7 +102,7 @@ def score(
         scores *= predicate_score[rows][:, predicate_rank]
         top_pair, rank = np.divmod(np.argsort(-scores.ravel(), kind="stable")[: max(ks)], scores.shape[1])
         top_predicate = predicate_order[rows][top_pair, predicate_rank[rank]]
-        # (true triplets, top candidates)
+        # match is (true triplets, top candidates).
         match = true_class[subject[pair], None] == class_order[subject[top_pair], subject_rank[rank]]
         match &= true_class[target[pair], None] == class_order[target[top_pair], object_rank[rank]]
         match &= (

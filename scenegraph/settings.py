@@ -1,16 +1,21 @@
-"""Sizes and schedules: the quick default, and the paper's."""
+"""The options of training, and the network sizes and schedules of each preset."""
 
-import math
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, get_args
 
 from scenedata.errors import UserError, unknown
+from scenedata.options import option
+
+PRIOR_KIND = "scene graph prior"
+MODEL_KIND = "scene graph model"
 
 Input = Literal["labels", "boxes", "points"]
-Method = Literal["joint", "knowledge", "no-prior", "sgpn", "co-occurrence", "label-pairs"]
+"""What a model sees of each object."""
 Task = Literal["predcls", "sgcls"]
-Rule = Literal["paper", "strict", "vlsat"]
-Part = Literal["prior", "graph", "ontology"]
+"""Predicate classification is given the objects' classes; scene graph classification predicts them too."""
+RecallRule = Literal["paper", "strict", "vlsat"]
+"""How recall counts a hit; see ``scenegraph.recall``."""
 Widths = tuple[int, ...]
 
 
@@ -35,15 +40,17 @@ class Settings:
     object_head: Widths = (128,)
     predicate_head: Widths = (64,)
     object_lift: Widths = (64,)
+    """The prior's MLP from a one-hot class to a node's state; ``predicate_lift`` is that of an edge."""
     predicate_lift: Widths = (64,)
     points: Widths = (256, 64, 32)
     """Points per object, then the sizes of its farthest-point subsets."""
     pointnet: Widths = (32, 64)
     merge: Widths = (128,)
+    """The MLP that joins the PointNets of the several scales."""
     object_weight: float = 0.5
-    """Lambda of equation 13."""
+    """The weight of the objects' loss beside the predicates': lambda of the paper's equation 13."""
     rarity_power: float = 0.5
-    """A predicate's alpha falls with this power of its frequency. At 0 only none is weighted apart."""
+    """A predicate's weight in the focal loss falls with this power of its frequency; at 0 all are equal."""
     summed_mass: bool = False
     """Whether a pair's predicates are one target, by their summed probability, or a target each."""
     prior: Schedule = Schedule(epochs=3, learning_rate=5e-3)
@@ -51,13 +58,9 @@ class Settings:
     """Of the point encoders; or for the method ``joint``, on the sub-scenes that have only labels."""
     training: Schedule = Schedule(epochs=6)
     members: int = 3
-    """The networks that the method ``joint`` averages."""
-    without: tuple[Part, ...] = ()
-    """What the method ``joint`` does without, to measure what that adds."""
-
-    def uses_prior(self, method: str) -> bool:
-        """Whether ``method`` takes a prior's prototypes."""
-        return method == "knowledge" or (method == "joint" and "prior" not in self.without)
+    """The number of networks that the method ``joint`` averages."""
+    without: tuple[str, ...] = ()
+    """The parts that were left out, to measure what they add."""
 
 
 _PAPER = Schedule(epochs=40, batch_size=1, learning_rate=1e-4, weight_decay=1e-4, decay_epochs=10)
@@ -83,60 +86,57 @@ PRESETS = {
     ),
 }
 _USUAL_SCENES = 3000
+"""About the number of training sub-scenes in 3DSSG, for which the default epochs were chosen."""
 _MOST_REPEATS = 5
-_JOINT_PRETRAINING = Schedule(epochs=1)
-_JOINT_TRAINING = Schedule(epochs=45, learning_rate=5e-3)
-_JOINT_SCENES_SEEN = 22_000
-_LEAST_JOINT_EPOCHS = 3
-_JOINT_OBJECT_WEIGHT = 0.8
 
 
-def choose_settings(
-    preset: str, scenes: int, epochs: int | None = None, batch_size: int | None = None
-) -> Settings:
-    """A preset for ``scenes`` training sub-scenes; ``epochs`` and ``batch_size`` apply to every stage.
+@dataclass(frozen=True)
+class TrainingOptions:
+    """The options of :func:`scenekg.scenegraph.train`, checked. A prior uses those up to ``resume``."""
+
+    out: Path | str | None = None
+    preset: str = "default"
+    epochs: int | None = None
+    batch_size: int | None = None
+    seed: int = 0
+    device: str = "auto"
+    resume: bool = False
+    method: str | None = None
+    input: Input | None = None
+    without: tuple[str, ...] = ()
+    split: str = "train"
+    fraction: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise unknown("preset", self.preset, PRESETS)
+        check_choice("input", self.input or "labels", Input)
+        check_choice("training split", self.split, Literal["train", "all"])
+        if any(value is not None and value < 1 for value in (self.epochs, self.batch_size)):
+            raise UserError(f"{option('epochs')} and {option('batch_size')} must be at least 1.")
+        if not 0 < self.fraction <= 1:
+            raise UserError(
+                f"{option('fraction')} must be above 0 and at most 1. "
+                f"For no perception at all, use {option('input', 'labels')}."
+            )
+
+
+def preset_settings(scenes: int, options: TrainingOptions) -> Settings:
+    """The chosen preset for so many training sub-scenes. Epochs and batch size apply to every stage.
 
     The default preset gives a small dataset more epochs, since each has few steps.
     """
-    if preset not in PRESETS:
-        raise unknown("preset", preset, PRESETS)
-    if any(value is not None and value < 1 for value in (epochs, batch_size)):
-        raise UserError("Epochs and batch size must be at least 1.")
-    settings = PRESETS[preset]
-    repeats = 1 if preset == "paper" else min(max(_USUAL_SCENES // scenes, 1), _MOST_REPEATS)
-
-    def adjusted(stage: Schedule) -> Schedule:
-        return replace(
-            stage, epochs=epochs or stage.epochs * repeats, batch_size=batch_size or stage.batch_size
+    settings = PRESETS[options.preset]
+    repeats = 1 if options.preset == "paper" else min(max(_USUAL_SCENES // max(scenes, 1), 1), _MOST_REPEATS)
+    prior, pretraining, training = (
+        replace(
+            stage,
+            epochs=options.epochs or stage.epochs * repeats,
+            batch_size=options.batch_size or stage.batch_size,
         )
-
-    return replace(
-        settings,
-        prior=adjusted(settings.prior),
-        pretraining=adjusted(settings.pretraining),
-        training=adjusted(settings.training),
+        for stage in (settings.prior, settings.pretraining, settings.training)
     )
-
-
-def joint_settings(
-    scenes: int, epochs: int | None, batch_size: int | None, without: tuple[Part, ...] = ()
-) -> Settings:
-    """The default model's settings, for ``scenes`` sub-scenes with its input. Many need fewer epochs."""
-    for part in without:
-        check_choice("part", part, Part)
-    settings = choose_settings("default", scenes, epochs, batch_size)
-    enough = max(math.ceil(_JOINT_SCENES_SEEN / scenes), _LEAST_JOINT_EPOCHS)
-    size = settings.training.batch_size
-    return replace(
-        settings,
-        prior=Schedule(1, size, settings.prior.learning_rate),
-        pretraining=replace(_JOINT_PRETRAINING, batch_size=size),
-        training=replace(
-            _JOINT_TRAINING, epochs=epochs or min(enough, _JOINT_TRAINING.epochs), batch_size=size
-        ),
-        object_weight=_JOINT_OBJECT_WEIGHT,
-        without=without,
-    )
+    return replace(settings, prior=prior, pretraining=pretraining, training=training)
 
 
 def check_choice(kind: str, value: str, choices: object) -> None:

@@ -1,37 +1,54 @@
 """Likely relations among classes, with no scene to look at."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
+from ontology.spellings import fold
 from scenedata.errors import UserError, unknown
+from scenedata.folders import folder_kind
 from scenedata.indoor import PREDICATE_LABELS
-from scenegraph.prior.counts import PairCounts
+from scenedata.options import option
+from scenedata.scans.labels import classes_of
+from scenegraph.models.base import SceneGraphModel
+from scenegraph.models.registry import load_model
+from scenegraph.prior.autoencoder import Prior
+from scenegraph.settings import PRIOR_KIND
 
 
-def suggestions(
-    counts: PairCounts,
-    classes: dict[str, str],
-    labels: list[tuple[str, str]],
-    predicate: str | None,
-    top: int,
+def load_prior_or_model(trained: Prior | SceneGraphModel | Path | str) -> Prior | SceneGraphModel:
+    """Whichever of the two ``trained`` is, or is the folder of, on the CPU."""
+    if isinstance(trained, Path | str) and folder_kind(Path(trained)) == PRIOR_KIND:
+        return Prior.load(trained)
+    return trained if isinstance(trained, Prior) else load_model(trained, "cpu")
+
+
+def suggest(
+    known: Prior | SceneGraphModel, labels: Sequence[str] | str, predicate: str | None, top: int
 ) -> pd.DataFrame:
-    """``subject``, ``predicate``, ``object``, their ``probability`` where the two meet, and its evidence.
+    """The table of :func:`scenekg.scenegraph.suggest`.
 
-    ``labels`` are the user's, each with its class IRI. Several give the relations among them, likeliest
-    first. One gives its own to any class, commonest first: a pillow lies on a bed more often than on a
-    bench, however sure that is where there is one.
+    Several labels give the relations among them, likeliest first. One label gives its relations to any
+    class, commonest first: a pillow lies on a bed more often than on a bench, however sure that is where
+    there is a bench.
     """
-    if not labels or top < 0:
-        raise UserError("Give at least one class in --labels, and a --top of 0 or more.")
-    places = {iri: place for place, iri in enumerate(classes)}
-    # Twice is enough to ask how two of a kind relate.
-    given = [
-        (label, places[iri]) for (label, iri), times in Counter(labels).items() for _ in range(min(times, 2))
-    ]
+    if (counts := known.pair_counts) is None:
+        raise UserError("Suggestions come from a prior, or from a model of the method joint.")
+    listed = Counter(filter(None, map(str.strip, labels.split(",") if isinstance(labels, str) else labels)))
+    if not listed or top < 0:
+        raise UserError(f"Give at least one class in {option('labels')}, and {option('top')} of 0 or more.")
+    classes, given = known.info.classes, []
+    iris = classes_of(listed, {}, classes)
+    for label, times in listed.items():
+        if iris.get(label) not in classes:
+            raise unknown("class", label, classes.values())
+        # A label that is given twice asks how two objects of that class relate.
+        given += [(label, list(classes).index(iris[label]))] * min(times, 2)
     any_class = [(given[0], (label, place)) for place, label in enumerate(classes.values())]
     pairs = list(dict.fromkeys(permutations(given, 2))) or any_class
     names = np.array([[a, b] for (a, _), (b, _) in pairs]).repeat(len(PREDICATE_LABELS), axis=0)
@@ -48,10 +65,8 @@ def suggestions(
         }
     )
     if predicate is not None:
-        spelled = {"".join(label.split()): label for label in PREDICATE_LABELS}
-        wanted = spelled.get("".join(filter(str.isalpha, predicate.removeprefix("ssg:"))).lower())
-        if wanted is None:
+        rows = rows[rows["predicate"].map(fold) == fold(predicate.removeprefix("ssg:"))]
+        if rows.empty:
             raise unknown("predicate", predicate, PREDICATE_LABELS)
-        rows = rows[rows["predicate"] == wanted]
     order = ["triplets"] * (len(given) == 1) + ["probability"]
     return rows.sort_values(order, ascending=False, kind="stable", ignore_index=True)[: top or None]

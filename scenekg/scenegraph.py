@@ -1,68 +1,43 @@
-"""Indoor scene graphs from Python: the twins of the ``scenekg scenegraph`` commands.
+"""Indoor scene graphs: the ``scenekg scenegraph`` commands from Python.
 
-``data`` is an export or its folder; or name ``datasets`` in ``store``. A folder needs no pyoxigraph.
-A room of your own goes to :func:`scenekg.rooms.predict_scan`.
+The data is an export or its folder, which needs no pyoxigraph, or else ``datasets`` in a store. Torch is
+imported only where a trained model or a prior is used.
 """
 
 from collections.abc import Sequence
-from importlib import import_module
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 import pandas as pd
 
-from learning.device import resolve_device
-from learning.process_group import ProcessGroup
-from scenedata.errors import UserError, unknown
-from scenedata.export import Export
-from scenedata.folders import check_writable, folder_kind
-from scenedata.report import log
-from scenedata.runs import Run
-from scenedata.scans.labels import classes_of
-from scenegraph.data.rooms import readable
+from scenedata.errors import UserError
+from scenedata.options import Names, listed, option
+from scenedata.pictures import check_picture_name
+from scenegraph import prediction
 from scenegraph.data.scenes import Scenes
-from scenegraph.evaluation import tables as evaluation
-from scenegraph.evaluation.crossvalidation import retrain_by_fold
-from scenegraph.models.base import MODEL_KIND, PRIOR_KIND, SceneGraphModel
-from scenegraph.models.joint.model import JointModel
-from scenegraph.models.joint.training import JointTraining
-from scenegraph.models.paper.model import Model
-from scenegraph.models.paper.training import share_of_rooms, train_model
+from scenegraph.evaluation import tables
+from scenegraph.models.base import SceneGraphModel
 from scenegraph.models.registry import load_model
-from scenegraph.neural.trainer import Trainer
-from scenegraph.output import graphs as answers
-from scenegraph.output.graphs import SceneGraphs
-from scenegraph.prior.autoencoder import Prior, learn_prior
-from scenegraph.settings import (
-    Input,
-    Method,
-    Part,
-    Rule,
-    Settings,
-    Task,
-    check_choice,
-    choose_settings,
-    joint_settings,
-)
-from scenegraph.suggestions import suggestions
-from scenekg.api.data import resolve
+from scenegraph.output.graphs import SceneGraphs, Selection
+from scenegraph.settings import Input, RecallRule, Task, TrainingOptions
+from scenekg import rooms
+from scenekg.api.data import Data, resolve
 from scenekg.api.runs import stored
-from scenekg.api.stores import open_store
+from scenekg.api.stores import OnStore, StoreLike, open_store, with_store
 
 if TYPE_CHECKING:
-    from scenekg.graph import SceneKG
+    from scenegraph.models.trained import TrainedModel
+    from scenegraph.prior.autoencoder import Prior
 
-Data: TypeAlias = Export | Path | str | None
-Names: TypeAlias = Sequence[str] | str | None
-Store: TypeAlias = "SceneKG | Path | str | None"
+__all__ = ["SceneGraph", "evaluate", "gain", "load_model", "predict", "prior", "suggest", "train", "tsne"]
 
 
 def prior(
     data: Data = None,
     *,
     datasets: Names = None,
-    store: Store = None,
+    store: StoreLike = None,
     out: Path | str | None = None,
     query: str | None = None,
     preset: str = "default",
@@ -71,33 +46,48 @@ def prior(
     seed: int = 0,
     device: str = "auto",
     resume: bool = False,
-) -> Prior:
-    """Learn the meta-embedding from labels and triplets, never from the validation split.
+) -> "Prior":
+    """Learn a prior, the paper's meta-embedding, from labels and triplets outside the validation split.
 
-    From a store they are selected by SPARQL; ``query`` selects other ?subject ?predicate ?object rows.
+    Args:
+        data: An export, or its folder.
+        datasets: In place of ``data``, datasets in the store. Their triplets are then selected by SPARQL,
+            so those that a rule or an RDF file added count too.
+        store: The store, or its folder.
+        out: A folder to save the prior in.
+        query: SPARQL text. Only the ``?subject ?predicate ?object`` rows that it selects are learned from.
+        preset, epochs, batch_size, seed, device, resume: As for :func:`train`.
+
+    Returns:
+        The prior, for :func:`train`, :func:`suggest` and :func:`tsne`.
+
+    Raises:
+        UserError: The data has no training triplets, or ``query`` is given with ``data``.
+
+    Example:
+        >>> graph.scenegraph.prior(datasets="rooms", epochs=1, out="prior").info.triplets > 0
+        True
     """
-    trainer = _trainer(out, PRIOR_KIND, seed, device, resume)
-    if query is not None and data is not None:
-        raise UserError("--query runs on the store; give --dataset, not an export folder.")
-    export = resolve(data, datasets, store) if data is not None or not datasets else None
-    scenes = Scenes.from_export(export).in_split("train") if export else _selected(datasets, store, query)
-    learned = _learn_prior(scenes, choose_settings(preset, max(len(scenes), 1), epochs, batch_size), trainer)
-    if out is not None and trainer.processes.is_leader:
-        learned.save(Path(out))
-    trainer.finish()
-    return learned
+    from scenegraph import training
+
+    options = TrainingOptions(out, preset, epochs, batch_size, seed, device, resume)
+    if data is None and datasets:
+        return training.train_prior(_prior_scenes(datasets, store, query), options)
+    if query is not None:
+        raise UserError(f"{option('query')} runs on the store; give {option('datasets')} and no export.")
+    return training.train_prior(Scenes.from_export(resolve(data, datasets, store)).in_split("train"), options)
 
 
 def train(
     data: Data = None,
     *,
     datasets: Names = None,
-    store: Store = None,
+    store: StoreLike = None,
     out: Path | str | None = None,
-    prior: Prior | Path | str | None = None,
-    method: Method | None = None,
+    prior: "Prior | Path | str | None" = None,
+    method: str | None = None,
     input: Input | None = None,
-    without: Sequence[Part] = (),
+    without: Names = None,
     split: Literal["train", "all"] = "train",
     fraction: float = 1.0,
     preset: str = "default",
@@ -106,52 +96,51 @@ def train(
     seed: int = 0,
     device: str = "auto",
     resume: bool = False,
-) -> Model | JointModel:
-    """Train a model, on ``fraction`` of the rooms of ``split``. Without ``prior``, one is learned first.
+) -> "TrainedModel":
+    """Train a scene graph model.
 
-    ``method`` defaults to ``joint``, or with the paper's preset to the paper's ``knowledge``. ``input``
-    defaults to the richest that half of the training objects have; for ``joint``, that any have.
+    Args:
+        data: An export, or its folder.
+        datasets: In place of ``data``, one or more datasets in the store.
+        store: The store, or its folder. Default: ``$SCENEKG_STORE``, else ``./scenekg-store``.
+        out: A folder to save the model in.
+        prior: A prior, or its folder. By default one is learned first, if the method uses one.
+        method: ``joint``, the default; the paper's ``knowledge``, the default of the preset ``paper``; or
+            the baseline ``no-prior``, ``sgpn``, ``co-occurrence`` or ``label-pairs``.
+        input: What the model sees: ``labels``, ``boxes`` or ``points``. Default: the richest that half of
+            the training objects have; for ``joint``, that any has.
+        without: Parts to leave out of ``joint``: ``prior``, ``graph`` or ``ontology``.
+        split: ``"all"`` also trains on the validation rooms.
+        fraction: The share of the rooms to train on. The prior still sees all.
+        preset: ``default``, which is small and quick, or the ``paper``'s sizes and schedule.
+        epochs: Epochs of each stage. Default: the preset's.
+        batch_size: Sub-scenes in a step. Default: the preset's.
+        seed: The same seed gives the same model.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+        resume: Go on from the checkpoints that an interrupted run left beside ``out``.
+
+    Returns:
+        The model. ``model.predict(boxes)`` predicts a room, as :func:`scenekg.rooms.predict_scan` does.
+
+    Raises:
+        UserError: The data has no indoor triplets or lacks ``input``, an option does not suit the method,
+            or ``out`` holds something else.
+
+    Example:
+        >>> model = graph.scenegraph.train(datasets="rooms", method="label-pairs", input="labels")
+        >>> boxes = pd.DataFrame({"id": [1, 2], "label": ["floor", "chair"], "x": 0, "y": 0, "z": [0, 0.4],
+        ...                       "length": [4, 0.5], "width": [4, 0.5], "height": [0.02, 0.8]})
+        >>> model.predict(boxes).relations["predicate"].tolist()
+        ['standing on']
     """
-    method = method or ("knowledge" if preset == "paper" else "joint")
-    check_choice("method", method, Method)
-    check_choice("preset", preset, Literal["default", "paper"])
-    check_choice("input", input or "labels", Input)
-    check_choice("training split", split, Literal["train", "all"])
-    if method == "joint" and preset == "paper":
-        raise UserError("The method joint is not the paper's; leave out --preset or --method.")
-    if without and method != "joint":
-        raise UserError("--without applies only to the method joint.")
-    uses_prior = Settings(without=tuple(without)).uses_prior(method)
-    if prior is not None and not uses_prior:
-        raise UserError(f"The method {method} uses no prior{' here' * bool(without)}; leave out --prior.")
-    trainer = _trainer(out, MODEL_KIND, seed, device, resume)
-    learned = Prior.load(Path(prior)) if isinstance(prior, Path | str) else prior
-    everything = _scenes(data, datasets, store)
-    scenes = everything.in_split(split)
-    input = input or _richest_input(scenes, everything, method)
-    if method == "joint":
-        scenes = share_of_rooms(scenes, fraction, seed)
-        with_input = len(np.unique(scenes.scene_of[scenes.has(input)]))
-        settings = joint_settings(max(with_input, 1), epochs, batch_size, tuple(dict.fromkeys(without)))
-        if not with_input:
-            scenes.usable_with(input)  # says what is missing
-        uses_prior &= bool(len(everything.where(everything.objects["split"] == "train").triplets))
-    else:
-        scenes = share_of_rooms(scenes.usable_with(input), fraction, seed)
-        settings = choose_settings(preset, len(scenes), epochs, batch_size)
-    if learned is None and uses_prior:
-        source = _selected(datasets, store) if data is None else everything.in_split("train")
-        own = settings if method == "joint" else choose_settings(preset, len(source), epochs, batch_size)
-        learned = _learn_prior(source, own, trainer)
-    model = (
-        JointTraining(input, settings, trainer).train(scenes, learned)
-        if method == "joint"
-        else train_model(scenes, method, input, settings, trainer, learned)
+    from scenegraph import training
+
+    parts = tuple(dict.fromkeys(listed(without)))
+    options = TrainingOptions(
+        out, preset, epochs, batch_size, seed, device, resume, method, input, parts, split, fraction
     )
-    if out is not None and trainer.processes.is_leader:
-        model.save(Path(out))
-    trainer.finish()
-    return model
+    from_store = partial(_prior_scenes, datasets, store) if data is None else None
+    return training.train(resolve(data, datasets, store, triples=False), options, prior, from_store)
 
 
 def predict(
@@ -159,7 +148,7 @@ def predict(
     data: Data = None,
     *,
     datasets: Names = None,
-    store: Store = None,
+    store: StoreLike = None,
     split: str = "all",
     scene: str | None = None,
     task: Task = "predcls",
@@ -169,47 +158,41 @@ def predict(
     draw: Path | str | None = None,
     device: str = "auto",
 ) -> SceneGraphs:
-    """Predict each sub-scene's ``top`` relations (0: all; 20 by default), and in SGCls its classes.
+    """Predict the scene graph of each sub-scene. For your own room, see :func:`scenekg.rooms.predict_scan`.
 
-    With ``datasets`` they are also stored as a run. ``draw`` is a picture file for the first sub-scene.
+    Args:
+        model: A model, a trained model's folder, or ``"geometry"``.
+        data: An export, or its folder.
+        datasets: In place of ``data``, datasets in the store. The predictions are then stored as a run.
+        store: The store, or its folder.
+        split: ``train``, ``validation`` or ``all``.
+        scene: Only the sub-scene of this name.
+        task: ``predcls`` is given the objects' classes; ``sgcls`` predicts them too.
+        top: Relations a sub-scene; 0 is every candidate. Default: 20, or 0 with ``min_probability``.
+        min_probability: Leave out less likely relations.
+        one_per_pair: Keep only each pair's most telling predicate.
+        draw: A picture file for the first sub-scene's graph.
+        device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
+
+    Returns:
+        The ``relations`` and the ``objects``. With ``datasets``, ``attrs["run"]`` is the run's name.
+
+    Raises:
+        UserError: No sub-scene has the model's input, or the model cannot do the task.
+
+    Example:
+        >>> found = graph.scenegraph.predict("geometry", datasets="rooms", scene="synthetic-0-0003_1", top=5)
+        >>> len(found.relations), found.attrs["run"]
+        (5, 'run-1')
     """
     if top is None:
         top = 20 if min_probability is None else 0
-    selection = answers.Selection(top, min_probability or 0, one_per_pair)
-    if draw is not None:
-        from scenegraph.evaluation import plots
-
-        plots.check_picture(Path(draw))
+    selection = Selection(top, min_probability or 0, one_per_pair)
+    check_picture_name(draw)
     model = load_model(model, device)
-    scenes = _scenes(data, datasets, store).in_split(split)
-    if scene is not None:
-        if scene not in (names := set(scenes.objects["scene"])):
-            raise unknown("sub-scene", scene, names)
-        scenes = scenes.where(scenes.objects["scene"] == scene)
-    scenes = readable(scenes, model.info)
-    predicted = model.predict(scenes, task)
-    objects = answers.object_rows(scenes, predicted, model.info.classes | scenes.classes)
-    relations = answers.relation_rows(scenes, predicted, objects, selection)
-    if draw is not None:
-        first = scenes.scene_of == 0
-        shown = relations[relations["subject_iri"].isin(objects["iri"][first])]
-        plots.draw_graph(scenes.where(first), objects[first], shown, Path(draw))
-        log.info("Drew %s in %s.", objects["scene"].iloc[0], draw)
-    used, run = list(objects["dataset"].unique()), None
-    if data is None:
-        run = stored(
-            pd.DataFrame(),
-            Run(
-                answers.statements(relations, objects if task == "sgcls" else None),
-                datasets=used,
-                model=f"scenegraph {model.info.method} from {model.info.input}, {task}",
-                data_checksum=model.info.checksum,
-                seed=model.info.seed,
-                keep_facts=True,
-            ),
-            store,
-        ).attrs["run"]
-    return SceneGraphs.of(relations, objects, run)
+    export = resolve(data, datasets, store, triples=False)
+    found = prediction.predict(model, export, split, scene, task, selection, draw)
+    return stored(found, prediction.dataset_run(found, model.info, task), store) if data is None else found
 
 
 def evaluate(
@@ -217,10 +200,10 @@ def evaluate(
     data: Data = None,
     *,
     datasets: Names = None,
-    store: Store = None,
+    store: StoreLike = None,
     split: str = "validation",
-    task: Task | Sequence[Task] = "predcls",
-    rule: Rule | Sequence[Rule] | None = None,
+    task: Task | Sequence[Task] | None = None,
+    rule: RecallRule | Sequence[RecallRule] | None = None,
     per_predicate: bool = False,
     folds: int | None = None,
     whole_scans: bool = False,
@@ -229,61 +212,67 @@ def evaluate(
     seed: int = 0,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """R@K and mR@K in percent, with and without the graph constraint. Seen rooms are refused.
+    """Measure recall (R@K) and mean recall (mR@K) on rooms that the model has not seen.
 
-    With ``folds``, the model's settings are trained again for each fold of the split's rooms, on all other
-    sub-scenes. The predictions are pooled and scored once, by default under all three rules.
+    Args:
+        model, data, datasets, store, split, device: As for :func:`predict`. Nothing is stored.
+        task: ``predcls``, the default, ``sgcls``, or both.
+        rule: How hits are counted: ``paper``, ``strict``, ``vlsat``, or several. Default: ``paper``; with
+            ``folds``, all three.
+        per_predicate: Give a row for each predicate.
+        folds: Cross-validate: train the model's settings again for each of so many folds of the split's
+            rooms, on all other sub-scenes. The predictions are pooled and scored once, with 95% intervals.
+        whole_scans: Give the model all objects of a scan at once.
+        jitter_m: The standard deviation of noise to add to the boxes.
+        without_support: Leave the support predicates out.
+        seed: Of the folds, their training, the noise and the intervals.
+
+    Returns:
+        Percentages at K = 20, 50 and 100: a row for each task and rule, with and without the graph
+        constraint.
+
+    Raises:
+        UserError: The model or its prior was trained on some of the rooms, and ``folds`` is not given.
+
+    Example:
+        >>> graph.scenegraph.evaluate("geometry", datasets="rooms", rule="strict")["constraint"].tolist()
+        ['with', 'without']
     """
-    model = load_model(model, device)
-    rule = rule or (get_args(Rule) if folds else "paper")
-    tasks, rules = (np.atleast_1d(choice).tolist() for choice in (task, rule))
-    for each in tasks:
-        model.info.check_task(each)
-    for each in rules:
-        check_choice("rule", each, Rule)
-    if not 0 <= jitter_m <= 1:
-        raise UserError("--jitter is in metres, from 0 to 1.")
-    everything = _scenes(data, datasets, store)
-    if folds is None:
-        scenes = evaluation.unseen_scenes([model], everything, split)
-    else:
-        scenes = readable(everything.in_split(split), model.info)
-        model = retrain_by_fold(
-            model.info, everything, scenes.rooms, folds, Trainer(ProcessGroup(resolve_device(device)), seed)
-        )
-        log.info(
-            "Cross-validated by room: this is not the papers' protocol, so their figures do not compare."
-        )
-    conditions = evaluation.Conditions(whole_scans, jitter_m, without_support, seed)
-    table = evaluation.recall_table(
-        model, scenes, tasks, rules, per_predicate=per_predicate, conditions=conditions, intervals=bool(folds)
-    )
-    return table.assign(split=table["split"] + f", {folds} folds") if folds else table
+    conditions = tables.Conditions(whole_scans, jitter_m, without_support, seed)
+    model, export = load_model(model, device), resolve(data, datasets, store, triples=False)
+    return tables.evaluate(model, export, split, task, rule, conditions, per_predicate, folds, device)
 
 
 def suggest(
-    prior: Prior | JointModel | Path | str,
+    prior: "Prior | SceneGraphModel | Path | str",
     labels: Sequence[str] | str,
     *,
     predicate: str | None = None,
     top: int = 20,
 ) -> pd.DataFrame:
-    """Likely relations among ``labels``, from a prior's counts alone; for one label, with any class."""
-    known = _prior_or_model(prior)
-    if not isinstance(known, Prior | JointModel):
-        raise UserError("Suggestions come from a prior, or from a model of the method joint.")
-    names = [
-        name
-        for label in (labels.split(",") if isinstance(labels, str) else labels)
-        if (name := label.strip())
-    ]
-    classes = classes_of(names, {}, known.info.classes)
-    for name in names:
-        if classes.get(name) not in known.info.classes:
-            raise unknown("class", name, known.info.classes.values())
-    return suggestions(
-        known.network.counts, known.info.classes, [(name, classes[name]) for name in names], predicate, top
-    )
+    """Likely relations among classes, from counts alone, with no scene to look at.
+
+    Args:
+        prior: A prior or a model of the method ``joint``, or its folder.
+        labels: Classes, as a list or as ``"pillow,bed"``. One alone is paired with every class.
+        predicate: Only this one, such as ``"lying on"``.
+        top: How many relations; 0 is all.
+
+    Returns:
+        ``subject``, ``predicate``, ``object``, and the relation's ``probability`` where the two classes
+        meet; with the ``triplets`` and ``meetings`` that it was counted from.
+
+    Raises:
+        UserError: A label or the predicate is unknown, or the model keeps no counts.
+
+    Example:
+        >>> prior = graph.scenegraph.prior(datasets="rooms", epochs=1)
+        >>> scenekg.scenegraph.suggest(prior, "chair", predicate="standing on")["object"][0]
+        'floor'
+    """
+    from scenegraph import suggestions
+
+    return suggestions.suggest(suggestions.load_prior_or_model(prior), labels, predicate, top)
 
 
 def gain(
@@ -292,93 +281,89 @@ def gain(
     data: Data = None,
     *,
     datasets: Names = None,
-    store: Store = None,
+    store: StoreLike = None,
     split: str = "validation",
     task: Task = "predcls",
-    rule: Rule = "paper",
-    k: int = 5,
+    rule: RecallRule = "paper",
+    top: int = 5,
     plot: Path | str | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """What ``model`` gains on ``baseline`` in each predicate's R@k, in points."""
-    from scenegraph.evaluation import plots
+    """Compare two models' recall, predicate by predicate: the paper's Figure 7.
 
-    if plot is not None:
-        plots.check_picture(Path(plot))
+    Args:
+        model, baseline: Each a model, a trained model's folder, or ``"geometry"``.
+        data, datasets, store, split, task, rule, device: As for :func:`evaluate`, with one task and rule.
+        top: The K of R@K.
+        plot: A picture file for the gains.
+
+    Returns:
+        A row for each predicate that occurs, commonest first: both recalls under the graph constraint, and
+        the ``gain`` of ``model`` in points.
+
+    Raises:
+        UserError: Either model was trained on some of the rooms.
+
+    Example:
+        >>> table = graph.scenegraph.train(datasets="rooms", method="label-pairs", input="labels")
+        >>> list(graph.scenegraph.gain("geometry", table, datasets="rooms"))[-3:]
+        ['R@5', 'baseline R@5', 'gain']
+    """
+    from scenegraph.evaluation.gain import compare
+
+    check_picture_name(plot)
     models = [load_model(each, device) for each in (model, baseline)]
-    scenes = evaluation.unseen_scenes(models, _scenes(data, datasets, store), split)
-    gains = evaluation.gain_table(models[0], models[1], scenes, task, rule, k)
-    if plot is not None:
-        plots.draw_gain(gains, Path(plot), k)
-    return gains
+    return compare(models, resolve(data, datasets, store, triples=False), split, task, rule, top, plot)
 
 
 def tsne(
-    trained: Prior | Model | Path | str,
+    trained: "Prior | SceneGraphModel | Path | str",
     data: Data = None,
     *,
     out: Path | str,
     datasets: Names = None,
-    store: Store = None,
+    store: StoreLike = None,
     split: str = "validation",
     seed: int = 0,
 ) -> None:
-    """Draw a prior's object states and prototypes, or a model's predicate states stage by stage."""
-    from scenegraph.evaluation import plots
+    """Draw a latent space by t-SNE: the paper's Figure 5b for a prior, and its Figure 6 for a model.
 
-    plots.check_picture(Path(out))
-    drawn = _prior_or_model(trained)
-    scenes = _scenes(data, datasets, store).in_split(split)
-    if isinstance(drawn, Prior):
-        plots.draw_prior(drawn, scenes, Path(out), seed)
-    elif isinstance(drawn, Model):
-        plots.draw_model(drawn, scenes.usable_with(drawn.info.input), Path(out), seed)
-    else:
-        raise UserError("t-SNE draws a prior, or the stages of the paper's model: train --method knowledge.")
+    Args:
+        trained: A prior, or a model of the method ``knowledge``, ``no-prior`` or ``sgpn``; or its folder.
+        data, datasets, store, split: The sub-scenes to draw, as for :func:`predict`.
+        out: The picture file.
+        seed: Of the sample and of t-SNE.
 
+    Raises:
+        UserError: The model has no latent space to draw, or ``out`` has no picture's ending.
 
-def _richest_input(scenes: Scenes, everything: Scenes, method: Method) -> Input:
-    least_share = 1e-9 if method == "joint" else 0.5
-    richest_first: tuple[Input, ...] = ("points", "boxes", "labels")
-    input = next(name for name in richest_first if scenes.has(name).mean() >= least_share)
-    log.info("The input is %s: the richest that enough training objects have.", input)
-    if method == "joint" and input == "labels" and everything.has("boxes").any():
-        log.warning("Only the validation rooms have boxes. For a model that reads scans, give --split all.")
-    return input
+    Example:
+        >>> prior = graph.scenegraph.prior(datasets="rooms", epochs=1)
+        >>> graph.scenegraph.tsne(prior, datasets="rooms", out="prior.png")
+    """
+    from scenegraph.evaluation.latent_spaces import draw_latent_space
+    from scenegraph.suggestions import load_prior_or_model
 
-
-def _prior_or_model(trained: Prior | SceneGraphModel | Path | str) -> Prior | SceneGraphModel:
-    if isinstance(trained, Path | str) and folder_kind(Path(trained)) == PRIOR_KIND:
-        return Prior.load(Path(trained))
-    return trained if isinstance(trained, Prior) else load_model(trained, "cpu")
+    check_picture_name(out)
+    drawn = load_prior_or_model(trained)
+    draw_latent_space(drawn, resolve(data, datasets, store, triples=False), split, out, seed)
 
 
-def _scenes(data: Data, datasets: Names, store: Store) -> Scenes:
-    return Scenes.from_export(resolve(data, datasets, store, triples=False))
-
-
-def _selected(datasets: Names, store: Store, query: str | None = None) -> Scenes:
+def _prior_scenes(datasets: Names, store: StoreLike, query: str | None = None) -> Scenes:
     from scenekg.api.prior_scenes import training_scenes
 
-    return training_scenes(
-        import_module("scenekg").open(open_store(store).path),
-        [datasets] if isinstance(datasets, str) else datasets or [],
-        query,
-    )
+    return training_scenes(open_store(store), listed(datasets), query)
 
 
-def _learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
-    learned = learn_prior(scenes, settings, trainer)
-    log.info(
-        "The prior saw %s triplets in %s sub-scenes; %.1f%% of the objects lie nearest their own prototype.",
-        f"{learned.info.triplets:,}",
-        f"{learned.info.scenes:,}",
-        100 * learned.nearest_prototype_share(scenes),
-    )
-    return learned
+class SceneGraph(OnStore):
+    """This module's functions, and ``predict_scan``, on one store: what ``graph.scenegraph`` is."""
 
-
-def _trainer(out: Path | str | None, kind: str, seed: int, device: str, resume: bool) -> Trainer:
-    if out is not None:
-        check_writable(Path(out), kind)
-    return Trainer(ProcessGroup.join(device), seed, None if out is None else Path(out), resume)
+    prior = with_store(prior)
+    train = with_store(train)
+    predict = with_store(predict)
+    predict_scan = with_store(rooms.predict_scan)
+    evaluate = with_store(evaluate)
+    gain = with_store(gain)
+    tsne = with_store(tsne)
+    suggest = staticmethod(suggest)
+    load_model = staticmethod(load_model)

@@ -1,4 +1,4 @@
-"""How two upright boxes lie to each other. Boxes are (n, 7) rows of ``BOX_COLUMNS``."""
+"""Upright oriented boxes, and the distances, gaps and overlaps between pairs of them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,7 @@ _ROWS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class Boxes:
-    """Boxes in one form, however they were written: the length is the longer side."""
+    """n boxes, normalised so that each one's length is its longer horizontal side."""
 
     centre_m: np.ndarray
     size_m: np.ndarray
@@ -20,7 +20,7 @@ class Boxes:
 
     @classmethod
     def of(cls, box: np.ndarray) -> Self:
-        """From (n, 7) rows. Flat things get a thickness of ``LEAST_SIZE_M``."""
+        """From (n, 7) rows of ``BOX_COLUMNS``. Flat things get a thickness of ``LEAST_SIZE_M``."""
         size_m = np.maximum(box[:, 3:6], LEAST_SIZE_M)
         crosswise = size_m[:, 1] > size_m[:, 0]
         size_m[crosswise] = size_m[crosswise][:, [1, 0, 2]]
@@ -31,12 +31,12 @@ class Boxes:
 
     @property
     def bottom_m(self) -> np.ndarray:
-        """(n,)."""
+        """(n,): the z of each box's bottom."""
         return self.centre_m[:, 2] - self.size_m[:, 2] / 2
 
     @property
     def top_m(self) -> np.ndarray:
-        """(n,)."""
+        """(n,): the z of each box's top."""
         return self.centre_m[:, 2] + self.size_m[:, 2] / 2
 
     def extent_m(self, yaw_rad: np.ndarray | float = 0.0) -> np.ndarray:
@@ -59,7 +59,7 @@ def turned(xy: np.ndarray, yaw_rad: np.ndarray | float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Placement:
-    """One box along the length, width and height of another, or along the room's axes. All are (m, 3)."""
+    """Where one box lies relative to another, axis by axis, for m pairs. Each array is (m, 3)."""
 
     distance_m: np.ndarray
     """Between the centres."""
@@ -84,7 +84,7 @@ class Placement:
 
 
 class PairGeometry:
-    """The subject and the object of each of (m, 2) ``pairs``, and how they lie."""
+    """The subject's and the object's box for each of (m, 2) ``pairs``, and their relative position."""
 
     def __init__(self, boxes: Boxes, pairs: np.ndarray) -> None:
         self.subject, self.object = boxes[pairs[:, 0]], boxes[pairs[:, 1]]
@@ -104,7 +104,7 @@ def near_pairs(boxes: Boxes, neighbours: int) -> np.ndarray:
     Nearness is between surfaces, so a floor is paired with all that stands on it.
     """
     count, extent_m = len(boxes.yaw_rad), boxes.extent_m()
-    # Ties go by place, not by row, so that the objects' numbers do not matter.
+    # Equal distances are ordered by position, so that renumbering the objects changes nothing.
     by_place = np.lexsort(np.column_stack([boxes.centre_m, extent_m]).T)
     centre_m, extent_m = boxes.centre_m[by_place], extent_m[by_place]
     near = np.zeros((count, count), bool)
@@ -118,4 +118,5 @@ def near_pairs(boxes: Boxes, neighbours: int) -> np.ndarray:
 
 
 def _length(gap_m: np.ndarray) -> np.ndarray:
+    """The Euclidean length of gaps along three axes, where an overlap counts as 0."""
     return np.linalg.norm(np.maximum(gap_m, 0), axis=-1)

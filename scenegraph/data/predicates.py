@@ -1,6 +1,6 @@
 """What the indoor ontology says of the 26 predicates, by their place in ``PREDICATES``.
 
-Learners cannot read the ontology, so a test holds this file to it.
+Reading the ontology takes pyoxigraph, which learners do without; a test checks that this file agrees with it.
 """
 
 import numpy as np

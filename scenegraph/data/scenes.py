@@ -1,4 +1,8 @@
-"""Sub-scenes as the learners see them: objects, every ordered pair of them, and triplets."""
+"""Sub-scenes as the models see them: objects, every ordered pair of them, and triplets.
+
+A room has one or more scans. 3DSSG cuts each scan into sub-scenes of up to nine objects, and annotates
+triplets (subject, predicate, object) within each. Array shapes count n objects and m ordered pairs.
+"""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -11,17 +15,19 @@ import pandas as pd
 from scenedata.errors import UserError
 from scenedata.export import Export
 from scenedata.indoor import BOX_COLUMNS, PREDICATES
+from scenedata.options import option
 from scenedata.report import log
 from scenedata.tables import SceneTables, row_of
 from scenegraph.settings import Input
 
+ROLES = ["subject", "predicate", "object"]
 MAX_OBJECTS = 300
-"""In one sub-scene: time and memory grow with the square of it."""
+"""The most objects in one sub-scene, since time and memory grow with the square of their number."""
 
 
 @dataclass(frozen=True)
 class Scenes:
-    """Some sub-scenes. Build them with :meth:`of` or :meth:`from_export`."""
+    """The objects and annotated triplets of some sub-scenes, from :meth:`of` or :meth:`from_export`."""
 
     objects: pd.DataFrame
     """A row an object, scene by scene: ``dataset``, ``room``, ``scan``, ``scene``, ``split``, ``iri``,
@@ -45,7 +51,7 @@ class Scenes:
         objects = objects.loc[order.sort_values(["dataset", "scene", "digits", "instance", "iri"]).index]
         objects = objects.reset_index(drop=True)
         ends = objects[["dataset", "scene", "iri"]].reset_index(names="row")
-        joined = triplets[["subject", "predicate", "object"]].merge(ends, left_on="subject", right_on="iri")
+        joined = triplets[ROLES].merge(ends, left_on="subject", right_on="iri")
         joined = joined.merge(
             ends, left_on=["dataset", "scene", "object"], right_on=["dataset", "scene", "iri"]
         )
@@ -95,7 +101,7 @@ class Scenes:
     @cached_property
     def pair_starts(self) -> np.ndarray:
         """(scenes + 1,): the first row of ``pairs`` of each scene."""
-        return np.concatenate([[0], (self.sizes * (self.sizes - 1)).cumsum()])
+        return np.searchsorted(self.pairs[:, 0], self.starts)
 
     @cached_property
     def pairs(self) -> np.ndarray:
@@ -103,8 +109,11 @@ class Scenes:
         if self.sizes.max() > MAX_OBJECTS:
             name = self.objects["scene"].iloc[self.starts[self.sizes.argmax()]]
             raise UserError(f"Sub-scene {name} has {self.sizes.max():,} objects; the limit is {MAX_OBJECTS}.")
-        scene = np.repeat(np.arange(len(self)), np.diff(self.pair_starts))
-        subject, other = np.divmod(np.arange(len(scene)) - self.pair_starts[scene], self.sizes[scene] - 1)
+        counts = self.sizes * (self.sizes - 1)
+        scene = np.repeat(np.arange(len(self)), counts)
+        subject, other = np.divmod(
+            np.arange(len(scene)) - (counts.cumsum() - counts)[scene], self.sizes[scene] - 1
+        )
         return self.starts[scene, None] + np.column_stack([subject, other + (other >= subject)])
 
     @cached_property
@@ -161,11 +170,10 @@ class Scenes:
         """Leave out, and report, objects that lack ``input`` and sub-scenes that are left without a pair."""
         has = self.has(input)
         if not has.any():
-            advice = (
-                "load it with --scans DIR" if input == "points" else "load it with obj_boxes or semseg files"
-            )
+            source = option("scans", "DIR") if input == "points" else "obj_boxes or semseg files"
             raise UserError(
-                f"None of these {len(self):,} sub-scenes has {input}; {advice}, or choose another split."
+                f"None of these {len(self):,} sub-scenes has {input}; "
+                f"load it with {source}, or choose another split."
             )
         counts = np.bincount(self.scene_of, has)[self.scene_of]
         for what, skipped, columns in (
@@ -183,6 +191,7 @@ class Scenes:
 
 
 def _objects(dataset: str, tables: SceneTables) -> pd.DataFrame:
+    """A dataset's rows of ``Scenes.objects``."""
     seen = tables.observations[["sequence", "frame", "entity", *BOX_COLUMNS]]
     objects = (
         seen.merge(tables.frames[["sequence", "frame", "scan", "split"]])
@@ -196,10 +205,10 @@ def _objects(dataset: str, tables: SceneTables) -> pd.DataFrame:
 
 
 def _triplets(tables: SceneTables) -> pd.DataFrame:
+    """A dataset's relations, with the IRIs of their subjects and objects."""
+
     def iris(end: str) -> np.ndarray:
-        rows = row_of(
-            tables.relations.rename(columns={end: "entity"}), tables.entities, ["sequence", "entity"]
-        )
-        return tables.entities["iri"].to_numpy()[rows]
+        ends = tables.relations.rename(columns={end: "entity"})
+        return tables.entities["iri"].to_numpy()[row_of(ends, tables.entities, ["sequence", "entity"])]
 
     return tables.relations.assign(subject=iris("subject"), object=iris("object"))

@@ -1,8 +1,10 @@
-"""Tables of recall, in percent. Each row says what it measured."""
+"""Evaluating a model: tables of recall in percent, whose rows say what they measured."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,15 +12,20 @@ import pandas as pd
 from learning.calibration import calibration_error
 from learning.intervals import bootstrap_interval
 from scenedata.errors import UserError
-from scenedata.indoor import PREDICATE_LABELS
+from scenedata.export import Export
+from scenedata.indoor import BOX_COLUMNS, PREDICATE_LABELS
+from scenedata.options import option
+from scenedata.report import log
+from scenegraph.data.model_output import ModelOutput
 from scenegraph.data.predicates import SUPPORT
-from scenegraph.data.rooms import jittered, predict_whole_scans, readable
+from scenegraph.data.rooms import WholeRooms
 from scenegraph.data.scenes import Scenes
 from scenegraph.models.base import SceneGraphModel
 from scenegraph.recall import EVERY_PREDICATE, KS, Recall, score
-from scenegraph.settings import Rule, Task
+from scenegraph.settings import RecallRule, Task, check_choice
 
 INTERVAL_K = 50
+"""The K whose recalls get confidence intervals."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,10 @@ class Conditions:
     """Leave the support predicates out of the truth and the candidates."""
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.jitter_m <= 1:
+            raise UserError(f"{option('jitter_m')} is in metres, from 0 to 1.")
+
     def __str__(self) -> str:
         names = ["whole scans", f"jitter {self.jitter_m:g} m", "no support predicates"]
         chosen = (self.whole_scans, self.jitter_m, self.without_support)
@@ -42,17 +53,52 @@ class Conditions:
 _PLAIN = Conditions()
 
 
+def evaluate(
+    model: SceneGraphModel,
+    export: Export,
+    split: str = "validation",
+    task: Task | Sequence[Task] | None = None,
+    rule: RecallRule | Sequence[RecallRule] | None = None,
+    conditions: Conditions = _PLAIN,
+    per_predicate: bool = False,
+    folds: int | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """The table of :func:`scenekg.scenegraph.evaluate`, which describes the arguments."""
+    tasks = np.atleast_1d(task or "predcls").tolist()
+    rules = np.atleast_1d(rule or (get_args(RecallRule) if folds else "paper")).tolist()
+    for each in tasks:
+        model.check_task(each)
+    for each in rules:
+        check_choice("rule", each, RecallRule)
+    everything = Scenes.from_export(export)
+    if folds is None:
+        scenes = unseen_scenes([model], everything, split)
+    else:
+        from scenegraph.evaluation.crossvalidation import retrain_by_fold
+
+        scenes = model.readable(everything.in_split(split))
+        model = retrain_by_fold(model.info, everything, scenes.rooms, folds, conditions.seed, device)
+        log.info(
+            "Cross-validated by room: this is not the papers' protocol, so their figures do not compare."
+        )
+    table = recall_table(
+        model, scenes, tasks, rules, per_predicate=per_predicate, conditions=conditions, intervals=bool(folds)
+    )
+    return table.assign(split=table["split"] + f", {folds} folds") if folds else table
+
+
 def unseen_scenes(models: Sequence[SceneGraphModel], scenes: Scenes, split: str) -> Scenes:
-    """The sub-scenes of ``split`` that every model can read. Rooms that one has seen are refused."""
+    """The sub-scenes of ``split`` that every model can read. WholeRooms that one has seen are refused."""
     scenes = scenes.in_split(split)
     for model in models:
         if seen := sorted(set(scenes.rooms) & set(model.info.rooms)):
             raise UserError(
                 f"The model or its prior was trained on {len(seen):,} of these {len(scenes.rooms):,} rooms "
                 f"(first: {seen[0]}), so a score would mean nothing. Evaluate on other rooms, "
-                "or retrain with --folds 5."
+                f"or retrain with {option('folds', 5)}."
             )
-        scenes = readable(scenes, model.info)
+        scenes = model.readable(scenes)
     return scenes
 
 
@@ -60,7 +106,7 @@ def recall_table(
     model: SceneGraphModel,
     scenes: Scenes,
     tasks: Sequence[Task],
-    rules: Sequence[Rule],
+    rules: Sequence[RecallRule],
     *,
     per_predicate: bool = False,
     ks: Sequence[int] = KS,
@@ -72,12 +118,8 @@ def recall_table(
     ``intervals`` adds 95% bounds by room for R@50 and mR@50, and the calibration error.
     """
     shown = jittered(scenes, conditions.jitter_m, conditions.seed) if conditions.jitter_m else scenes
-    predicted = {
-        task: predict_whole_scans(model, shown, task)
-        if conditions.whole_scans
-        else model.predict(shown, task)
-        for task in tasks
-    }
+    predict = partial(predict_whole_scans, model) if conditions.whole_scans else model.predict_pairs
+    predicted = {task: predict(shown, task) for task in tasks}
     among = ~SUPPORT if conditions.without_support else EVERY_PREDICATE
     truth, tables = scenes.truth[:, among], []
     for task, rule, constrained in product(predicted, dict.fromkeys(rules), (True, False)):
@@ -111,6 +153,7 @@ def recall_table(
 
 
 def _intervals(result: Recall, scenes: Scenes, place: int, seed: int) -> dict[str, float]:
+    """Bootstrap bounds, with rooms resampled, for R and mR at the K in column ``place``."""
     room, rooms = pd.factorize(scenes.objects["room"].iloc[scenes.starts[:-1]], sort=True)
     at_k = Recall(result.rule, result.by_scene[:, [place]], result.hits[..., [place]], result.totals)
     bounds = bootstrap_interval(
@@ -123,16 +166,26 @@ def _intervals(result: Recall, scenes: Scenes, place: int, seed: int) -> dict[st
     }
 
 
-def gain_table(
-    model: SceneGraphModel, baseline: SceneGraphModel, scenes: Scenes, task: Task, rule: Rule, k: int
-) -> pd.DataFrame:
-    """Each occurring predicate's R@k under the graph constraint for two models, commonest first."""
-    if k < 1:
-        raise UserError("K must be at least 1.")
-    ours, theirs = (
-        recall_table(each, scenes, [task], [rule], per_predicate=True, ks=[k]) for each in (model, baseline)
-    )
-    ours[f"baseline R@{k}"] = theirs[f"R@{k}"]
-    ours["gain"] = (ours[f"R@{k}"] - theirs[f"R@{k}"]).round(2)
-    kept = ours[(ours["constraint"] == "with") & (ours["triplets"] > 0)]
-    return kept.sort_values("triplets", ascending=False, kind="stable", ignore_index=True)
+def predict_whole_scans(model: SceneGraphModel, scenes: Scenes, task: Task) -> ModelOutput:
+    """Give ``model`` all objects of each scan at once, and keep the pairs that share a sub-scene.
+
+    The other pairs were never annotated: they are unknown, not unrelated.
+    """
+    key = ["dataset", "scene", "instance"]
+    objects = scenes.objects.assign(scene=scenes.objects["scan"])
+    distinct = objects.drop_duplicates(key).sort_values(key[:2], kind="stable", ignore_index=True)
+    rooms = WholeRooms(distinct, np.empty((0, 3), np.int64), scenes.classes)
+    row = pd.MultiIndex.from_frame(distinct[key]).get_indexer(pd.MultiIndex.from_frame(objects[key]))
+    number = np.array([len(distinct), 1])
+    pair = pd.Index(rooms.pairs @ number).get_indexer(row[scenes.pairs] @ number)
+    return model.predict_pairs(rooms, task).take(pair, row)
+
+
+def jittered(scenes: Scenes, deviation_m: float, seed: int) -> Scenes:
+    """Add Gaussian noise to each coordinate and size; the same to an object in all its sub-scenes."""
+    number = scenes.objects.groupby(["dataset", "scan", "instance"]).ngroup().to_numpy()
+    noise_m = np.random.default_rng(seed).normal(0, deviation_m, (number.max() + 1, 6))[number]
+    objects = scenes.objects.copy()
+    objects[BOX_COLUMNS[:6]] += noise_m
+    objects[BOX_COLUMNS[3:6]] = objects[BOX_COLUMNS[3:6]].clip(lower=0)
+    return replace(scenes, objects=objects)

@@ -1,25 +1,23 @@
-"""The model ``geometry``: stated rules on boxes, with no training. docs/rooms.md lists them.
+"""The model ``geometry``: heuristics on boxes, with no training. docs/rooms.md lists them.
 
 Its scores are fixed confidences that order the relations; they are not calibrated.
 """
 
 from dataclasses import dataclass
-from typing import Final
 
 import numpy as np
 
 from scenedata.indoor import BOX_COLUMNS, PREDICATES
 from scenedata.names import SSG
 from scenegraph.data.boxes import Boxes, PairGeometry
+from scenegraph.data.model_output import ModelOutput
 from scenegraph.data.predicates import PLACE, reversed_rows
 from scenegraph.data.scenes import Scenes
-from scenegraph.models.base import ModelInfo
-from scenegraph.recall import Predicted
+from scenegraph.models.base import ModelInfo, SceneGraphModel
 from scenegraph.settings import Settings, Task
 
-NAME: Final = "geometry"
 _SLACK = 1.0001
-"""Keeps limits off round numbers, where rounding errors would decide a tidy room's relations."""
+"""Moves each threshold just off its round number, so that rounding errors decide no measured room."""
 CONTACT_M = 0.1 * _SLACK
 RAISED_M = 0.15 / _SLACK
 CLOSE_M = 0.3 * _SLACK
@@ -32,28 +30,27 @@ _SOFT = ("Pillow", "Cushion", "Blanket", "Clothes", "Towel", "Jacket", "Carpet")
 _BUILT_IN = ("Door", "Doorframe", "Window", "Windowsill")
 _HUNG = ("Curtain", "Blinds")
 _UNSURE = 0.2
-"""Scales a relation that is true of the boxes, but between objects that have little to do with each other."""
+"""The factor on the score of a relation that holds, but between distant or differently supported objects."""
+_INFO = ModelInfo("geometry", "boxes", Settings(), {}, rooms=[], scenes=0, checksum="none", seed=0)
 
 
 @dataclass(frozen=True)
-class GeometryRules:
+class GeometryModel(SceneGraphModel):
     """Support, proximity, direction and size relations. Labels help, and are not needed."""
 
-    @property
-    def info(self) -> ModelInfo:
-        """It has seen no room."""
-        return ModelInfo(NAME, "boxes", Settings(), {}, rooms=[], scenes=0, checksum="none", seed=0)
+    info: ModelInfo = _INFO
 
-    def predict(self, scenes: Scenes, task: Task = "predcls") -> Predicted:
-        """Score every pair of ``scenes``."""
-        self.info.check_task(task)
+    classifies_objects = False
+    reads_boxes = True
+
+    def predict_pairs(self, scenes: Scenes, task: Task = "predcls") -> ModelOutput:
         layout = _Layout(scenes)
         carried, scores = _support(layout)
         scores |= _among_neighbours(layout, carried)
         predicates = np.zeros((len(scenes.pairs), len(PREDICATES)), np.float32)
         for label, score in scores.items():
             predicates[:, PLACE[label]] = score
-        return Predicted(predicates)
+        return ModelOutput(predicates)
 
 
 class _Layout:
@@ -83,7 +80,7 @@ class _Layout:
 
 
 def _support(room: _Layout) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """(m,) bool: each thing with its one supporter. And the scores of the support predicates."""
+    """Which pairs (m,) are an object and its one supporter, and the scores of the support predicates."""
     pair, (subject, target) = room.pair, room.pairs.T
     touches, covered = pair.gap_m <= CONTACT_M, pair.in_object.covered[:, :2].prod(axis=1)
     footprint_m2 = room.boxes.size_m[:, :2].prod(axis=1)
@@ -98,7 +95,8 @@ def _support(room: _Layout) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     hangs = touches & room.thing[subject] & (room.wall | room.ceiling)[target]
     of_wall = hangs & room.wall[target] & room.is_one_of(*_BUILT_IN, *_HUNG)[subject]
     built_in = of_wall & room.is_one_of(*_BUILT_IN)[subject]
-    # A door's wall; else the smallest thing beneath; else the wall or ceiling that it is most within.
+    # The supporter is a door's or curtain's wall; else the smallest thing beneath; else the wall or ceiling
+    # that the object overlaps most.
     looseness = pair.gap_m + 1 - pair.in_object.covered.mean(axis=1)
     costs = [looseness, 2 + np.tanh(footprint_m2[target] / 10) + pair.gap_m / 10, 4 + looseness]
     carried = _least(np.select([of_wall, rests, hangs], costs, np.inf), subject, pair.offset_m)
@@ -146,7 +144,7 @@ def _among_neighbours(room: _Layout, carried: np.ndarray) -> dict[str, np.ndarra
 
 
 def _least(cost: np.ndarray, subject: np.ndarray, offset_m: np.ndarray) -> np.ndarray:
-    """(m,) bool: each subject's pair of least finite cost. Ties go by place, so ids do not matter."""
+    """(m,) bool: each subject's pair of least finite cost. Ties go by position, not by id."""
     order = np.lexsort([*offset_m.T, np.linalg.norm(offset_m, axis=1).round(6), cost.round(6), subject])
     chosen = np.zeros(len(cost), bool)
     chosen[order[np.flatnonzero(np.diff(subject[order], prepend=-1))]] = True

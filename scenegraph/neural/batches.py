@@ -37,10 +37,8 @@ def shuffled_batches(graphs: list[Data], size: int, processes: ProcessGroup) -> 
     processes.split_seed()
     for chosen in order.split(size):
         own, part = processes.shard(len(chosen))
-        yield (
-            Batch.from_data_list([graphs[number] for number in chosen[own].tolist()]).to(processes.device),
-            part,
-        )
+        batch = Batch.from_data_list([graphs[number] for number in chosen[own].tolist()])
+        yield batch.to(processes.device), part
 
 
 def ordered_batches(graphs: list[Data], device: torch.device) -> Iterator[Batch]:

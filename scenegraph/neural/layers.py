@@ -1,4 +1,4 @@
-"""Building blocks, and the focal loss."""
+"""The multi-layer perceptron, one-hot encoding, and the focal loss."""
 
 from itertools import pairwise
 
@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from scenedata.indoor import PREDICATES
 
 EDGE_CLASSES = 1 + len(PREDICATES)
-"""None, then the 26 predicates."""
+"""The classes of an edge: "none" for an unrelated pair, then the 26 predicates."""
 GAMMA = 2
+"""The focal loss's exponent."""
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -28,7 +29,7 @@ def one_hot(indices: Tensor, classes: int) -> Tensor:
 
 
 def focal_loss(log_probability: Tensor, truth: Tensor, alpha: Tensor, *, summed_mass: bool = False) -> Tensor:
-    """Equation 10, -alpha (1 - p)^2 log p, as a mean over rows; 0 if there are none.
+    """The paper's equation 10, -alpha (1 - p)^2 log p, as a mean over rows; 0 if there are none.
 
     ``log_probability`` and the bool ``truth`` are (rows, classes), and ``alpha`` is (classes,). A row with
     several true classes adds a term for each, or with ``summed_mass`` one term for their summed p and alpha.

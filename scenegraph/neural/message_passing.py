@@ -1,4 +1,4 @@
-"""The graph networks. Each maps node states (n, width) and edge states (m, width) to new ones."""
+"""The paper's graph network, and SGPN's. A layer updates node (n, width) and edge (m, width) states."""
 
 import torch
 from torch import Tensor, nn
@@ -9,14 +9,13 @@ from scenegraph.neural.layers import mlp
 
 def _incident_mean(as_subject: Tensor, as_object: Tensor, edge_index: Tensor, nodes: int) -> Tensor:
     """Equation 6: each node's mean over the messages of the edges that leave it and that reach it."""
-    total = scatter(as_subject, edge_index[0], dim_size=nodes) + scatter(
-        as_object, edge_index[1], dim_size=nodes
-    )
+    subject, target = edge_index
+    total = scatter(as_subject, subject, dim_size=nodes) + scatter(as_object, target, dim_size=nodes)
     return total / degree(edge_index.ravel(), nodes, total.dtype).clamp(min=1)[:, None]
 
 
 class GruLayer(nn.Module):
-    """One round of equations 2 to 7."""
+    """One round of message passing with GRU updates: the paper's equations 2 to 7."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -45,14 +44,13 @@ class TripletLayer(nn.Module):
 
     def forward(self, nodes: Tensor, edges: Tensor, edge_index: Tensor) -> tuple[Tensor, Tensor]:
         subjects, objects = (nodes.index_select(0, end) for end in edge_index)
-        as_subject, edges, as_object = self.triplet(torch.cat([subjects, edges, objects], dim=1)).chunk(
-            3, dim=1
-        )
+        triplets = self.triplet(torch.cat([subjects, edges, objects], dim=1))
+        as_subject, edges, as_object = triplets.chunk(3, dim=1)
         return nodes + self.update(_incident_mean(as_subject, as_object, edge_index, len(nodes))), edges
 
 
 class GraphNetwork(nn.Module):
-    """Unshared layers, for the prior and the model alike. It returns the normalised sum of their states."""
+    """A stack of layers, each with its own weights. It returns the normalised sum of all their states."""
 
     def __init__(self, width: int, layers: int, layer: type[GruLayer | TripletLayer] = GruLayer) -> None:
         super().__init__()

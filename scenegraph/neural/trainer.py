@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,22 +15,26 @@ from learning.checkpoints import Checkpoint, Stateful
 from learning.curves import Curves
 from learning.process_group import ProcessGroup
 from learning.stopping import EarlyStopping, check_loss
+from scenedata.options import option
 from scenedata.report import log, progress
 from scenegraph.neural.batches import shuffled_batches
 from scenegraph.settings import Schedule
 
 DECAY = 0.7
+"""The factor on the learning rate every ``Schedule.decay_epochs``."""
+T = TypeVar("T")
 
 
 @dataclass
 class Trainer:
-    """Runs the stages of one command. Each has a checkpoint beside ``out`` until :meth:`finish`."""
+    """Runs the training stages of one command. Each has a checkpoint beside ``out`` until :meth:`finish`."""
 
     processes: ProcessGroup = field(default_factory=ProcessGroup)
     seed: int = 0
     out: Path | None = None
     resume: bool = False
     _checkpoints: list[Checkpoint] = field(default_factory=list)
+    _latest_results: dict[str, tuple[str, Any]] = field(default_factory=dict)
 
     @property
     def device(self) -> torch.device:
@@ -47,14 +51,16 @@ class Trainer:
         identity: dict[str, Any],
         validate: Callable[[], float] | None = None,
     ) -> tuple[Curves, int]:
-        """Train ``module``, and leave it at the epoch that ``validate`` likes best, or else the last.
+        """Train ``module``, and keep the epoch with the highest ``validate`` score, or else the last.
 
         ``identity`` is what else must be the same for a run to be resumed. Returns the curves and that epoch.
         """
         processes = self.processes
         processes.broadcast_weights(module.to(self.device))
         if schedule.batch_size < processes.size:
-            log.warning("A step has fewer sub-scenes than there are processes; raise --batch-size.")
+            log.warning(
+                "A step has fewer sub-scenes than there are processes; raise %s.", option("batch_size")
+            )
         weights = [weight for weight in module.parameters() if weight.requires_grad]
         optimiser = torch.optim.Adam(
             weights, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
@@ -75,6 +81,7 @@ class Trainer:
         }
         checkpoint = self._checkpoint(stage, identity | asdict(schedule) | {"seed": self.seed})
         done = 0
+        # On resuming, only the first stage must have a checkpoint: later ones may not have begun.
         if checkpoint and (checkpoint.path.exists() or len(self._checkpoints) == 1):
             done = checkpoint.start(parts, resume=self.resume)
         with progress(
@@ -97,19 +104,28 @@ class Trainer:
                 score = processes.broadcast(validate() if processes.is_leader else 0) if validate else None
                 if score is not None:
                     best.update(score, epoch, module)
-                curves.add(total.item() / steps, score)
+                curves.add(mean_loss := total.item() / steps, score)
                 if checkpoint:
                     checkpoint.save(parts, epoch)
                 if epoch % max(schedule.epochs // 8, 1) == 0:
                     held_out = "" if score is None else f", held-out rooms {100 * score:.1f}"
-                    log.info(
-                        "  epoch %d of %d: loss %.4f%s", epoch, schedule.epochs, curves.loss[-1], held_out
-                    )
+                    log.info("  epoch %d of %d: loss %.4f%s", epoch, schedule.epochs, mean_loss, held_out)
         best.restore_best(module.eval())
         return curves, best.best_epoch or schedule.epochs
 
-    def finish(self) -> None:
-        """Remove the checkpoints, once the result is written."""
+    def reuse(self, stage: str, key: str, train: Callable[[], T]) -> T:
+        """The result of ``train``, or the latest one of ``stage`` if ``key``, its data, was the same.
+
+        Folds of a cross-validation thus share the stages that they would only repeat.
+        """
+        if stage not in self._latest_results or self._latest_results[stage][0] != key:
+            self._latest_results[stage] = (key, train())
+        return self._latest_results[stage][1]
+
+    def finish(self, save: Callable[[Path], None]) -> None:
+        """``save`` the result in ``out``, if there is one, and then remove the checkpoints."""
+        if self.out is not None and self.processes.is_leader:
+            save(self.out)
         for checkpoint in self._checkpoints:
             checkpoint.remove()
 

@@ -1,4 +1,4 @@
-"""A network in a folder: safetensors beside a typed description."""
+"""Saving and loading a network: a folder with its weights as safetensors and its description as JSON."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,6 @@ from torch import nn
 
 from scenedata.errors import UserError
 from scenedata.folders import read_info, write_folder
-from scenegraph.models.base import MODEL_KIND, ModelInfo
 
 _FILE = "weights.safetensors"
 Network = TypeVar("Network", bound=nn.Module)
@@ -26,13 +25,6 @@ def saving(path: Path, kind: str, info: object, network: nn.Module) -> Iterator[
             {name: value.cpu().contiguous() for name, value in network.state_dict().items()}, folder / _FILE
         )
         yield folder
-
-
-def save_model(path: Path, info: ModelInfo, network: nn.Module) -> None:
-    """Write a model's folder, with a picture of its training curves."""
-    with saving(path, MODEL_KIND, info, network) as folder:
-        if info.curves.loss:
-            info.curves.plot(folder / "curves.png", f"{info.method} from {info.input}", info.epoch)
 
 
 def load(path: Path, kind: str, info_type: type, build: Callable[[Any], Network]) -> tuple[Any, Network]:

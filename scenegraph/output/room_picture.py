@@ -1,6 +1,7 @@
-"""A room from above, beside the tree of what supports what."""
+"""A picture of a room from above, beside the tree of what supports what."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
-from scenedata.folders import write_file
 from scenedata.indoor import BOX_COLUMNS, PREDICATE_LABELS
+from scenedata.pictures import save_figure
+from scenedata.report import log
 from scenegraph.data.boxes import Boxes
 from scenegraph.data.predicates import SUPPORT
 
@@ -24,7 +26,7 @@ _LINES_A_COLUMN, _MOST_COLUMNS, _MOST_NAMED, _LONGEST_NAME = 42, 3, 40, 22
 _SUPPORTS = np.array(PREDICATE_LABELS)[SUPPORT]
 
 
-def draw_room(objects: pd.DataFrame, relations: pd.DataFrame, title: str, path: Path) -> None:
+def draw_room(objects: pd.DataFrame, relations: pd.DataFrame, path: Path | str) -> None:
     """Draw one scene's ``objects``, with their boxes, and its ``relations``, likeliest first."""
     objects = objects.reset_index(drop=True)
     row = pd.Index(objects["instance"])
@@ -43,13 +45,13 @@ def draw_room(objects: pd.DataFrame, relations: pd.DataFrame, title: str, path: 
         figsize=(8.5 + 4.2 * columns, 8.5), layout=ConstrainedLayoutEngine(w_pad=0.18, h_pad=0.12)
     )
     plan, tree = figure.subplots(1, 2, width_ratios=[8.5, 4.2 * columns])
-    heading = f"{title}: {len(objects):,} objects, {len(relations):,} relations"
+    heading = f"{objects['scene'][0]}: {len(objects):,} objects, {len(relations):,} relations"
     figure.suptitle(heading, x=0.015, ha="left", size=15, weight="bold", color=_INK, parse_math=False)
     _draw_plan(plan, boxes, colours, supports, links[links["predicate"] == "close by"])
     _write_names(plan, boxes, names if len(names) <= _MOST_NAMED else list(map(_short, row)), colours)
     _draw_tree(tree, lines, columns, names, colours, supports.set_index("subject"))
-    with write_file(path) as scratch:
-        figure.savefig(scratch, dpi=120)
+    save_figure(figure, path, dpi=120)
+    log.info("Drew the room in %s.", path)
 
 
 def _colours(labels: pd.Series, boxes: Boxes) -> np.ndarray:
@@ -64,22 +66,19 @@ def _colours(labels: pd.Series, boxes: Boxes) -> np.ndarray:
 def _draw_plan(
     axes: Axes, boxes: Boxes, colours: np.ndarray, supports: pd.DataFrame, close: pd.DataFrame
 ) -> None:
+    """The floor plan: each footprint but the ceiling's, and a line for each of ``supports`` and ``close``."""
     footprint_m2, xy_m = boxes.size_m[:, :2].prod(axis=1), boxes.centre_m[:, :2]
     grey, order = (colours == to_rgba(_GREY)).all(axis=1), np.argsort(-footprint_m2)
     is_ceiling = (
         grey & (boxes.size_m[:, 2] < boxes.size_m[:, 1]) & (boxes.bottom_m > np.median(boxes.centre_m[:, 2]))
     )
     order = order[~is_ceiling[order]]
-    faces = np.c_[
-        colours[:, :3], np.where(grey, np.where(boxes.size_m[:, 2] > boxes.size_m[:, 1], 0.4, 0.05), 0.22)
-    ]
-    axes.add_collection(
-        PolyCollection(
-            boxes.footprints_m()[order], facecolors=faces[order], edgecolors=colours[order], lw=0.9
-        )
-    )
+    is_upright = boxes.size_m[:, 2] > boxes.size_m[:, 1]
+    faces = np.c_[colours[:, :3], np.where(grey, np.where(is_upright, 0.4, 0.05), 0.22)]
+    footprints_m = boxes.footprints_m()[order]
+    axes.add_collection(PolyCollection(footprints_m, fc=faces[order], ec=colours[order], lw=0.9))
     close = close[close["subject"] < close["object"]]
-    # An arrow from everything to the middle of the floor would say nothing; the tree has those.
+    # Supports by the floor, walls and ceiling would clutter the plan, so only the tree shows them.
     on_things = supports[~grey[supports["object"]]]
     for chosen, colour, style in ((close, _NEAR, (0, (2, 2))), (on_things, _SUPPORT, "-")):
         ends = xy_m[chosen[["subject", "object"]].to_numpy()]
@@ -96,44 +95,28 @@ def _draw_plan(
         Line2D([], [], color=_SUPPORT, label="rests on or in"),
         Line2D([], [], color=_NEAR, ls=(0, (2, 2)), label="close by"),
     ]
-    axes.legend(
-        handles=handles,
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=2,
-        frameon=False,
-        borderpad=0,
-        borderaxespad=0.3,
-    )
+    above_plan: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0.3}
+    axes.legend(handles=handles, ncols=2, frameon=False, borderpad=0, **above_plan)
 
 
 def _write_names(axes: Axes, boxes: Boxes, names: list[str], colours: np.ndarray) -> None:
     """Put each name in the nearest free place; one that finds none is left to the tree."""
     span_m = np.ptp(boxes.footprints_m().reshape(-1, 2), axis=0).max()
     letter_m, line_m = span_m / 100, span_m / 46
-    taken = np.empty((0, 3))
+    taken = np.empty((0, 3))  # each written name's x, y and half width
     length_m, width_m, height_m = boxes.size_m.T
     is_slab = (colours == to_rgba(_GREY)).all(axis=1) & (height_m < width_m)
     for row in np.argsort(-length_m * width_m)[: _LINES_A_COLUMN * _MOST_COLUMNS]:
         x_m, half_m = boxes.centre_m[row, 0], (len(names[row]) + 1) * letter_m / 2
         for step in () if is_slab[row] else (0.7, -0.7, 1.7, -1.7, 2.7, -2.7):
             y_m = boxes.centre_m[row, 1] + step * line_m
-            if not (
-                (np.abs(taken[:, 0] - x_m) < taken[:, 2] + half_m)
-                & (np.abs(taken[:, 1] - y_m) < 0.95 * line_m)
-            ).any():
+            in_line = np.abs(taken[:, 1] - y_m) < 0.95 * line_m
+            if not (in_line & (np.abs(taken[:, 0] - x_m) < taken[:, 2] + half_m)).any():
                 taken = np.r_[taken, [[x_m, y_m, half_m]]]
-                halo = [withStroke(linewidth=2.2, foreground="white")]
-                axes.text(
-                    x_m,
-                    y_m,
-                    names[row],
-                    ha="center",
-                    va="center",
-                    size=8.5,
+                text = axes.text(x_m, y_m, names[row], ha="center", va="center", size=8.5, parse_math=False)
+                text.set(
                     color=colours[row, :3] * 0.65,
-                    path_effects=halo,
-                    parse_math=False,
+                    path_effects=[withStroke(linewidth=2.2, foreground="white")],
                 )
                 break
 
@@ -142,7 +125,7 @@ def _tree(supports: pd.DataFrame, boxes: Boxes) -> list[tuple[int, int]]:
     """Each object's row and depth, in reading order: lowest first, and each followed by what it carries."""
     carried = supports.groupby("object")["subject"].agg(sorted)
     held = np.isin(np.arange(len(boxes.yaw_rad)), supports["subject"])
-    # Held objects come last as roots, which only those in a cycle of supports become.
+    # Supported objects are tried as roots last, so that only those in a cycle of supports become one.
     waiting = [(row, 0) for row in np.lexsort([boxes.top_m, held])[::-1].tolist()]
     depths: dict[int, int] = {}
     while waiting:
@@ -161,6 +144,7 @@ def _draw_tree(
     colours: np.ndarray,
     supports: pd.DataFrame,
 ) -> None:
+    """The indented list of ``lines`` from :func:`_tree`, each with the predicate that holds it up."""
     shown = lines[: columns * _LINES_A_COLUMN]
     more = f" (the first {len(shown)} objects)" if len(shown) < len(lines) else ""
     axes.set_title(f"What supports what{more}", loc="left", color=_INK)
@@ -177,19 +161,13 @@ def _draw_tree(
             top = parent_y if parent_column == column else -0.6
             axes.plot([x - 0.05, x - 0.05, x], [top, y, y], color="#c4ccd4", lw=1, zorder=1)
             predicate, probability = supports.loc[row, ["predicate", "probability"]]
-            axes.text(
-                column + 0.95,
-                y,
-                f"{predicate}  {probability:.2f}",
-                ha="right",
-                va="center",
-                size=9,
-                color="#57606a",
-            )
+            relation = f"{predicate}  {probability:.2f}"
+            axes.text(column + 0.95, y, relation, ha="right", va="center", size=9, color="#57606a")
         axes.plot(x, y, "o", color=colours[row], ms=6)
         axes.text(x + 0.03, y, names[row], va="center", size=9.5, color=_INK, parse_math=False)
 
 
 def _short(text: str) -> str:
+    """``text`` on one line, with its middle cut out if it is long."""
     text = " ".join(text.split())
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 8]}\u2026{text[-7:]}"

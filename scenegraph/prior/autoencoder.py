@@ -1,4 +1,4 @@
-"""The meta-embedding: a prototype for each class and predicate, learned from labels alone."""
+"""The paper's meta-embedding: a prototype vector for each class and predicate, learned from labels alone."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,18 +12,17 @@ from learning.device import seed_torch
 from scenedata.errors import UserError
 from scenedata.report import log
 from scenegraph.data.scenes import Scenes
-from scenegraph.models.base import PRIOR_KIND
 from scenegraph.neural import weights
 from scenegraph.neural.batches import graphs_of, ordered_batches
 from scenegraph.neural.layers import EDGE_CLASSES, focal_loss, mlp, one_hot
 from scenegraph.neural.message_passing import GraphNetwork
 from scenegraph.neural.trainer import Trainer
 from scenegraph.prior.counts import PairCounts
-from scenegraph.settings import Settings
+from scenegraph.settings import PRIOR_KIND, Settings
 
 
 class AutoEncoder(nn.Module):
-    """Figure 2 of the paper: labels, through the graph network, back to labels."""
+    """The paper's Figure 2: a graph auto-encoder that reconstructs a scene's classes and predicates."""
 
     def __init__(self, settings: Settings, classes: int) -> None:
         super().__init__()
@@ -77,16 +76,23 @@ class Prior:
     info: PriorInfo
     network: AutoEncoder
 
-    def save(self, path: Path) -> None:
+    @property
+    def pair_counts(self) -> PairCounts:
+        """The counts by pair of classes that ``suggest`` reads."""
+        return self.network.counts
+
+    def save(self, path: Path | str) -> None:
         """Write the prior's folder."""
-        with weights.saving(path, PRIOR_KIND, self.info, self.network):
+        with weights.saving(Path(path), PRIOR_KIND, self.info, self.network):
             pass
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path | str) -> Self:
         """Read a prior's folder."""
         return cls(
-            *weights.load(path, PRIOR_KIND, PriorInfo, lambda i: AutoEncoder(i.settings, len(i.classes)))
+            *weights.load(
+                Path(path), PRIOR_KIND, PriorInfo, lambda i: AutoEncoder(i.settings, len(i.classes))
+            )
         )
 
     @torch.no_grad()
@@ -94,7 +100,7 @@ class Prior:
         """Write the prototypes of ``classes`` into the rows of ``target`` (classes, width)."""
         if self.info.settings.width != target.shape[1]:
             raise UserError(
-                f"The prior has width {self.info.settings.width} (--preset {self.info.settings.preset}) "
+                f"The prior has width {self.info.settings.width} (the preset {self.info.settings.preset}) "
                 f"and the model {target.shape[1]}; give both the same preset."
             )
         learned = dict(zip(self.info.classes, standardised(self.network.object_prototypes), strict=True))
@@ -115,14 +121,13 @@ class Prior:
 
     def nearest_prototype_share(self, scenes: Scenes) -> float:
         """The share of objects that lie nearer to their own class's prototype than to any other."""
-        nearest = torch.cdist(self.object_latents(scenes), self.network.object_prototypes.detach()).argmin(
-            dim=1
-        )
+        prototypes = self.network.object_prototypes.detach()
+        nearest = torch.cdist(self.object_latents(scenes), prototypes).argmin(dim=1)
         return float((nearest.numpy() == scenes.class_indices(list(self.info.classes))).mean())
 
 
 def standardised(prototypes: Tensor) -> Tensor:
-    """Shift and scale to the size of a network's other states: the distance loss shrinks prototypes."""
+    """Prototypes at zero mean and unit variance, like a network's states. The distance loss shrinks them."""
     centred = prototypes - prototypes.mean(dim=0)
     return centred / centred.std().clamp(min=1e-6)
 
@@ -132,19 +137,12 @@ def learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
     if not len(scenes.triplets):
         raise UserError("The training sub-scenes have no triplets to learn a prior from.")
     seed_torch(trainer.seed)
+    classes, triplets = list(scenes.classes), len(scenes.triplets)
     info = PriorInfo(
-        settings,
-        scenes.classes,
-        scenes.rooms,
-        len(scenes),
-        len(scenes.triplets),
-        scenes.checksum,
-        trainer.seed,
+        settings, scenes.classes, scenes.rooms, len(scenes), triplets, scenes.checksum, trainer.seed
     )
-    network = AutoEncoder(settings, len(scenes.classes))
-    network.counts.add(scenes, list(scenes.classes))
-    identity = {"data": info.checksum, "preset": settings.preset, "classes": len(scenes.classes)}
-    trainer.fit(
-        "prior", network, network.loss, graphs_of(scenes, list(scenes.classes)), settings.prior, identity
-    )
+    network = AutoEncoder(settings, len(classes))
+    network.counts.add(scenes, classes)
+    identity = {"data": info.checksum, "preset": settings.preset, "classes": len(classes)}
+    trainer.fit("prior", network, network.loss, graphs_of(scenes, classes), settings.prior, identity)
     return Prior(info, network.cpu())

@@ -1,4 +1,4 @@
-"""The counted half of the prior: how often two classes meet, and how they are related when they do."""
+"""Counts by pair of classes: their meetings (ordered pairs in one sub-scene), and the triplets of those."""
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,11 @@ from scenedata.indoor import PREDICATES
 from scenegraph.data.scenes import Scenes
 
 _GUESS_WEIGHT = 2.0
-"""How many meetings a guess from each class alone is worth."""
+"""The pseudo-count of the smoothing: how many meetings the estimate from single classes is worth."""
 
 
 def outcomes(scenes: Scenes) -> Tensor:
-    """(m, 27): for each pair a 1, for the meeting, then its predicates."""
+    """(m, 27): what each pair adds to the counts: one meeting, then a 1 for each of its predicates."""
     return torch.tensor(np.c_[np.ones(len(scenes.pairs), bool), scenes.truth]).float()
 
 
@@ -21,14 +21,13 @@ def own_room_counts(scenes: Scenes, classes: list[str]) -> Tensor:
     """(m, 27): what each pair's own room adds to the counts of its two classes."""
     room = pd.factorize(scenes.objects["room"])[0][scenes.pairs[:, 0]]
     subject, target = scenes.class_indices(classes)[scenes.pairs].T
-    cells, cell = torch.tensor((room * len(classes) + subject) * len(classes) + target).unique(
-        return_inverse=True
-    )
+    key = (room * len(classes) + subject) * len(classes) + target
+    cells, cell = torch.tensor(key).unique(return_inverse=True)
     return torch.zeros(len(cells), 1 + len(PREDICATES)).index_add_(0, cell, outcomes(scenes))[cell]
 
 
 class PairCounts(nn.Module):
-    """Counts by subject and object class. The class -1 stands for any class."""
+    """Meetings and triplets by subject class and object class. The class -1 holds the sum over all."""
 
     counts: Tensor
 
@@ -44,9 +43,9 @@ class PairCounts(nn.Module):
         self.counts[:, -1] = self.counts[:, :-1].sum(dim=1)
 
     def forward(self, subject: Tensor, target: Tensor, less: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
-        """Each predicate's rate (m, 26) for (m,) classes, and their meetings (m, 1), without ``less``.
+        """Each predicate's rate (m, 26) for (m,) classes, and their meetings (m, 1), minus ``less``.
 
-        Classes that seldom met fall back on what each does with any other.
+        Rates are smoothed towards the geometric mean of each class's own rates with any class.
         """
         overall = (self.counts[-1, -1, 1:] + 0.5) / (self.counts[-1, -1, 0] + 1)
         as_subject, as_object = (_smoothed(each, overall) for each in (self.counts[:, -1], self.counts[-1]))

@@ -4,28 +4,34 @@ from collections.abc import Sequence
 
 import pandas as pd
 from pyoxigraph import Literal
-from scenegraph.answers import ROLES
-from scenegraph.scenes import Scenes
 
 import queries
 from kg.search.scope import report_unindexed
 from kg.store import record, terms
+from kg.store.local import Store
 from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
-from scenekg.graph import SceneKG
+from scenegraph.data.scenes import ROLES, Scenes
+from scenekg.api.queryable import Queryable
+from scenekg.api.stores import OnStore
 
 
-def training_scenes(graph: SceneKG, datasets: Sequence[str], query: str | None = None) -> Scenes:
+class _LocalGraph(OnStore, Queryable):
+    """Queries and exports on a local store."""
+
+
+def training_scenes(store: Store, datasets: Sequence[str], query: str | None = None) -> Scenes:
     """The sub-scenes of ``datasets`` outside the validation split, with every triplet that the store holds.
 
     With ``query``, only the triplets that it selects, and only the sub-scenes that have one. What is in the
     store only because a prediction was accepted is left out in any case. Datasets outside the index give
     the triplets that they were loaded with.
     """
+    graph = _LocalGraph(store)
     for name in datasets:
         if name not in (known := graph.datasets()):
             raise unknown("dataset", name, known)
-    manifest = graph.store.manifest()
+    manifest = store.manifest()
     if not all(manifest.graphs[name].indexed for name in datasets):
         if query is not None:
             report_unindexed(manifest, datasets)
@@ -39,18 +45,16 @@ def training_scenes(graph: SceneKG, datasets: Sequence[str], query: str | None =
     triplets = graph.query(queries.text("indoor/triplets") if query is None else query)
     if absent := [role for role in ROLES if role not in triplets]:
         raise UserError(f"The query must select ?subject, ?predicate and ?object; it lacks ?{absent[0]}.")
-    accepted = _only_accepted(graph)
+    accepted = _only_accepted(store)
     triplets = triplets[ROLES].astype("str")
     triplets = triplets[~pd.MultiIndex.from_frame(triplets).isin(accepted)]
-    objects = objects[
-        ~pd.MultiIndex.from_frame(objects.assign(type=TYPE)[["iri", "type", "class"]]).isin(accepted)
-    ]
+    types = pd.MultiIndex.from_frame(objects.assign(type=TYPE)[["iri", "type", "class"]])
+    objects = objects[~types.isin(accepted)]
 
     classes = dict(graph.query(queries.text("indoor/classes")).to_numpy())
-    # An object of several classes counts once, as one of the 160 if it can.
-    objects = objects.assign(other=~objects["class"].isin(list(classes))).sort_values(
-        ["other", "class", "label"]
-    )
+    # An object of several classes counts once, under one of 3DSSG's 160 if it has one.
+    objects = objects.assign(other=~objects["class"].isin(list(classes)))
+    objects = objects.sort_values(["other", "class", "label"])
     objects = objects.drop_duplicates(["scene", "iri"]).reset_index(drop=True)
     objects = objects.assign(
         scene=objects["sceneName"].astype("str"),
@@ -64,9 +68,9 @@ def training_scenes(graph: SceneKG, datasets: Sequence[str], query: str | None =
     return scenes.where(pd.Series(scenes.scene_of).isin(scenes.scene_of[scenes.triplets[:, 0]]))
 
 
-def _only_accepted(graph: SceneKG) -> pd.MultiIndex:
-    """The triples that no graph but an acceptance holds. SPARQL sees them as it sees any other."""
-    with graph.store.snapshot() as snapshot:
+def _only_accepted(store: Store) -> pd.MultiIndex:
+    """The triples that the store holds only as accepted predictions. A query sees them as facts."""
+    with store.snapshot() as snapshot:
         graphs = snapshot.manifest.graphs.values()
         accepted = terms.concat(record.scan(snapshot, [each for each in graphs if each.kind == "acceptance"]))
         if len(accepted):

@@ -2,14 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 import typer
 
 from scenedata.errors import UserError
+from scenedata.options import key_values, option
 from scenedata.report import log
 from scenedata.scans.options import ScanOptions, Unit, Up, YawUnit
-from scenegraph.settings import Input, Method, Part, Rule, Task
+from scenegraph.models.registry import TRAINED
+from scenegraph.settings import Input, RecallRule, Task
 from scenekg.cli.common import (
     APP_SETTINGS,
     DatasetsOption,
@@ -40,8 +42,14 @@ TaskOption = Annotated[
 ]
 
 
+def _keywords(context: typer.Context, *left_out: str) -> dict[str, Any]:
+    """A command's options, as the keywords of its Python function: the two have the same names."""
+    return {name: value for name, value in context.params.items() if name not in left_out}
+
+
 @app.command()
 def prior(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(help="The prior's folder, to write.")],
     data: ExportArgument = None,
     datasets: DatasetsOption = None,
@@ -67,24 +75,13 @@ def prior(
         from kg.sparql.query import read_query
 
         text = read_query(query)
-    scenegraph.prior(
-        data,
-        datasets=datasets,
-        store=store,
-        out=out,
-        query=text,
-        preset=preset,
-        epochs=epochs,
-        batch_size=batch_size,
-        seed=seed,
-        device=device,
-        resume=resume,
-    )
+    scenegraph.prior(**_keywords(context, "query"), query=text)
     log.info("Wrote %s.", out)
 
 
 @app.command()
 def train(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(help="The model's folder, to write.")],
     data: ExportArgument = None,
     datasets: DatasetsOption = None,
@@ -95,7 +92,10 @@ def train(
         Input | None, typer.Option(help="What the model sees. Default: the richest that the data has.")
     ] = None,
     method: Annotated[
-        Method | None, typer.Option(help="Default: joint; or with --preset paper, the paper's knowledge.")
+        str | None,
+        typer.Option(
+            metavar="|".join(TRAINED), help="Default: joint; or with --preset paper, the paper's knowledge."
+        ),
     ] = None,
     without: Annotated[
         list[str] | None,
@@ -116,24 +116,7 @@ def train(
     """Train a scene graph model."""
     from scenekg import scenegraph
 
-    info = scenegraph.train(
-        data,
-        datasets=datasets,
-        store=store,
-        out=out,
-        prior=prior,
-        method=method,
-        without=cast(list[Part], without or []),
-        input=input,
-        split=split,
-        fraction=fraction,
-        preset=preset,
-        epochs=epochs,
-        batch_size=batch_size,
-        seed=seed,
-        device=device,
-        resume=resume,
-    ).info
+    info = scenegraph.train(**_keywords(context)).info
     log.info("Wrote %s%s.", out, f" with the weights of epoch {info.epoch}" if info.epoch else "")
 
 
@@ -220,7 +203,7 @@ def predict(
         segments=segments,
         aggregation=aggregation,
         yaw_unit=yaw_unit,
-        columns=_pairs(columns),
+        columns=None if columns is None else dict(key_values(columns.split(","), "columns")),
         encoding=encoding,
         sheet=sheet,
     )
@@ -228,7 +211,8 @@ def predict(
     shared |= {"draw": draw, "device": device, "store": store}
     if scan is not None:
         if data or datasets or scene or split != "all":
-            raise UserError("--scan takes the place of an export folder, --dataset, --split and --scene.")
+            others = ", ".join(map(option, ["datasets", "split", "scene"]))
+            raise UserError(f"{option('scan')} takes the place of {others} and an export folder.")
         from scenekg.rooms import predict_scan
 
         found = predict_scan(
@@ -236,7 +220,8 @@ def predict(
         )
     elif options != ScanOptions() or label_map or name or replace or not (data or datasets):
         raise UserError(
-            "Give --scan FILE, with the options for a scan; or else --dataset NAME or an export folder."
+            f"Give {option('scan', 'FILE')}, with the options for a scan; "
+            f"or else {option('datasets', 'NAME')} or an export folder."
         )
     else:
         from scenekg import scenegraph
@@ -244,20 +229,12 @@ def predict(
         found = scenegraph.predict(
             model, data, datasets=datasets, split=split, scene=scene, task=task or "predcls", **shared
         )
-    if found.run:
-        log.info("Stored the predictions as %s.", found.run)
+    if run := found.attrs.get("run"):
+        log.info("Stored the predictions as %s.", run)
     if output == "node-link" or output == "3dssg":
         print(json.dumps(found.node_link() if output == "node-link" else found.ssg3d(), ensure_ascii=False))
     else:
         print_table(found.relations, output)
-
-
-def _pairs(columns: str | None) -> dict[str, str] | None:
-    if columns is None:
-        return None
-    from scenedata.options import key_values
-
-    return dict(key_values(columns.split(","), "columns"))
 
 
 @app.command()
@@ -278,6 +255,7 @@ def suggest(
 
 @app.command()
 def evaluate(
+    context: typer.Context,
     model: ModelArgument,
     data: ExportArgument = None,
     datasets: DatasetsOption = None,
@@ -296,8 +274,8 @@ def evaluate(
     whole_scans: Annotated[
         bool, typer.Option("--whole-scans", help="Give the model all objects of a scan at once.")
     ] = False,
-    jitter: Annotated[
-        float, typer.Option(metavar="METRES", help="Add noise of this deviation to the boxes.")
+    jitter_m: Annotated[
+        float, typer.Option("--jitter", metavar="METRES", help="Add noise of this deviation to the boxes.")
     ] = 0.0,
     without_support: Annotated[
         bool, typer.Option("--without-support", help="Score only the other predicates.")
@@ -310,35 +288,20 @@ def evaluate(
     """Print R@K and mR@K, in percent, on rooms that the model has not seen."""
     from scenekg import scenegraph
 
-    choices: dict[str, Any] = {"task": task or "predcls", "rule": rule}
-    table = scenegraph.evaluate(
-        model,
-        data,
-        datasets=datasets,
-        store=store,
-        split=split,
-        per_predicate=per_predicate,
-        folds=folds,
-        whole_scans=whole_scans,
-        jitter_m=jitter,
-        without_support=without_support,
-        seed=seed,
-        device=device,
-        **choices,
-    )
-    print_table(table, table_format)
+    print_table(scenegraph.evaluate(**_keywords(context, "table_format")), table_format)
 
 
 @app.command()
 def gain(
+    context: typer.Context,
     model: ModelArgument,
     baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="The model to compare it with.")],
     data: ExportArgument = None,
     datasets: DatasetsOption = None,
     split: SplitOption = "validation",
     task: TaskOption = "predcls",
-    rule: Annotated[Rule, typer.Option(help="How hits are counted.")] = "paper",
-    k: Annotated[int, typer.Option("--top", min=1, help="The K of R@K.")] = 5,
+    rule: Annotated[RecallRule, typer.Option(help="How hits are counted.")] = "paper",
+    top: Annotated[int, typer.Option(min=1, help="The K of R@K.")] = 5,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw the gains.")] = None,
     device: DeviceOption = "auto",
     table_format: FormatOption = "table",
@@ -347,20 +310,7 @@ def gain(
     """Compare two models, predicate by predicate."""
     from scenekg import scenegraph
 
-    table = scenegraph.gain(
-        model,
-        baseline,
-        data,
-        datasets=datasets,
-        store=store,
-        split=split,
-        task=task,
-        rule=rule,
-        k=k,
-        plot=plot,
-        device=device,
-    )
-    print_table(table, table_format)
+    print_table(scenegraph.gain(**_keywords(context, "table_format")), table_format)
 
 
 @app.command()

@@ -102,7 +102,7 @@ def test_two_processes_learn_scene_graphs_as_one_does(tmp_path, device):
     graph.export(export := tmp_path / "export", datasets=graph.load("3dssg", tmp_path / "rooms"))
     given = ["--input", "labels", "--method", "knowledge", "--epochs", 15, "--device", device]
     finished(torchrun(2, "scenegraph", "train", export, "--out", tmp_path / "two", *given))
-    two = scenegraph.Model.load(tmp_path / "two").info.curves.loss
+    two = scenegraph.load_model(tmp_path / "two").info.curves.loss
     one = scenegraph.train(
         export, input="labels", method="knowledge", epochs=15, device=device
     ).info.curves.loss

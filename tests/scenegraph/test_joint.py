@@ -15,17 +15,15 @@ from scenedata.indoor import BOX_COLUMNS, PREDICATES
 from scenedata.names import SSG
 from scenegraph.data.boxes import Boxes, PairGeometry
 from scenegraph.data.predicates import HAS_INVERSE, INVERSE, PLACE, SUPPORT, SYMMETRIC, reversed_rows
-from scenegraph.data.rooms import predict_whole_scans
 from scenegraph.evaluation import crossvalidation
-from scenegraph.evaluation.tables import Conditions, recall_table
-from scenegraph.models.geometry import GeometryRules
-from scenegraph.models.joint.training import JointTraining
-from scenegraph.models.paper.training import train_model
+from scenegraph.evaluation.tables import Conditions, predict_whole_scans, recall_table
+from scenegraph.models.geometry import GeometryModel
 from scenegraph.models.registry import load_model
 from scenegraph.neural.trainer import Trainer
 from scenegraph.prior.counts import PairCounts, own_room_counts
 from scenegraph.recall import score
 from scenegraph.settings import Schedule
+from scenegraph.training import fit_model
 from scenekg.rooms import predict_scan
 from tests.scenegraph import bedroom
 from tests.scenegraph.rooms import TINY, scenes_of
@@ -35,7 +33,7 @@ SMALL = replace(TINY, width=32, members=2, training=Schedule(6, learning_rate=1e
 
 @pytest.fixture(scope="module")
 def model(rooms):
-    return JointTraining("points", SMALL, Trainer()).train(rooms.in_split("train"), None)
+    return fit_model(rooms.in_split("train"), "joint", "points", SMALL, Trainer())
 
 
 def probabilities(model, table, **options):
@@ -76,18 +74,19 @@ def test_counts_by_hand():
 
 def test_it_beats_the_label_pairs_on_unseen_rooms(model, rooms, tmp_path):
     unseen = rooms.in_split("validation")
-    table = train_model(rooms.in_split("train"), "label-pairs", "labels", TINY, Trainer())
-    ours, theirs = (score(unseen, each.predict(unseen), "strict").recall[1] for each in (model, table))
+    table = fit_model(rooms.in_split("train"), "label-pairs", "labels", TINY, Trainer())
+    ours, theirs = (score(unseen, each.predict_pairs(unseen), "strict").recall[1] for each in (model, table))
     assert ours > theirs + 0.05
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(
-        load_model(tmp_path / "model").predict(unseen).predicates, model.predict(unseen).predicates
+        load_model(tmp_path / "model").predict_pairs(unseen).predicates,
+        model.predict_pairs(unseen).predicates,
     )
 
 
 @pytest.mark.parametrize("task", ["predcls", "sgcls"])
 def test_probabilities_obey_the_ontology(model, few, task):
-    forth = model.predict(few, task).predicates
+    forth = model.predict_pairs(few, task).predicates
     back = forth[reversed_rows(few.pairs)]
     np.testing.assert_allclose(forth[:, HAS_INVERSE], back[:, INVERSE][:, HAS_INVERSE], atol=1e-5)
     assert forth.max() > 0.5
@@ -132,20 +131,20 @@ def test_sub_scenes_without_geometry_teach_too(rooms):
     objects, bare = rooms.objects.copy(), rooms.objects["split"] == "train"
     objects.loc[bare, [*BOX_COLUMNS, "xyz"]] = None
     brief = replace(SMALL, members=1, pretraining=Schedule(1), training=Schedule(1))
-    model = JointTraining("boxes", brief, Trainer()).train(replace(rooms, objects=objects), None)
-    assert model.network.counts.counts[-1, -1, 0] == len(rooms.pairs)
+    model = fit_model(replace(rooms, objects=objects), "joint", "boxes", brief, Trainer())
+    assert model.pair_counts.counts[-1, -1, 0] == len(rooms.pairs)
 
 
 def test_each_room_is_predicted_by_a_model_and_a_prior_that_never_saw_it(model, rooms):
     scenes = rooms.in_rooms(rooms.rooms[:4])
     info = replace(model.info, input="boxes", settings=replace(TINY, members=1, training=Schedule(1)))
-    pooled = crossvalidation.retrain_by_fold(info, scenes, scenes.rooms, 2, Trainer())
-    predicted = pooled.predict(scenes, "sgcls")
+    pooled = crossvalidation.retrain_by_fold(info, scenes, scenes.rooms, 2)
+    predicted = pooled.predict_pairs(scenes, "sgcls")
     for room, fold in pooled.fold_of_room.items():
         assert room not in pooled.models[fold].info.rooms
         own, alone = (
             (scenes.objects["room"] == room).to_numpy(),
-            pooled.models[fold].predict(scenes.in_rooms([room]), "sgcls"),
+            pooled.models[fold].predict_pairs(scenes.in_rooms([room]), "sgcls"),
         )
         np.testing.assert_allclose(predicted.predicates[own[scenes.pairs[:, 0]]], alone.predicates, atol=1e-5)
         np.testing.assert_allclose(predicted.objects[own], alone.objects, atol=1e-5)
@@ -153,7 +152,7 @@ def test_each_room_is_predicted_by_a_model_and_a_prior_that_never_saw_it(model, 
 
 def test_whole_scans_are_scored_on_the_pairs_of_sub_scenes(rooms):
     scenes = rooms.in_split("validation")
-    left = predict_whole_scans(GeometryRules(), scenes, "predcls").predicates[:, PLACE["left"]] > 0
+    left = predict_whole_scans(GeometryModel(), scenes, "predcls").predicates[:, PLACE["left"]] > 0
     subject_m, object_m = scenes.objects["x_m"].to_numpy()[scenes.pairs[left]].T
     assert left.any()
     assert (subject_m < object_m).all()
@@ -162,7 +161,7 @@ def test_whole_scans_are_scored_on_the_pairs_of_sub_scenes(rooms):
 def test_intervals_and_conditions(rooms):
     def first_row(**conditions):
         options = {"conditions": Conditions(**conditions), "intervals": True}
-        return recall_table(GeometryRules(), rooms, ["predcls"], ["strict"], **options).iloc[0]
+        return recall_table(GeometryModel(), rooms, ["predcls"], ["strict"], **options).iloc[0]
 
     plain = first_row()
     assert plain["R@50 low"] < plain["R@50"] < plain["R@50 high"]
@@ -172,8 +171,9 @@ def test_intervals_and_conditions(rooms):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_agrees_with_the_cpu(few, tmp_path):
-    JointTraining("points", TINY, Trainer(ProcessGroup.join("cuda"))).train(few, None).save(tmp_path / "m")
+    fit_model(few, "joint", "points", TINY, Trainer(ProcessGroup.join("cuda"))).save(tmp_path / "m")
     cpu, cuda = (
-        pd.DataFrame(load_model(tmp_path / "m", name).predict(few).predicates) for name in ("cpu", "cuda")
+        pd.DataFrame(load_model(tmp_path / "m", name).predict_pairs(few).predicates)
+        for name in ("cpu", "cuda")
     )
     pd.testing.assert_frame_equal(cpu, cuda, atol=1e-3)

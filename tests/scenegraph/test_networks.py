@@ -12,19 +12,20 @@ from benchmarks import scenegraph_speed
 from scenedata.errors import UserError
 from scenedata.indoor import PREDICATE_LABELS, pack_points, unpack_points
 from scenegraph.data.scenes import Scenes
-from scenegraph.models.paper.model import Model, ModelInfo, build_network
+from scenegraph.models.base import ModelInfo
 from scenegraph.models.paper.pointnet import sample_points
-from scenegraph.models.paper.training import train_model
+from scenegraph.models.registry import trained_class
 from scenegraph.neural.layers import focal_loss
 from scenegraph.neural.message_passing import GruLayer
 from scenegraph.neural.trainer import Trainer
+from scenegraph.training import fit_model
 from tests.scenegraph.rooms import TINY, scenes_of
 
 
 def untrained(scenes, method="knowledge", input="points"):
     torch.manual_seed(0)
     info = ModelInfo(method, input, TINY, scenes.classes, [], 0, "", 0)
-    return Model(info, build_network(info))
+    return trained_class(method)(info, trained_class(method).build_network(info))
 
 
 def test_focal_loss_by_hand():
@@ -84,7 +85,7 @@ def test_the_order_of_points_and_objects_changes_nothing(few, input, seed):
     was = mixed.objects["was"].to_numpy()
     assert (was != np.arange(len(was))).any()
     model = untrained(few, input=input)
-    before, after = model.predict(few, "sgcls"), model.predict(mixed, "sgcls")
+    before, after = model.predict_pairs(few, "sgcls"), model.predict_pairs(mixed, "sgcls")
     np.testing.assert_allclose(after.objects, before.objects[was], atol=1e-5)
     np.testing.assert_allclose(
         after.predicates[np.lexsort(was[mixed.pairs].T[::-1])], before.predicates, atol=1e-5
@@ -96,13 +97,16 @@ def test_sgcls_never_looks_at_the_true_classes_and_predcls_does(few, method):
     model = untrained(few, method)
     relabelled = replace(few, objects=few.objects.assign(**{"class": "chair"}))
     for task, same in (("sgcls", True), ("predcls", False)):
-        assert np.array_equal(*(model.predict(each, task).predicates for each in (few, relabelled))) == same
+        assert (
+            np.array_equal(*(model.predict_pairs(each, task).predicates for each in (few, relabelled)))
+            == same
+        )
 
 
 def test_a_single_point_and_a_flat_box_give_numbers(few):
     degenerate = few.objects.assign(xyz=pack_points(np.ones((1, 3))), height_m=0.0)
     for input in ("points", "boxes"):
-        predicted = untrained(few, input=input).predict(replace(few, objects=degenerate), "sgcls")
+        predicted = untrained(few, input=input).predict_pairs(replace(few, objects=degenerate), "sgcls")
         assert np.isfinite(predicted.predicates).all()
 
 
@@ -114,7 +118,7 @@ def test_count_tables_by_hand():
         ("label-pairs", (2 + 2 / 8) / 4, 2 / 8),
         ("co-occurrence", (2 + 2 / 3) / 3, 2 / 3),
     ):
-        predicted = train_model(scenes, method, "labels", TINY, Trainer()).predict(asked)
+        predicted = fit_model(scenes, method, "labels", TINY, Trainer()).predict_pairs(asked)
         assert predicted.predicates[[0, 2], PREDICATE_LABELS.index("standing on")] == pytest.approx(
             [seen, unseen]
         )

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from scenedata.errors import UserError
 from scenedata.indoor import PREDICATE_LABELS
-from scenegraph.models.paper.training import train_model
+from scenegraph.data.model_output import ModelOutput
 from scenegraph.neural.trainer import Trainer
-from scenegraph.recall import Predicted, score
+from scenegraph.recall import score
 from scenegraph.settings import Settings
+from scenegraph.training import fit_model
 from tests.scenegraph.rooms import read_scenes, scenes_of
 
 DINING = (
@@ -47,7 +48,7 @@ def test_hand_worked_predcls(rule, constrained, recall, mean_recall):
         (2, "same as", 1, 0.7),
         (1, "close by", 2, 0.6),
     )
-    result = score(scenes, Predicted(table), rule, constrained=constrained, ks=[1, 2, 3])
+    result = score(scenes, ModelOutput(table), rule, constrained=constrained, ks=[1, 2, 3])
     assert result.recall == pytest.approx(recall)
     assert result.mean_recall == pytest.approx(mean_recall)
 
@@ -56,7 +57,7 @@ def test_recall_averages_scenes_and_mean_recall_pools_them():
     one = (["floor", "bed"], [(1, "standing on", 0)])
     scenes = scenes_of(DINING, one, (["floor", "wall"], []))
     table = scores(scenes, (1, "standing on", 0, 0.9), (4, "standing on", 3, 0.9))
-    strict, vlsat = (score(scenes, Predicted(table), rule, ks=[1]) for rule in ("strict", "vlsat"))
+    strict, vlsat = (score(scenes, ModelOutput(table), rule, ks=[1]) for rule in ("strict", "vlsat"))
     assert strict.recall == pytest.approx([(1 / 4 + 1) / 2])
     assert strict.by_predicate[PREDICATE_LABELS.index("standing on")] == pytest.approx([2 / 3])
     assert vlsat.by_predicate[PREDICATE_LABELS.index("standing on")] == pytest.approx([(1 / 2 + 1) / 2])
@@ -65,7 +66,7 @@ def test_recall_averages_scenes_and_mean_recall_pools_them():
 def test_only_vlsat_without_the_constraint_tries_a_second_class():
     scenes = scenes_of((["floor", "chair"], [(1, "standing on", 0)]))
     classes = np.array([[1, 0, 0], [0, 0.4, 0.6]])
-    predicted = Predicted(scores(scenes, (1, "standing on", 0, 0.9)), classes, ("floor", "chair", "stool"))
+    predicted = ModelOutput(scores(scenes, (1, "standing on", 0, 0.9)), classes, ("floor", "chair", "stool"))
     for rule, constrained in product(("paper", "strict", "vlsat"), (True, False)):
         found = score(scenes, predicted, rule, constrained=constrained, ks=[1, 2]).recall
         assert found.tolist() == [0, rule == "vlsat" and not constrained]
@@ -98,7 +99,7 @@ def test_sgcls_agrees_with_listing_every_candidate(seed, rule, constrained):
         "vlsat": len({(s, o) for s, _, o in right}) / len({(s, o) for s, _, o in truth}),
     }[rule]
     found = score(
-        scenes, Predicted(predicates, objects, tuple("abc")), rule, constrained=constrained, ks=[10]
+        scenes, ModelOutput(predicates, objects, tuple("abc")), rule, constrained=constrained, ks=[10]
     )
     assert found.recall == pytest.approx([expected])
 
@@ -106,13 +107,13 @@ def test_sgcls_agrees_with_listing_every_candidate(seed, rule, constrained):
 def test_nothing_to_score_is_a_message():
     scenes = scenes_of((["floor", "wall"], []))
     with pytest.raises(UserError, match="no triplets"):
-        score(scenes, Predicted(scores(scenes)))
+        score(scenes, ModelOutput(scores(scenes)))
 
 
 def test_label_pairs_and_a_perfect_model_on_3dssg(real_data):
     scenes = read_scenes(real_data / "3dssg")
     validation = scenes.in_split("validation")
-    model = train_model(scenes.in_split("train"), "label-pairs", "labels", Settings(), Trainer())
+    model = fit_model(scenes.in_split("train"), "label-pairs", "labels", Settings(), Trainer())
     predicted = model.predict(validation)
     # R and mR with the constraint, then R without it, from a separate implementation of the rules.
     expected = {
@@ -123,5 +124,5 @@ def test_label_pairs_and_a_perfect_model_on_3dssg(real_data):
     for rule, figures in expected.items():
         tight, loose = (score(validation, predicted, rule, constrained=c) for c in (True, False))
         assert 100 * np.r_[tight.recall, tight.mean_recall, loose.recall] == pytest.approx(figures, abs=0.3)
-    perfect = score(validation, Predicted(validation.truth.astype(float)), "strict")
+    perfect = score(validation, ModelOutput(validation.truth.astype(float)), "strict")
     assert 100 * perfect.recall == pytest.approx([73.1, 75.4, 75.4], abs=0.05)

@@ -7,12 +7,12 @@ import torch
 from learning.checkpoints import Checkpoint
 from learning.process_group import ProcessGroup
 from scenedata.errors import UserError
-from scenegraph.models.paper.model import Model
-from scenegraph.models.paper.training import share_of_rooms, train_model
+from scenegraph.models.registry import load_model
 from scenegraph.neural.trainer import Trainer
 from scenegraph.prior.autoencoder import Prior, learn_prior
 from scenegraph.recall import score
-from scenegraph.settings import Schedule, Settings, choose_settings
+from scenegraph.settings import Schedule, Settings, TrainingOptions, preset_settings
+from scenegraph.training import fit_model, share_of_rooms
 from tests.scenegraph.rooms import TINY
 
 SMALL = Settings(
@@ -27,7 +27,7 @@ def prior(rooms):
 
 
 def run(scenes, trainer):
-    return train_model(scenes, "knowledge", "points", TINY, trainer, learn_prior(scenes, TINY, trainer))
+    return fit_model(scenes, "knowledge", "points", TINY, trainer, learn_prior(scenes, TINY, trainer))
 
 
 def same_weights(first, second):
@@ -42,13 +42,15 @@ def test_unseen_objects_lie_at_their_own_prototypes(rooms, prior, tmp_path):
 
 def test_points_beat_co_occurrence_in_both_tasks_on_held_out_rooms(rooms, prior):
     train, validation = rooms.in_split("train"), rooms.in_split("validation")
-    model = train_model(train, "knowledge", "points", SMALL, Trainer(), prior)
-    baseline = train_model(train, "co-occurrence", "points", SMALL, Trainer())
+    model = fit_model(train, "knowledge", "points", SMALL, Trainer(), prior)
+    baseline = fit_model(train, "co-occurrence", "points", SMALL, Trainer())
     for name in ("object_prototypes", "predicate_prototypes"):  # frozen, and the prior's up to scale
         taken, learned = (torch.pdist(getattr(each.network, name)) for each in (model, prior))
         torch.testing.assert_close(taken / taken.max(), learned / learned.max())
     for task in ("predcls", "sgcls"):
-        ours, theirs = (score(validation, m.predict(validation, task), "strict") for m in (model, baseline))
+        ours, theirs = (
+            score(validation, m.predict_pairs(validation, task), "strict") for m in (model, baseline)
+        )
         assert ours.recall[0] > theirs.recall[0] + 0.03
 
 
@@ -70,7 +72,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(few, tmp_path, monkeypat
     trainer = Trainer(out=tmp_path / "model", resume=True)
     assert same_weights(run(few, trainer), run(few, Trainer()))
     assert len(done) == 6
-    trainer.finish()
+    trainer.finish(lambda out: None)
     assert not list(tmp_path.iterdir())
 
 
@@ -78,19 +80,21 @@ def test_a_saved_model_predicts_the_same_and_a_damaged_one_is_a_message(few, tmp
     model = run(few, Trainer())
     assert not same_weights(model, run(few, Trainer(seed=1)))
     model.save(tmp_path / "m")
-    again = Model.load(tmp_path / "m")
+    again = load_model(tmp_path / "m")
     assert again.info == model.info
-    assert np.array_equal(again.predict(few, "sgcls").predicates, model.predict(few, "sgcls").predicates)
+    assert np.array_equal(
+        again.predict_pairs(few, "sgcls").predicates, model.predict_pairs(few, "sgcls").predicates
+    )
     (tmp_path / "m" / "weights.safetensors").write_bytes(b"cut")
     with pytest.raises(UserError, match="is damaged"):
-        Model.load(tmp_path / "m")
+        load_model(tmp_path / "m")
 
 
 def test_a_model_records_its_priors_rooms_and_needs_its_width(rooms, few, prior):
-    model = train_model(few, "knowledge", "labels", replace(SMALL, training=Schedule(1)), Trainer(), prior)
+    model = fit_model(few, "knowledge", "labels", replace(SMALL, training=Schedule(1)), Trainer(), prior)
     assert model.info.rooms == rooms.in_split("train").rooms
     with pytest.raises(UserError, match="same preset"):
-        train_model(few, "knowledge", "labels", TINY, Trainer(), prior)
+        fit_model(few, "knowledge", "labels", TINY, Trainer(), prior)
 
 
 def test_shares_of_rooms_are_nested(rooms):
@@ -102,17 +106,17 @@ def test_shares_of_rooms_are_nested(rooms):
 def test_the_paper_preset_trains(few):
     pair = few.where(np.arange(len(few.objects)) < 3)
     pair = replace(pair, triplets=np.array([[1, 14, 0], [1, 5, 0]]))
-    assert choose_settings("paper", 1).training == Schedule(40, 1, 1e-4, 1e-4, 10)
-    settings = replace(choose_settings("paper", 1, epochs=1), layers=1)
-    model = train_model(
+    assert preset_settings(1, TrainingOptions(preset="paper")).training == Schedule(40, 1, 1e-4, 1e-4, 10)
+    settings = replace(preset_settings(1, TrainingOptions(preset="paper", epochs=1)), layers=1)
+    model = fit_model(
         pair, "knowledge", "points", settings, Trainer(), learn_prior(pair, settings, Trainer())
     )
-    assert np.isfinite(model.predict(pair, "sgcls").predicates).all()
+    assert np.isfinite(model.predict_pairs(pair, "sgcls").predicates).all()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_cuda_trains_and_agrees_with_the_cpu(few):
     model = run(few, Trainer(ProcessGroup.join("cuda")))
-    on_cpu = model.predict(few, "sgcls")
+    on_cpu = model.predict_pairs(few, "sgcls")
     model.network.cuda()
-    np.testing.assert_allclose(model.predict(few, "sgcls").predicates, on_cpu.predicates, atol=1e-3)
+    np.testing.assert_allclose(model.predict_pairs(few, "sgcls").predicates, on_cpu.predicates, atol=1e-3)

@@ -14,7 +14,7 @@ from scenedata.ply import write_vertices
 from scenedata.readers import ssg3d
 from scenedata.scans.labels import classes_of
 from scenedata.scans.reading import AXES
-from scenegraph.output.graphs import PRINTED
+from scenegraph.output.graphs import RELATION_COLUMNS
 from scenekg.rooms import ScanOptions, predict_scan
 from tests.scenegraph import bedroom
 from tests.scenegraph.bedroom import triplets
@@ -43,7 +43,7 @@ def supports(found):
     return {(a, b) for a, predicate, b in found if predicate.endswith(" on")}
 
 
-def test_the_rules_give_what_a_person_would_say(expected):
+def test_geometry_gives_what_a_person_would_say(expected):
     assert {
         ("4", "standing on", "1"), ("5", "lying on", "4"), ("8", "standing on", "7"), ("12", "lying on", "9"),
         ("13", "hanging on", "2"), ("2", "attached to", "1"), ("10", "close by", "9"),
@@ -54,7 +54,7 @@ def test_the_rules_give_what_a_person_would_say(expected):
     assert not {("11", "standing on", "1"), ("11", "close by", "10"), ("4", "left", "14")} & expected
 
 
-def test_the_rules_need_no_labels(expected):
+def test_geometry_needs_no_labels(expected):
     found = predict_scan("geometry", bedroom.boxes().drop(columns="label"))
     assert supports(triplets(found)) == supports(expected)
     assert ("4", "bigger than", "7") in triplets(found)
@@ -111,7 +111,7 @@ def test_labels_find_their_classes_and_keep_their_names(room, cli):
     ]
     outcome = cli(*PREDICT, room, "--format", "csv")
     rows = pd.read_csv(io.StringIO(outcome.out))
-    assert list(rows) == PRINTED
+    assert list(rows) == RELATION_COLUMNS
     assert {"fridge", "didgeridoo"} <= set(rows["subject_class"])
     assert "'didgeridoo'" in outcome.err
     assert "fridge" not in outcome.err
@@ -208,7 +208,8 @@ def test_a_thousand_objects_leave_far_pairs_out(expected):
     assert {row for row in triplets(found) if int(row[0]) < 100 and int(row[2]) < 100} == expected
 
 
-def test_the_rules_import_no_torch(room):
-    program = "import sys, scenekg.rooms as r; r.predict_scan('geometry', sys.argv[1])"
+def test_geometry_imports_no_torch(room):
+    program = "import sys, scenekg.scenegraph as s; s.rooms.predict_scan('geometry', sys.argv[1], name='a')"
+    program += "; s.predict('geometry', datasets='a')"
     program += "; sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", program, room], check=True)
+    subprocess.run([sys.executable, "-c", program, room], check=True, cwd=room.parent)

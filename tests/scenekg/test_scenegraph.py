@@ -12,7 +12,7 @@ import scenekg
 from benchmarks import scenegraph_quality, scenegraph_speed
 from scenedata.indoor import PREDICATE_LABELS, PREDICATES
 from scenedata.synthetic.rooms import write_rooms
-from scenegraph.output.graphs import PRINTED
+from scenegraph.output.graphs import RELATION_COLUMNS
 from scenekg import scenegraph
 from scenekg.api.prior_scenes import training_scenes
 
@@ -74,7 +74,7 @@ def test_the_prior_follows_the_store_but_not_validation_or_predictions(made, gra
     first = learn()
     assert same(first, scenegraph.prior(made / "export", epochs=1))
     assert "synthetic-0-0003" not in first.info.rooms
-    run = scenegraph.predict(made / "model", datasets="rooms", store=graph, task="sgcls").run
+    run = scenegraph.predict(made / "model", datasets="rooms", store=graph, task="sgcls").attrs["run"]
     graph.accept(run, min_probability=0)
     load_triplet("validation")
     assert same(first, learn())
@@ -87,7 +87,7 @@ def test_the_prior_follows_the_store_but_not_validation_or_predictions(made, gra
 
 def test_a_query_chooses_the_triplets_and_cannot_reach_validation(graph, cli, tmp_path):
     query = "SELECT * { VALUES ?predicate { ssg:lyingOn } ?subject ?predicate ?object }"
-    chosen = training_scenes(graph, ["rooms"], query)
+    chosen = training_scenes(graph.store, ["rooms"], query)
     assert len(chosen.triplets) == count(graph, '?a ssg:lyingOn ?b . ?s dso:includes ?a ; ssg:split "train"')
     for text, message in (
         ("SELECT ?s { ?s a ssg:Scan }", "lacks ?subject"),
@@ -101,7 +101,7 @@ def test_predictions_are_stored_drawn_and_can_be_reviewed(made, graph, cli, tmp_
     facts = count(graph, "?p ssg:predicateIndex ?i . ?a ?p ?b")
     options = ("--scene", HELD_OUT, "--task", "sgcls", "--top", 7, "--draw", "graph.png", "--format", "csv")
     rows = table(cli("scenegraph", "predict", made / "model", *DATA, *options))
-    assert list(rows) == PRINTED
+    assert list(rows) == RELATION_COLUMNS
     assert len(rows) == 7
     assert rows["probability"].is_monotonic_decreasing
     assert (tmp_path / "graph.png").read_bytes().startswith(b"\x89PNG")

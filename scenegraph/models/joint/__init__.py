@@ -1,1 +1,1 @@
-"""The default model, which joins pair geometry, shapes, the prior, a graph network and the ontology."""
+"""The default model, ``joint``: pair geometry, shapes, the prior, a graph network and the ontology."""

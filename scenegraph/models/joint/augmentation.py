@@ -1,4 +1,4 @@
-"""Training rooms as another scanner, or a person with a tape measure, might have given them."""
+"""Data augmentation: boxes as another scanner, or a person with a tape measure, might have given them."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def rescanned(box: np.ndarray, scene: np.ndarray, random: np.random.Generator) -
 
 
 def resized(box: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """(n, 7) boxes of other things of the same kinds, so that none is learned by heart."""
+    """(n, 7) boxes of randomly changed size and height, so that the network memorises no single object."""
     box = box.copy()
     box[:, 3:6] *= random.lognormal(0, 0.12, (len(box), 3)) * random.lognormal(0, 0.09, (len(box), 1))
     box[:, 2] += random.normal(0, 0.06, len(box))

@@ -1,4 +1,4 @@
-"""Boxes as the network sees them. No feature changes when a room is shifted or mirrored in x or y."""
+"""Features of boxes and of their pairs. None changes when a room is shifted or mirrored in x or y."""
 
 import numpy as np
 
@@ -7,13 +7,13 @@ from scenegraph.data.boxes import Boxes, PairGeometry, Placement
 OBJECT_FEATURES = 66
 PAIR_FEATURES = 54
 _FINE_M = 0.1
-"""Lengths are told apart evenly below this, and by their ratio above it."""
+"""Lengths are scaled by asinh: about linearly below this length, and logarithmically above it."""
 _MOST_FLOOR_DEPTH_M = 0.2
 _WAVES = np.array([2.0, 5.0])
 
 
 def object_features(boxes: Boxes, scene: np.ndarray) -> np.ndarray:
-    """(n, OBJECT_FEATURES): sizes, proportions, and heights within the object's ``scene`` (n,), ascending."""
+    """(n, OBJECT_FEATURES): sizes, proportions and heights. ``scene`` (n,), sorted, numbers the scenes."""
     starts = np.flatnonzero(np.diff(scene, prepend=-1))
     # A scanned floor is a thick box, with the ground near its middle.
     ground_m = np.minimum(boxes.centre_m[:, 2], boxes.bottom_m + _MOST_FLOOR_DEPTH_M)
@@ -23,7 +23,7 @@ def object_features(boxes: Boxes, scene: np.ndarray) -> np.ndarray:
     proportions = log_size - np.roll(log_size, 1, axis=1)
     bulk = np.column_stack([log_size[:, :2].mean(axis=1), log_size.mean(axis=1)])
     plain = np.column_stack([log_size + 0.5, proportions, bulk + 0.5, heights_m.clip(-1, 4) - 0.8])
-    # Waves let a small network single out narrow ranges, such as the height of a seat.
+    # Fourier features let a small network single out narrow ranges, such as the height of a seat.
     phases = (plain[:, :, None] * _WAVES).reshape(len(plain), -1)
     return np.column_stack([plain, np.abs(plain), np.sin(phases) / 2, np.cos(phases) / 2])
 

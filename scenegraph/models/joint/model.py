@@ -1,110 +1,107 @@
-"""A trained default model. It predicts without PyTorch Geometric, whose import takes seconds."""
+"""The default model: its settings and its predictions.
 
-from dataclasses import dataclass
+It predicts without PyTorch Geometric, whose import takes seconds.
+"""
+
+import math
+from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
-from scenedata.indoor import BOX_COLUMNS
+from scenegraph.data.model_output import ModelOutput
 from scenegraph.data.scenes import Scenes
-from scenegraph.models.base import MODEL_KIND, ModelInfo
-from scenegraph.models.joint.network import JointNetwork, View
-from scenegraph.models.joint.shapes import SHAPE_FEATURES, shape_features
-from scenegraph.neural import weights
+from scenegraph.models.base import ModelInfo
+from scenegraph.models.joint.network import Ensemble, JointNetwork, NetworkInput
+from scenegraph.models.joint.shapes import boxes_and_shapes
+from scenegraph.models.trained import TrainedModel
 from scenegraph.prior.counts import PairCounts
-from scenegraph.recall import Predicted
-from scenegraph.settings import Input, Task
+from scenegraph.settings import Input, Schedule, Settings, Task, TrainingOptions, preset_settings
+
+if TYPE_CHECKING:
+    from scenegraph.neural.trainer import Trainer
+    from scenegraph.prior.autoencoder import Prior
 
 _PAIRS_AT_ONCE = 4096
 _MEAN_RECALL_WEIGHT = 0.4
-_TEMPERATURE = 1.15
-"""Networks are too sure of geometry that they learned in a few dozen rooms."""
+"""How much mean recall counts beside recall, where a pair's one predicate is chosen."""
+_PRETRAINING = Schedule(epochs=1)
+_TRAINING = Schedule(epochs=45, learning_rate=5e-3)
+_ENOUGH_SCENES_SEEN = 22_000
+"""Epochs times sub-scenes: a large dataset gets only the epochs that reach this, and at least three."""
+_OBJECT_WEIGHT = 0.8
 
 
-class Ensemble(nn.Module):
-    """Networks whose probabilities are averaged, which keeps the ontology's constraints."""
+class JointModel(TrainedModel):
+    """An ensemble of networks that read the pairs' geometry, the objects' shapes and the prior's counts."""
 
-    def __init__(self, members: list[JointNetwork]) -> None:
-        super().__init__()
-        self.members, self._members = nn.ModuleList(members), members
-
-    @property
-    def counts(self) -> PairCounts:
-        """What every member counted."""
-        return self._members[0].counts
-
-    @property
-    def triplets(self) -> Tensor:
-        """(26,): how often each predicate occurred in training."""
-        return self._members[0].triplets
-
-    def forward(self, view: View, given: Tensor) -> tuple[Tensor, Tensor]:
-        """The probabilities of the predicates (m, 26) and of the classes (n, classes)."""
-        outputs = [member(view, given) for member in self.members]
-        predicates = torch.stack([out.predicates.sigmoid() for out in outputs]).mean(dim=0)
-        if view.geometry is not None:
-            predicates = (predicates.logit() / _TEMPERATURE).sigmoid()
-        return predicates, torch.stack([out.objects.softmax(dim=1) for out in outputs]).mean(dim=0)
-
-
-def _untrained(info: ModelInfo) -> Ensemble:
-    return Ensemble([JointNetwork(info.settings, len(info.classes)) for _ in range(info.settings.members)])
-
-
-@dataclass(frozen=True)
-class JointModel:
-    """An ensemble with the classes that it speaks of."""
-
-    info: ModelInfo
     network: Ensemble
 
-    def save(self, path: Path) -> None:
-        """Write the model's folder."""
-        weights.save_model(path, self.info, self.network)
+    presets = ("default",)
+    removable_parts = ("prior", "graph", "ontology")
+    takes_prior = reads_boxes = learns_without_input = True
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        """Read a model's folder."""
-        return cls(*weights.load(path, MODEL_KIND, ModelInfo, _untrained))
+    def build_network(cls, info: ModelInfo) -> Ensemble:
+        return Ensemble(
+            [JointNetwork(info.settings, len(info.classes)) for _ in range(info.settings.members)]
+        )
+
+    @classmethod
+    def choose_settings(cls, scenes: Scenes, input: Input, options: TrainingOptions) -> Settings:
+        with_input = len(np.unique(scenes.scene_of[scenes.has(input)]))
+        if not with_input:
+            scenes.usable_with(input)  # raises the error that says how to load that input
+        settings = preset_settings(with_input, options)
+        epochs = options.epochs or min(max(math.ceil(_ENOUGH_SCENES_SEEN / with_input), 3), _TRAINING.epochs)
+        size = settings.training.batch_size
+        return replace(
+            settings,
+            prior=Schedule(1, size, settings.prior.learning_rate),
+            pretraining=replace(_PRETRAINING, batch_size=size),
+            training=replace(_TRAINING, epochs=epochs, batch_size=size),
+            object_weight=_OBJECT_WEIGHT,
+            without=options.without,
+        )
+
+    @classmethod
+    def fit(cls, info: ModelInfo, scenes: Scenes, prior: "Prior | None", trainer: "Trainer") -> Self:
+        from scenegraph.models.joint.training import train_ensemble
+
+        network, curves = train_ensemble(info, scenes, prior, trainer)
+        return cls(replace(info, curves=curves, epoch=info.settings.training.epochs), network.cpu())
+
+    @property
+    def pair_counts(self) -> PairCounts:
+        return self.network.first.counts
 
     @torch.no_grad()
-    def predict(self, scenes: Scenes, task: Task = "predcls") -> Predicted:
+    def predict_pairs(self, scenes: Scenes, task: Task = "predcls") -> ModelOutput:
         """Predict every pair of ``scenes``. An object of an unknown class is read by its geometry.
 
         In SGCls a probability allows for doubt about the classes. The ranking takes the likeliest classes as
         given, since a triplet is right only if they are.
         """
-        self.info.check_task(task)
-        device = self.network.triplets.device
+        device = self.network.first.triplets.device
         classes = torch.tensor(scenes.class_indices(list(self.info.classes)), device=device)
-        box, shape = perceived(scenes, self.info.input)
+        box, shape = boxes_and_shapes(scenes, self.info.input)
         groups = np.flatnonzero(np.diff(scenes.pair_starts[:-1] // _PAIRS_AT_ONCE, prepend=-1))
         parts = []
         for first, last in pairwise([*groups, len(scenes)]):
             rows = slice(*scenes.starts[[first, last]])
             pairs = scenes.pairs[slice(*scenes.pair_starts[[first, last]])] - rows.start
-            view = View.of(
-                scenes.scene_of[rows] - first, pairs, None if box is None else box[rows], shape[rows], device
-            )
+            scene = scenes.scene_of[rows] - first
+            inputs = NetworkInput.of(scene, pairs, None if box is None else box[rows], shape[rows], device)
             given = classes[rows] if task == "predcls" else torch.full_like(classes[rows], -1)
-            relations, names = self.network(view, given)
-            parts.append(
-                (
-                    relations,
-                    names,
-                    relations if task == "predcls" else self.network(view, names.argmax(dim=1))[0],
-                )
-            )
+            relations, names = self.network(inputs, given)
+            ranked = relations if task == "predcls" else self.network(inputs, names.argmax(dim=1))[0]
+            parts.append((relations, names, ranked))
         predicates, objects, if_named = (torch.cat(part).cpu().numpy() for part in zip(*parts, strict=True))
-        return Predicted(
-            predicates,
-            objects if task == "sgcls" else None,
-            tuple(self.info.classes),
-            self._ranking(if_named),
+        ranking = self._ranking(if_named)
+        return ModelOutput(
+            predicates, objects if task == "sgcls" else None, tuple(self.info.classes), ranking
         )
 
     def _ranking(self, probability: np.ndarray) -> np.ndarray:
@@ -112,16 +109,8 @@ class JointModel:
 
         With a weight of 1 + w x mean count / count, that choice has the highest expected R + w x mR.
         """
-        triplets = self.network.triplets.cpu().numpy() + 10
+        triplets = self.network.first.triplets.cpu().numpy() + 10
         telling = (probability * (1 + _MEAN_RECALL_WEIGHT * triplets.mean() / triplets)).argmax(axis=1)
         ranking = probability.astype(float)
         ranking[np.arange(len(ranking)), telling] = ranking.max(axis=1) * (1 + 1e-9)
         return ranking
-
-
-def perceived(scenes: Scenes, input: Input) -> tuple[np.ndarray | None, np.ndarray]:
-    """Each object's box (n, 7), or None from labels alone; and its shape features, zero without points."""
-    box = None if input == "labels" else scenes.objects[BOX_COLUMNS].to_numpy(float)
-    if box is not None and input == "points":
-        return box, shape_features(scenes, box)
-    return box, np.zeros((len(scenes.objects), SHAPE_FEATURES), np.float32)

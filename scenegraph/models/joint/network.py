@@ -1,6 +1,6 @@
-"""The default model's network."""
+"""The default model's graph network, its input, and the ensemble of several."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -28,13 +28,16 @@ from scenegraph.settings import Settings
 _HEADS = 4
 _COMPARISON_GAIN = 3.0
 _DROPOUT = 0.3
+_TEMPERATURE = 1.15
+"""Softens the ensemble's probabilities, which training on a few dozen rooms makes overconfident."""
 _DIRECTIONS = [PLACE[label] for opposites in OPPOSITES for label in opposites]
 _EITHER_SIDE = np.arange(len(PREDICATES))
 _EITHER_SIDE[_DIRECTIONS] = np.repeat(_DIRECTIONS[::2], 2)
+"""(26,): each predicate's column of logits. Two opposites, such as left and right, share the first's."""
 
 
-class View(NamedTuple):
-    """What the network sees of some scenes, their classes aside. Build it with :meth:`of`."""
+class NetworkInput(NamedTuple):
+    """The tensors that describe a batch of scenes, apart from the objects' classes; see :meth:`of`."""
 
     scene: Tensor
     """(n,): each object's scene, from 0."""
@@ -47,7 +50,7 @@ class View(NamedTuple):
     geometry: Tensor | None = None
     """(m, PAIR_FEATURES)."""
     gap_m: Tensor | None = None
-    """(m, 1)."""
+    """(m, 1): the distance between the two boxes' surfaces."""
     ahead_m: Tensor | None = None
     """(m, 8): by how much each of ``OPPOSITES`` holds. A volume's log ratio counts 0.25 m."""
 
@@ -59,31 +62,28 @@ class View(NamedTuple):
         box: np.ndarray | None,
         shape: np.ndarray,
         device: torch.device,
-    ) -> "View":
+    ) -> "NetworkInput":
         """From sorted (m, 2) ``pairs``, and each object's ``box`` (n, 7) and ``shape`` features."""
         indices = [torch.tensor(each, device=device) for each in (scene, pairs.T, reversed_rows(pairs))]
         if box is None:
             return cls(*indices)
         boxes = Boxes.of(box)
         pair = PairGeometry(boxes, pairs)
-        measures = (
-            np.column_stack([object_features(boxes, scene), shape]),
-            pair_features(pair),
-            pair.gap_m[:, None],
-            np.kron(
-                np.c_[-pair.offset_m[:, :2], pair.log_size_ratio.sum(axis=1) / 4, pair.offset_m[:, 2]],
-                [1, -1],
-            ),
-        )
+        ahead_m = np.c_[-pair.offset_m[:, :2], pair.log_size_ratio.sum(axis=1) / 4, pair.offset_m[:, 2]]
+        objects = np.column_stack([object_features(boxes, scene), shape])
+        measures = (objects, pair_features(pair), pair.gap_m[:, None], np.kron(ahead_m, [1, -1]))
         return cls(*indices, *(torch.tensor(each, dtype=torch.float32, device=device) for each in measures))
 
 
-class Output(NamedTuple):
-    """Logits: (n, classes), then (m, 26) before and after the rounds of messages."""
+class Logits(NamedTuple):
+    """A network's output."""
 
     objects: Tensor
+    """(n, classes)."""
     first: Tensor
+    """(m, 26): the predicates, from each pair alone."""
     predicates: Tensor
+    """(m, 26): the predicates, after message passing."""
 
 
 class NeighbourLayer(nn.Module):
@@ -97,35 +97,33 @@ class NeighbourLayer(nn.Module):
         self.attention, self.neighbour = nn.Linear(width, _HEADS), nn.Linear(width, width)
         self.reach_per_m = nn.Parameter(torch.logspace(1, -0.5, _HEADS))
         self.update = mlp(3 * width, 2 * width, width)
-        self.ends, self.edge_in, self.edge_out = (
-            nn.Linear(width, 2 * width),
-            mlp(width, width),
-            mlp(width, width),
-        )
+        self.ends = nn.Linear(width, 2 * width)
+        self.edge_in, self.edge_out = mlp(width, width), mlp(width, width)
         self.node_norm, self.edge_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = nn.Dropout(_DROPOUT)
 
-    def forward(self, nodes: Tensor, edges: Tensor, view: View) -> tuple[Tensor, Tensor]:
-        subject, target = view.pairs
+    def forward(self, nodes: Tensor, edges: Tensor, inputs: NetworkInput) -> tuple[Tensor, Tensor]:
+        subject, target = inputs.pairs
         logits = self.attention(edges)
-        if view.gap_m is not None:
-            logits = logits - view.gap_m * self.reach_per_m.abs()
+        if inputs.gap_m is not None:
+            logits = logits - inputs.gap_m * self.reach_per_m.abs()
         weights = logits.clamp(-30, 15).exp()[..., None]
         messages = (edges + self.neighbour(nodes).index_select(0, target)).unflatten(1, (_HEADS, -1))
-        # The 1 is the weight of hearing nothing.
+        # The 1 in the softmax's denominator lets an object with no relevant neighbour attend to none.
         heard = _sum_by(weights * messages, subject, len(nodes)) / (1 + _sum_by(weights, subject, len(nodes)))
-        sizes = view.scene.bincount()[:, None]
-        room = (_sum_by(nodes, view.scene, len(sizes)) / sizes)[view.scene]
+        sizes = inputs.scene.bincount()[:, None]
+        room = (_sum_by(nodes, inputs.scene, len(sizes)) / sizes)[inputs.scene]
         update = self.update(self.dropout(torch.cat([nodes, heard.flatten(1), room], dim=1)))
         nodes = self.node_norm(nodes + update)
-        hidden = self.edge_in(edges) + _at_ends(self.ends(self.dropout(nodes)), view)
+        hidden = self.edge_in(edges) + _at_ends(self.ends(self.dropout(nodes)), inputs)
         return nodes, self.edge_norm(edges + self.edge_out(hidden.relu()))
 
 
 class JointNetwork(nn.Module):
-    """Reads each pair alone, finds from that what supports what, passes messages, and reads them again."""
+    """Classifies each pair alone, derives what supports what, passes messages, and classifies again."""
 
     triplets: Tensor
+    """(26,): how often each predicate occurred in training."""
 
     def __init__(self, settings: Settings, classes: int) -> None:
         super().__init__()
@@ -157,76 +155,94 @@ class JointNetwork(nn.Module):
         if "prior" not in self.without:
             self.counts.add(scenes, classes)
 
-    def forward(self, view: View, given: Tensor, own_room: Tensor | float = 0.0) -> Output:
+    def forward(self, inputs: NetworkInput, given: Tensor, own_room: Tensor | float = 0.0) -> Logits:
         """``given`` (n,) is each object's class, or -1. ``own_room`` (m, 27) is taken off the counts."""
-        subject, target = given[view.pairs]
+        subject, target = given[inputs.pairs]
         known = ((subject >= 0) & (target >= 0))[:, None]
         rates, meetings = self.counts(subject, target, own_room * known)
         alike = known & (subject == target)[:, None]
         nodes = self.prototypes[given]
         hidden = self.counts_in(torch.cat([2 * rates.sqrt(), meetings.log1p() * known / 4, 2 * alike], dim=1))
-        if view.objects is not None:
-            nodes, hidden = nodes + self.object_in(view.objects), hidden + self.geometry_in(view.geometry)
+        if inputs.objects is not None:
+            nodes, hidden = nodes + self.object_in(inputs.objects), hidden + self.geometry_in(inputs.geometry)
         nodes = self.node_norm(nodes)
-        edges = self.edge_norm(self.edge_in((hidden + _at_ends(self.ends(self.dropout(nodes)), view)).relu()))
+        edges = self.edge_norm(
+            self.edge_in((hidden + _at_ends(self.ends(self.dropout(nodes)), inputs)).relu())
+        )
         expected = self.trust_in_counts * rates.logit(eps=1e-5)
-        if view.geometry is not None:  # comparisons are stated within a class, and too seldom for the trunk
+        if inputs.geometry is not None:
+            # Comparisons such as "bigger than" are rare and annotated within a class, so they have an MLP
+            # of their own for the pairs of one class.
             rows = alike[:, 0].nonzero()[:, 0]
-            expected = expected.index_add(0, rows, _COMPARISON_GAIN * self.comparison(view.geometry[rows]))
-        first = self._consistent(self.first_head(edges) + expected, view)
+            expected = expected.index_add(0, rows, _COMPARISON_GAIN * self.comparison(inputs.geometry[rows]))
+        first = self._consistent(self.first_head(edges) + expected, inputs)
         if self.layers:
-            edges = edges + self.structure_in(_support_structure(first.detach().sigmoid(), view))
+            edges = edges + self.structure_in(_support_structure(first.detach().sigmoid(), inputs))
         for layer in self.layers:
-            nodes, edges = layer(nodes, edges, view)
-        predicates = self._consistent(self.predicate_head(edges) + expected, view)
-        return Output(self.object_head(nodes), first, predicates)
+            nodes, edges = layer(nodes, edges, inputs)
+        predicates = self._consistent(self.predicate_head(edges) + expected, inputs)
+        return Logits(self.object_head(nodes), first, predicates)
 
-    def _consistent(self, logits: Tensor, view: View) -> Tensor:
+    def _consistent(self, logits: Tensor, inputs: NetworkInput) -> Tensor:
         """Make (m, 26) logits obey the ontology, and tell each of the opposites from the other."""
         side = torch.zeros_like(logits)
-        if view.ahead_m is not None:
-            side[:, _DIRECTIONS] = functional.logsigmoid(self.sharpness_per_m * view.ahead_m)
+        if inputs.ahead_m is not None:
+            side[:, _DIRECTIONS] = functional.logsigmoid(self.sharpness_per_m * inputs.ahead_m)
         if "ontology" in self.without:
             return logits + side
-        has_inverse, symmetric = (
-            logits.new_tensor(each, dtype=torch.bool) for each in (HAS_INVERSE, SYMMETRIC)
+        has_inverse, symmetric, either_side, inverse_of = (
+            torch.as_tensor(each, device=logits.device)
+            for each in (HAS_INVERSE, SYMMETRIC, _EITHER_SIDE, INVERSE)
         )
-        # The network cannot tell left from right: it only says whether either will be stated.
-        logits = logits.index_select(1, logits.new_tensor(_EITHER_SIDE, dtype=torch.long))
-        inverse = logits.index_select(0, view.reverse).index_select(
-            1, logits.new_tensor(INVERSE, dtype=torch.long)
-        )
+        # The network predicts whether left or right is annotated at all; the geometry, in `side`, says which.
+        logits = logits.index_select(1, either_side)
+        inverse = logits.index_select(0, inputs.reverse).index_select(1, inverse_of)
         logits = torch.where(has_inverse, (logits + inverse) / 2, logits) + side
         # A softmax over (a, b), (b, a) and neither, so that the two never both pass 0.5.
-        return torch.where(
-            symmetric, logits, logits - functional.softplus(logits.index_select(0, view.reverse))
-        )
+        exclusive = logits - functional.softplus(logits.index_select(0, inputs.reverse))
+        return torch.where(symmetric, logits, exclusive)
 
 
-def _support_structure(probability: Tensor, view: View) -> Tensor:
+def _support_structure(probability: Tensor, inputs: NetworkInput) -> Tensor:
     """(m, 8): how each pair stands in the tree of supports. 3DSSG gives directions only among siblings."""
-    subject, target = view.pairs
+    subject, target = inputs.pairs
     carries = probability[:, SUPPORT].sum(dim=1).clamp(max=1)
-    matrix = carries.new_zeros(len(view.scene), len(view.scene)).index_put_((subject, target), carries)
+    matrix = carries.new_zeros(len(inputs.scene), len(inputs.scene)).index_put_((subject, target), carries)
     total = matrix.sum(dim=1)
     matrix = matrix / total.clamp(min=1)[:, None]
-    ends = torch.stack(
-        [
-            matrix[subject, target],
-            (total[subject] - carries).clamp(max=2),
-            (matrix @ matrix)[subject, target],
-        ],
-        dim=1,
-    )
+    direct, through_another = matrix[subject, target], (matrix @ matrix)[subject, target]
+    by_others = (total[subject] - carries).clamp(max=2)
+    ends = torch.stack([direct, by_others, through_another], dim=1)
     siblings = (matrix @ matrix.T)[subject, target, None]
-    return 2 * torch.cat([ends, ends[view.reverse], siblings, siblings.sqrt()], dim=1)
+    return 2 * torch.cat([ends, ends[inputs.reverse], siblings, siblings.sqrt()], dim=1)
 
 
-def _at_ends(projected: Tensor, view: View) -> Tensor:
+def _at_ends(projected: Tensor, inputs: NetworkInput) -> Tensor:
     """The first half of each subject's row, plus the second half of its object's."""
     as_subject, as_object = projected.chunk(2, dim=1)
-    return as_subject.index_select(0, view.pairs[0]) + as_object.index_select(0, view.pairs[1])
+    return as_subject.index_select(0, inputs.pairs[0]) + as_object.index_select(0, inputs.pairs[1])
 
 
 def _sum_by(values: Tensor, group: Tensor, groups: int) -> Tensor:
     return values.new_zeros(groups, *values.shape[1:]).index_add(0, group, values)
+
+
+class Ensemble(nn.Module):
+    """Networks whose probabilities are averaged, which keeps the ontology's constraints."""
+
+    def __init__(self, members: list[JointNetwork]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    @property
+    def first(self) -> JointNetwork:
+        """The first member. All members hold the same counts."""
+        return cast(JointNetwork, self.members[0])
+
+    def forward(self, inputs: NetworkInput, given: Tensor) -> tuple[Tensor, Tensor]:
+        """The probabilities of the predicates (m, 26) and of the classes (n, classes)."""
+        outputs = [member(inputs, given) for member in self.members]
+        predicates = torch.stack([out.predicates.sigmoid() for out in outputs]).mean(dim=0)
+        if inputs.geometry is not None:
+            predicates = (predicates.logit() / _TEMPERATURE).sigmoid()
+        return predicates, torch.stack([out.objects.softmax(dim=1) for out in outputs]).mean(dim=0)

@@ -1,18 +1,22 @@
-"""An object's points as a few numbers that do not depend on their order, place or direction."""
+"""A shape descriptor of an object's points, which ignores their order and the object's position and yaw."""
 
 import numpy as np
 
-from scenedata.indoor import unpack_points
+from scenedata.indoor import BOX_COLUMNS, unpack_points
 from scenegraph.data.boxes import Boxes, turned
 from scenegraph.data.scenes import Scenes
+from scenegraph.settings import Input
 
 _SLICES = 6
 _RINGS = 3
 SHAPE_FEATURES = 1 + _SLICES * (_RINGS + 3)
 
 
-def shape_features(scenes: Scenes, box: np.ndarray) -> np.ndarray:
-    """(n, SHAPE_FEATURES) for objects with the boxes (n, 7); zeros for one without points."""
+def boxes_and_shapes(scenes: Scenes, input: Input) -> tuple[np.ndarray | None, np.ndarray]:
+    """Each object's box (n, 7), None from labels; and its shape (n, SHAPE_FEATURES), 0 without points."""
+    box = None if input == "labels" else scenes.objects[BOX_COLUMNS].to_numpy(float)
+    if box is None or input == "boxes":
+        return box, np.zeros((len(scenes.objects), SHAPE_FEATURES), np.float32)
     boxes, cloud = Boxes.of(box), scenes.objects["cloud"].to_numpy()
     features = np.zeros((cloud.max() + 2, SHAPE_FEATURES), np.float32)
     for number, row in zip(*np.unique(cloud, return_index=True), strict=True):
@@ -20,7 +24,7 @@ def shape_features(scenes: Scenes, box: np.ndarray) -> np.ndarray:
             xyz_m = unpack_points(scenes.objects["xyz"].iloc[row]) - boxes.centre_m[row]
             xyz_m[:, :2] = turned(xyz_m[:, :2], -boxes.yaw_rad[row])
             features[number] = _profile((2 * xyz_m / boxes.size_m[row]).clip(-1, 1))
-    return features[cloud]
+    return box, features[cloud]
 
 
 def _profile(xyz: np.ndarray) -> np.ndarray:

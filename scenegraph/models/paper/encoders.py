@@ -1,4 +1,4 @@
-"""What the model perceives: labels, boxes or points. Nothing else in it depends on the input."""
+"""The encoders of labels, boxes and points: the only part of the paper's model that depends on the input."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,17 +9,17 @@ from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
 from scenedata.indoor import BOX_COLUMNS, unpack_points
+from scenegraph.data.boxes import LEAST_SIZE_M
 from scenegraph.data.scenes import Scenes
 from scenegraph.models.paper.pointnet import MultiScalePointNet, into_unit_box, sample_points
 from scenegraph.neural.layers import mlp, one_hot
 from scenegraph.settings import Input, Settings
 
 _OBJECTS_AT_ONCE = 512
-_LEAST_SIZE_M = 0.01
 
 
 class Codes(NamedTuple):
-    """Two fixed vectors an object, computed once for all epochs."""
+    """Two feature vectors for each object. No training step changes them, so they are computed once."""
 
     node_code: Tensor
     """(n, ...): the object by itself."""
@@ -40,7 +40,7 @@ class Encoder(nn.Module):
         self.edge_out = mlp(width, width)
 
     def codes(self, scenes: Scenes, classes: list[str], *, nodes: bool = True) -> Codes:
-        """The codes of every object, on the CPU. ``nodes`` says whether node codes will be looked at."""
+        """The codes of every object, on the CPU. Without ``nodes``, the node codes may be left at zero."""
         raise NotImplementedError
 
     def forward(self, node_code: Tensor, edge_code: Tensor, edge_index: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,7 +51,7 @@ class Encoder(nn.Module):
 
 
 class LabelEncoder(Encoder):
-    """No perception: one-hot classes."""
+    """Encodes each object's class, one-hot: the paper's case of no perception."""
 
     def __init__(self, settings: Settings, classes: int) -> None:
         super().__init__(classes, classes, settings.width)
@@ -77,10 +77,9 @@ class BoxEncoder(Encoder):
         heights_m = centre_m[:, 2:] + size_m[:, 2:] * torch.tensor([-0.5, 0.5])
         heights_m = heights_m - scatter(heights_m[:, :1], scene, reduce="min")[scene]
         size_m = torch.cat([size_m[:, :2].sort(dim=1).values, size_m[:, 2:]], dim=1)
-        node_code = torch.cat([size_m, (size_m + _LEAST_SIZE_M).log(), heights_m], dim=1).float()
-        placed = torch.cat(
-            [centre_m, centre_m[:, :2] - footprint_m / 2, centre_m[:, :2] + footprint_m / 2], dim=1
-        )
+        node_code = torch.cat([size_m, (size_m + LEAST_SIZE_M).log(), heights_m], dim=1).float()
+        xy_m = centre_m[:, :2]
+        placed = torch.cat([centre_m, xy_m - footprint_m / 2, xy_m + footprint_m / 2], dim=1)
         return Codes(node_code, torch.cat([node_code, placed.float()], dim=1))
 
 

@@ -1,6 +1,6 @@
 """The paper's prediction network and its baselines. Each maps a batch to a list of passes."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +13,11 @@ from scenegraph.settings import Settings
 
 FUSED_PROTOTYPES = 5
 NONE_ALPHA = 0.25
+"""The focal loss's weight for unrelated pairs, which are most pairs."""
 
 
-class Pass(NamedTuple):
-    """The output of one pass."""
+class PassOutput(NamedTuple):
+    """The output of one pass through the graph network and the heads."""
 
     objects: Tensor
     """(n, classes) log probabilities."""
@@ -26,11 +27,11 @@ class Pass(NamedTuple):
     """(m, width): what the predicates were read from."""
 
 
-class Network(nn.Module):
-    """What the methods share: an encoder, two heads and the loss.
+class PaperNetwork(nn.Module):
+    """What the paper's networks share: an encoder, two heads and the loss.
 
-    ``forward(batch, given)`` takes the bool ``given`` (n,), which says whose class is known: everyone's in
-    PredCls, no one's in SGCls. The last pass that it returns is the answer.
+    ``forward(batch, given)`` takes the bool ``given`` (n,), which marks the objects whose class is known: all
+    in PredCls, none in SGCls. The last pass that it returns is the answer.
     """
 
     object_alpha: Tensor
@@ -45,13 +46,13 @@ class Network(nn.Module):
         self.register_buffer("object_alpha", torch.ones(classes))
         self.register_buffer("predicate_alpha", torch.tensor([NONE_ALPHA] + [1.0] * (EDGE_CLASSES - 1)))
 
-    def classify(self, nodes: Tensor, edges: Tensor) -> Pass:
+    def classify(self, nodes: Tensor, edges: Tensor) -> PassOutput:
         """Read classes and predicates from latent states."""
-        return Pass(
+        return PassOutput(
             self.object_head(nodes).log_softmax(dim=1), self.predicate_head(edges).log_softmax(dim=1), edges
         )
 
-    def loss(self, passes: list[Pass], batch: Batch, given: Tensor) -> Tensor:
+    def loss(self, passes: list[PassOutput], batch: Batch, given: Tensor) -> Tensor:
         """Equation 13, summed over the passes. Objects whose class was given add nothing."""
         classes = one_hot(batch.y, len(self.object_alpha)) & ~given[:, None]
         terms = [
@@ -64,34 +65,35 @@ class Network(nn.Module):
         return torch.stack(terms).sum()
 
 
-class ContextNetwork(Network):
-    """One pass through a graph network, with no prior. With ``TripletLayer`` it is SGPN.
+class ContextNetwork(PaperNetwork):
+    """One pass through a graph network, with no prior.
 
     A given class enters as a learned embedding, in place of the node's features.
     """
 
-    def __init__(
-        self,
-        settings: Settings,
-        classes: int,
-        encoder: Encoder,
-        layer: type[GruLayer | TripletLayer] = GruLayer,
-    ) -> None:
+    layer: ClassVar[type[GruLayer | TripletLayer]] = GruLayer
+
+    def __init__(self, settings: Settings, classes: int, encoder: Encoder) -> None:
         super().__init__(settings, classes, encoder)
-        self.graph = GraphNetwork(settings.width, settings.layers, layer)
+        self.graph = GraphNetwork(settings.width, settings.layers, self.layer)
         self.object_prototypes = nn.Parameter(torch.randn(classes, settings.width))
 
-    def forward(self, batch: Batch, given: Tensor) -> list[Pass]:
+    def forward(self, batch: Batch, given: Tensor) -> list[PassOutput]:
         nodes, edges = self.encoder(batch.node_code, batch.edge_code, batch.edge_index)
         return [self.one_pass(nodes, edges, batch, given)]
 
-    def one_pass(self, nodes: Tensor, edges: Tensor, batch: Batch, given: Tensor) -> Pass:
+    def one_pass(self, nodes: Tensor, edges: Tensor, batch: Batch, given: Tensor) -> PassOutput:
         """Run the graph network and the heads."""
         known = given & (batch.y >= 0)
-        nodes = torch.where(
-            known[:, None], self.object_prototypes.index_select(0, batch.y.clamp(min=0)), nodes
-        )
+        prototypes = self.object_prototypes.index_select(0, batch.y.clamp(min=0))
+        nodes = torch.where(known[:, None], prototypes, nodes)
         return self.classify(*self.graph(nodes, edges, batch.edge_index))
+
+
+class SgpnNetwork(ContextNetwork):
+    """One pass through SGPN's triplet convolutions."""
+
+    layer = TripletLayer
 
 
 class Fusion(nn.Module):
@@ -118,13 +120,11 @@ class KnowledgeNetwork(ContextNetwork):
 
     def __init__(self, settings: Settings, classes: int, encoder: Encoder) -> None:
         super().__init__(settings, classes, encoder)
-        self.object_prototypes.requires_grad_(False)
-        self.predicate_prototypes = nn.Parameter(
-            torch.randn(EDGE_CLASSES, settings.width), requires_grad=False
-        )
+        self.predicate_prototypes = nn.Parameter(torch.randn(EDGE_CLASSES, settings.width))
+        self.object_prototypes.requires_grad = self.predicate_prototypes.requires_grad = False
         self.node_fusion, self.edge_fusion = Fusion(settings.width), Fusion(settings.width)
 
-    def forward(self, batch: Batch, given: Tensor) -> list[Pass]:
+    def forward(self, batch: Batch, given: Tensor) -> list[PassOutput]:
         nodes, edges = self.encoder(batch.node_code, batch.edge_code, batch.edge_index)
         first = self.one_pass(nodes, edges, batch, given)
         if not (given & (batch.y >= 0)).all():
@@ -133,7 +133,7 @@ class KnowledgeNetwork(ContextNetwork):
         return [first, self.one_pass(nodes, edges, batch, given)]
 
 
-class CountNetwork(Network):
+class CountNetwork(PaperNetwork):
     """Predicates looked up by the two classes, which are given or else read from each object alone."""
 
     table: Tensor
@@ -156,12 +156,12 @@ class CountNetwork(Network):
         totals = torch.zeros_like(self.table[..., :1]).index_put_(cells, trials, accumulate=True)
         self.table[..., 1:] = (counts + truth.sum(dim=0) / trials.sum()) / (totals + 1)
 
-    def forward(self, batch: Batch, given: Tensor) -> list[Pass]:
+    def forward(self, batch: Batch, given: Tensor) -> list[PassOutput]:
         nodes, edges = self.encoder(batch.node_code, batch.edge_code, batch.edge_index)
         objects = self.object_head(nodes).log_softmax(dim=1)
         subject, target = torch.where(given, batch.y, objects.argmax(dim=1))[batch.edge_index]
-        return [Pass(objects, self.table[subject, target].log(), edges)]
+        return [PassOutput(objects, self.table[subject, target].log(), edges)]
 
-    def loss(self, passes: list[Pass], batch: Batch, given: Tensor) -> Tensor:
+    def loss(self, passes: list[PassOutput], batch: Batch, given: Tensor) -> Tensor:
         """Only the object classifier has anything to learn."""
         return focal_loss(passes[0].objects, one_hot(batch.y, len(self.object_alpha)), self.object_alpha)

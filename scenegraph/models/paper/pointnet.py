@@ -49,9 +49,8 @@ def turned_at_random(points: Tensor) -> Tensor:
     """Turn each of (n, count, 3) clouds about z by an angle of its own."""
     yaw_rad = torch.rand(len(points), 1, device=points.device) * 2 * torch.pi
     x, y, z = points.unbind(dim=2)
-    return torch.stack(
-        [x * yaw_rad.cos() - y * yaw_rad.sin(), x * yaw_rad.sin() + y * yaw_rad.cos(), z], dim=2
-    )
+    cos, sin = yaw_rad.cos(), yaw_rad.sin()
+    return torch.stack([x * cos - y * sin, x * sin + y * cos, z], dim=2)
 
 
 class MultiScalePointNet(nn.Module):
