@@ -67,7 +67,8 @@ def _read_json_results(path: Path, source: Source, of: SceneTables) -> SceneTabl
     # Only a dataset read from nuScenes' or Lyft's tables has the ego poses that turn these into distances.
     poses = frames.reindex(columns=geometry.POSE_COLUMNS).to_numpy(float)
     frames = frames.assign(**geometry.pose_columns(poses))
-    warn_of("Frames without an ego pose, whose detections have no distance", (~frames["has_pose"]).sum())
+    unposed = (~frames["has_pose"]).sum()
+    warn_of(f"Of {len(frames):,} frames, those without an ego pose give their boxes no distance", unposed)
 
     box_frame = found[results.boxes["token_row"]]
     frame_row = np.searchsorted(covered, box_frame[box_frame >= 0])

@@ -134,7 +134,8 @@ class TokenTables:
         self._dangling("sample_data", "calibrated_sensor", no_sensor, "readings give no image")
 
         frames = frames.assign(**pose_columns(self._poses(nearest, len(frames))))
-        warn_of("Frames without an ego pose, so without a position or distances", (~frames["has_pose"]).sum())
+        unposed = (~frames["has_pose"]).sum()
+        warn_of(f"Of {len(frames):,} frames, those without an ego pose get no position or distances", unposed)
         listed = pd.DataFrame(sorted(images), columns=["row", "camera", "path"])
         owners = frames[["sequence", "frame"]].take(listed.pop("row").to_numpy(int))
         return frames, owners.reset_index(drop=True).join(listed)
