@@ -1,10 +1,10 @@
 """Training a model on an export."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-import ontology
 from kep.data.corpus import FOLDS, fingerprints, read_corpus, sequence_folds
 from kep.methods.registry import check_method
 from kep.model.counts import TrainingCounts
@@ -20,7 +20,7 @@ from scenedata.report import progress
 
 def train(
     export: Export,
-    *,
+    aliases: Mapping[str, str],
     out: Path | str | None = None,
     method: str | None = None,
     truth: str | None = None,
@@ -30,13 +30,13 @@ def train(
 ) -> Model:
     """Fit a classifier for each domain of ``export``. ``scenekg.kep.train`` describes the options.
 
-    With ``truth``, one more is fitted without each fold, so that the training sequences can be scored too.
+    ``aliases`` are the labels, besides the data's own, that the model will understand, with their class IRIs.
+    With ``truth``, a classifier is also fitted without each fold, so that training sequences can be scored.
     """
     method = check_method(method or ("hole" if preset == "paper" else "best"))
     if out is not None:
         check_writable(Path(out), KIND)
-    indoor = any(info.source.indoor for info in export.info.datasets.values())
-    aliases = ontology.known_labels(indoor)
+
     corpus = read_corpus(export, truth=truth, with_map=preset == "paper", aliases=aliases)
     corpus = corpus.with_accepted() if with_accepted else corpus
     frames, events = corpus.frames, corpus.vocabulary.of_kind("event")

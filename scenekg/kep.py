@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+import ontology
 from kep import training
 from kep.audit.report import audit_dataset
 from kep.data.corpus import FOLDS
@@ -65,9 +66,8 @@ def train(
     """
     options = ExportOptions(with_osm=True, with_accepted=with_accepted)
     export = resolve(data, _with_truth(datasets, truth), store, options=options, triples=False)
-    return training.train(
-        export, out=out, method=method, truth=truth, preset=preset, with_accepted=with_accepted, seed=seed
-    )
+    aliases = ontology.known_labels(any(info.source.indoor for info in export.info.datasets.values()))
+    return training.train(export, aliases, out, method, truth, preset, with_accepted, seed)
 
 
 def predict(

@@ -5,6 +5,7 @@ and a logistic regression learns to tell those from the gaps that the sequences 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -66,29 +67,23 @@ def gap_findings(
         return gaps.reindex(columns=FINDING)
     pairs, pair_of = np.unique(sightings["track"] * frames.classes + sightings["column"], return_inverse=True)
     tracks = sparse.csr_array((np.ones(len(pair_of)), (sightings["row"], pair_of)), (len(frames), len(pairs)))
-    describer = _GapFeatures(frames, tracks, pairs % frames.classes)
-    features, gap_fold = describer.features(gaps), fold[gaps["first"]]
-    log_odds = np.zeros(len(gaps))
+    extractor = _GapFeatures(frames, tracks, pairs % frames.classes)
+    features, gap_fold = extractor.features(gaps), fold[gaps["first"]]
+    log_odds, prior = np.zeros(len(gaps)), np.array(list(_PRIOR.values()))
+    regression = partial(fit_logistic, penalty=1.0, prior=prior, standardise=False)
     for each in np.unique(gap_fold):
         held_out = gap_fold == each
         cuts = _synthetic_gaps(runs[runs["present"] & (fold[runs["first"]] != each)], seed)
-        examples = np.r_[features[~held_out], describer.features(cuts)] if len(cuts) else features[:0]
+        examples = np.r_[features[~held_out], extractor.features(cuts)] if len(cuts) else features[:0]
         truth = np.arange(len(examples)) >= len(examples) - len(cuts)
-        weights, bias = fit_logistic(
-            examples,
-            truth,
-            np.r_[np.ones((~truth).sum()), cuts["weight"]],
-            penalty=1.0,
-            prior=np.array(list(_PRIOR.values())),
-            groups=np.r_[gaps["column"][~held_out], cuts["column"]][: len(examples)].astype(np.int64),
-            group_count=frames.classes,
-            standardise=False,
-        )
+        weight = np.r_[np.ones((~truth).sum()), cuts["weight"]]
+        classes = np.r_[gaps["column"][~held_out], cuts["column"]][: len(examples)].astype(np.int64)
+        weights, bias = regression(examples, truth, weight, groups=classes, group_count=frames.classes)
         log_odds[held_out] = features[held_out] @ weights + bias[gaps["column"][held_out]]
     reasons = [
         f"absent for {frame_count(gap.last - gap.first + 1)}, between runs of {gap.before} and {gap.after}"
         + f"; {shared} of its tracks continue{'s' * (shared == 1)} across the gap" * (shared > 0)
-        for gap, shared in zip(gaps.itertuples(), describer.shared_tracks(gaps).tolist(), strict=True)
+        for gap, shared in zip(gaps.itertuples(), extractor.shared_tracks(gaps).tolist(), strict=True)
     ]
     return gaps.assign(kind="gap", log_odds=log_odds, reason=reasons)[FINDING]
 

@@ -79,9 +79,7 @@ def _findings(corpus: Corpus, tables: SceneTables, limit: int | None, seed: int)
     missing = found[found["kind"] == "missing"]
     for each, rows in missing.groupby(fold[missing["first"]]):
         explainer = Explainer(TrainingCounts.of(frames.take(fold != each)), labels)
-        found.loc[rows.index, "reason"] = rows["reason"] + _reasons(
-            classifiers[each], frames, explainer, rows
-        )
+        found.loc[rows.index, "reason"] += _reasons(classifiers[each], frames, explainer, rows)
     return found
 
 

@@ -21,14 +21,9 @@ def tracked_objects(tables: SceneTables, frames: Frames, vocabulary: Vocabulary)
     entities = tables.entities.assign(column=column)[is_object & tables.entities["track"].notna()]
     entity = row_of(tables.observations, entities, ["sequence", "entity"])
     seen, entity = tables.observations[entity >= 0], entity[entity >= 0]
-    return pd.DataFrame(
-        {
-            "row": row_of(seen, frames.table, FRAME_KEY),
-            "column": entities["column"].to_numpy()[entity],
-            "track": entities.groupby(["sequence", "track"]).ngroup().to_numpy()[entity],
-            "name": entities["track"].array.take(entity),
-        }
-    )
+    entities = entities.assign(name=entities["track"], track=entities.groupby(["sequence", "track"]).ngroup())
+    sightings = entities[["column", "track", "name"]].iloc[entity].reset_index(drop=True)
+    return sightings.assign(row=row_of(seen, frames.table, FRAME_KEY))
 
 
 def changed_tracks(sightings: pd.DataFrame, fold: np.ndarray, labels: np.ndarray) -> pd.DataFrame:

@@ -5,7 +5,6 @@ Only what a frame itself shows is read. A sequence's classes and description nev
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -40,13 +39,8 @@ class Evidence:
     events: pd.DataFrame
     """``row``, ``name``, ``participant`` (its class) and ``count``."""
 
-    @cached_property
-    def names(self) -> list[str]:
-        """The names in ``facts``."""
-        return list(self.facts["name"].unique())
-
     def to_frames(self, vocabulary: Vocabulary, columns: Mapping[str, int]) -> Frames:
-        """The evidence as matrices. ``columns`` gives the vocabulary's column for each of ``names``."""
+        """The evidence as matrices. ``columns`` gives the vocabulary's column for each name of a fact."""
         shape = len(self.frames), len(vocabulary)
 
         def columns_of(names: pd.Series, by_name: Mapping[str, int] = columns) -> np.ndarray:

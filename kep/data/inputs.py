@@ -43,7 +43,7 @@ def model_inputs(source: Source, vocabulary: Vocabulary, truth: str | None = Non
         names = [name for name in source.tables if name != truth] or source.tables
         return (dataset_input(source, name, vocabulary) for name in names)
     evidence = table_evidence(source) if isinstance(source, SceneTables) else label_evidence(source)
-    classes = {label: vocabulary.class_of(label) for label in evidence.names}
+    classes = {label: vocabulary.class_of(label) for label in evidence.facts["name"].unique()}
     columns = vocabulary.resolve(classes)
     labels = vocabulary.spelled({iri: label for label, iri in reversed(classes.items())})
     return [ModelInput(evidence.to_frames(vocabulary, columns), columns, labels)]
@@ -52,14 +52,13 @@ def model_inputs(source: Source, vocabulary: Vocabulary, truth: str | None = Non
 def dataset_input(export: Export, dataset: str, vocabulary: Vocabulary) -> ModelInput:
     """One dataset of an export."""
     evidence, spelled = export_evidence(export, [dataset]), own_labels(export, [dataset])
-    kinds = dict(zip(export.classes["iri"], export.classes["kind"], strict=True))
-    seen = [iri for iri in evidence.names if kinds.get(iri) in PREDICTED_KINDS]
+    iris, kinds = evidence.facts["name"].unique(), export.classes.set_index("iri")["kind"]
+    seen = [iri for iri in iris if kinds.get(iri) in PREDICTED_KINDS]
     # A class minted in another store has another IRI there, so it is matched by its label.
-    classes = {
-        iri: vocabulary.class_of(spelled[iri]) if vocabulary.column_of(iri) < 0 else iri for iri in seen
-    }
+    classes = {iri: vocabulary.class_of(spelled[iri]) for iri in seen if vocabulary.column_of(iri) < 0}
+    classes = {iri: classes.get(iri, iri) for iri in seen}
     vocabulary.resolve({spelled[iri]: classes[iri] for iri in seen})  # reports and refuses unknown classes
-    columns = {iri: vocabulary.column_of(classes.get(iri, iri)) for iri in evidence.names}
+    columns = {iri: vocabulary.column_of(classes.get(iri, iri)) for iri in iris}
     listed = set(export.labels.loc[export.labels["dataset"] == dataset, "class"])
     labels = {iri: spelled[iri] for iri in listed} | {classes[iri]: spelled[iri] for iri in seen}
     return ModelInput(evidence.to_frames(vocabulary, columns), columns, vocabulary.spelled(labels), dataset)

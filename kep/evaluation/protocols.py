@@ -67,9 +67,8 @@ class EvaluationPlan:
         else:
             methods = [check_method(name) for name in self.methods or ["best"]]
             # Every baseline is shown, unless the caller names some.
-            methods = list(
-                dict.fromkeys(methods if set(methods) & set(BASELINES) else [*BASELINES, *methods])
-            )
+            beside = () if set(methods) & set(BASELINES) else BASELINES
+            methods = list(dict.fromkeys([*beside, *methods]))
             corpus = read_corpus(export, truth=self.truth, with_map=self.preset == "paper")
             result = cross_validate(corpus, methods, self.folds, self.seed, self.options.with_accepted)
         if self.plot is not None:
@@ -83,7 +82,5 @@ class EvaluationPlan:
         if isinstance(self.model, Path | str):
             return paper.evaluate_model(Path(self.model), export)
         export = export if self.preset == "paper" else map_as_context(export)
-        methods = self.methods or ["hole"]
-        return paper.evaluate(
-            export, methods=methods, preset=self.preset, seed=self.seed, **self.paper_options
-        )
+        methods, options = self.methods or ["hole"], self.paper_options
+        return paper.evaluate(export, methods=methods, preset=self.preset, seed=self.seed, **options)

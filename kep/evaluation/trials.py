@@ -58,17 +58,15 @@ class Trials:
 
     def run(self, classifiers: Mapping[str, Classifier], frames: Frames) -> None:
         """Test each method's classifier on ``frames``, which hold whole sequences."""
+        test = self._hide_each_class if frames.truth is None else self._find_misses
         for rows in frames.sequence_chunks():
-            part = frames.take(rows)
-            if part.truth is None:
-                self._hide_each_class(classifiers, part)
-            else:
-                self._find_misses(classifiers, part)
+            test(classifiers, frames.take(rows))
 
     def _find_misses(self, classifiers: Mapping[str, Classifier], frames: Frames) -> None:
         """With truth: score every class that the detector did not report, alone and with history."""
         batch = frames.batch()
         asked = ~batch.present & self.candidates
+        # The history is the same for every method, so it is computed once, with a placeholder as context.
         settings = {LONE: Signals.of(batch.scores, batch.alone()), "history": Signals.of(batch.scores, batch)}
         for method, classifier in classifiers.items():
             context = classifier.scorer.scores(batch)

@@ -19,7 +19,7 @@ class Rules:
     confidences: np.ndarray
     """(r,) the share of the scenes with the antecedents that hold the consequent."""
 
-    def scores(self, observed: np.ndarray) -> np.ndarray:
+    def best_confidences(self, observed: np.ndarray) -> np.ndarray:
         """For (n, classes) bool scenes, the best confidence of a rule that gives each class, or 0."""
         scores = np.zeros(observed.shape, np.float32)
         if not len(self.consequents):

@@ -33,20 +33,16 @@ class Cooccurrence:
 
 
 @dataclass(frozen=True)
-class BestRule:
+class BestRule(Rules):
     """Scores a class by the confidence of the best rule that applies, or by its base rate if higher."""
 
     saved_as: ClassVar[str] = "BestRule"
-    antecedents: np.ndarray
-    """As in :class:`kep.methods.apriori.Rules`, like the next two."""
-    consequents: np.ndarray
-    confidences: np.ndarray
+
     base_rates: np.ndarray
 
     def scores(self, batch: FrameBatch) -> np.ndarray:
         """(frames, classes) log odds of that confidence."""
-        rules = Rules(self.antecedents, self.consequents, self.confidences)
-        return _log_odds(np.maximum(rules.scores(batch.present), self.base_rates))
+        return _log_odds(np.maximum(self.best_confidences(batch.present), self.base_rates))
 
 
 def fit_cooccurrence(examples: Examples) -> Cooccurrence:

@@ -71,6 +71,7 @@ class TrainingCounts:
         return frames / self.shape[0], np.expm1(sizes).clip(1)
 
     def _column(self, name: str, column: int) -> np.ndarray:
+        """(frames,) one class's values in the cells ``name``."""
         by_class = self._by_class[name]
         within = slice(*by_class.indptr[column : column + 2])
         values = np.zeros(self.shape[0], np.float32)

@@ -260,13 +260,8 @@ def _fit_layer(
     truth, asked = validation.outcomes
     weight = np.ones(len(truth)) if weight is None else weight
     cells = np.nonzero(asked & (weight > 0)[:, None])
-    weights, bias = fit_logistic(
-        np.column_stack([signals[name][cells] for name in names]).astype(float),
-        truth[cells],
-        weight[cells[0]],
-        penalty=_LAYER_PENALTY,
-        floor=floor,
-        groups=cells[1] if by_class else None,
-        group_count=truth.shape[1],
-    )
+    features = np.column_stack([signals[name][cells] for name in names]).astype(float)
+    regression = partial(fit_logistic, penalty=_LAYER_PENALTY, floor=floor, group_count=truth.shape[1])
+    classes = cells[1] if by_class else None
+    weights, bias = regression(features, truth[cells], weight[cells[0]], groups=classes)
     return Layer(dict(zip(names, weights.tolist(), strict=True)), bias.tolist())

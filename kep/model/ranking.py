@@ -39,9 +39,7 @@ class Selection:
         if (self.top or 0) < 0 or (self.limit is not None and self.limit < 1):
             raise UserError(f"{option('top')} cannot be negative, and {option('limit')} must be at least 1.")
         if not 0 <= self.min_probability <= 1:
-            raise UserError(
-                f"{option('min_probability')} must lie between 0 and 1, not {self.min_probability}."
-            )
+            raise UserError(f"{option('min_probability', self.min_probability)} must lie between 0 and 1.")
 
     @property
     def per_frame(self) -> int:

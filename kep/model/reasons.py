@@ -61,9 +61,8 @@ class Explainer:
                 if kind == 0:
                     said.append(self._recent(column, int(signals.since[row, column])))
                 elif kind == 1:
-                    said.append(
-                        f"a weak detection scored {signals.weak[row, column]:.4g}{self._weak(column)}"
-                    )
+                    score = signals.weak[row, column]
+                    said.append(f"a weak detection scored {score:.4g}{self._weak(column)}")
                 elif kind == 2:
                     said.append(self._hour(column, int(batch.minute[row] // _CLOCK_WINDOW_MIN)))
                 else:

@@ -75,16 +75,16 @@ class Model(ModelParts):
         Example:
             >>> graph.kep.train(datasets="synthetic", method="frequency").save("model")
         """
-        arrays, domains = {}, []
+        arrays: dict[str, np.ndarray] = {}
+        domains = []
         for number, domain in enumerate(self.domains):
             arrays |= {f"{number}/candidates": domain.candidates, f"{number}/events": domain.events}
             arrays |= _to_arrays(domain.training_counts, f"{number}/tally")
             saved = []
             for place, each in enumerate(domain.classifiers):
                 arrays |= _to_arrays(each.scorer, f"{number}/{place}")
-                saved.append(
-                    _SavedClassifier(each.scorer.saved_as, each.lone, each.history, each.trusts_weak)
-                )
+                name = each.scorer.saved_as
+                saved.append(_SavedClassifier(name, each.lone, each.history, each.trusts_weak))
             domains.append((domain.datasets, saved))
         with write_folder(Path(path), KIND, msgspec.to_builtins(self.info)) as folder:
             (folder / "model.json").write_bytes(msgspec.json.encode(_SavedModel(self.vocabulary, domains)))

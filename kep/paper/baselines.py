@@ -18,7 +18,7 @@ def baseline_scores(task: ClassTask, graph: Graph, export: Export) -> dict[str, 
     """(scenes, classes) scores by baseline. Where one cannot tell two classes apart, frequency decides."""
     evidence = (
         np.zeros(task.train.shape),
-        mine_rules(task.train).scores(task.train),
+        mine_rules(task.train).best_confidences(task.train),
         _neighbour_copy(task, graph, export),
         _two_hop_join(task, graph),
     )

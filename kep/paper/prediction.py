@@ -1,7 +1,5 @@
 """Algorithm 1 of the driving paper: the classes that a scene of the graph probably lacks."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -13,7 +11,7 @@ from scenedata.report import log
 from scenedata.tables import row_of
 
 
-def predict(model: TrainedModel | Path, export: Export | None = None, top: int = 3) -> pd.DataFrame:
+def predict(model: TrainedModel, export: Export | None = None, top: int = 3) -> pd.DataFrame:
     """Each scene's ``top`` likeliest further classes (0 for all), in time order and best first.
 
     The scenes are those of ``export``, whose datasets must be ones that the model was trained on (its
@@ -23,7 +21,6 @@ def predict(model: TrainedModel | Path, export: Export | None = None, top: int =
     Returns ``dataset``, ``sequence``, ``frame`` (empty if sequences are scenes), ``iri`` (the scene's),
     ``predicate`` and ``class`` (IRIs), ``label`` (the dataset's own where it has one) and ``probability``.
     """
-    model = TrainedModel.load(model) if isinstance(model, Path) else model
     graph = model.graph
     if model.info.export is None or graph.class_relation is None:
         raise UserError("This model knows no scenes with classes. Use `scenekg embed predict --relation`.")

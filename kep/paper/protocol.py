@@ -50,11 +50,8 @@ def evaluate(
     """
     if runs < 1:
         raise UserError(f"{option('runs')} must be at least 1, not {runs}.")
-    models = [
-        settings_for(name, preset, **overrides)
-        for name in dict.fromkeys(methods)
-        if name not in (*BASELINES, "rules")
-    ]
+    names = [name for name in dict.fromkeys(methods) if name not in (*BASELINES, "rules")]
+    models = [settings_for(name, preset, **overrides) for name in names]
     rows = []
     for run in range(runs):
         graph = split_export(export, seed + run)

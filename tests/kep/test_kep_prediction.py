@@ -8,13 +8,13 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kep.data import frames as frames_module
 from kep.data.corpus import read_corpus
 from kep.data.frames import FrameBatch
-from kep.methods.registry import METHODS
+from kep.methods.registry import METHODS, REGISTRY, SCORERS
 from kep.model.fitting import fit_classifier
 from kep.model.signals import Signals
 from scenedata.errors import UserError
@@ -217,3 +217,31 @@ def test_predicting_needs_neither_torch_nor_a_store(tmp_path, model):
         "sys.exit(bool({'torch', 'pyoxigraph', 'sklearn'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "model"], check=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"limit": 4, "explain": True}, {"top": 0, "min_probability": 0.2}])
+def test_a_model_predicts_as_the_function_does(model, options):
+    table = detected(streets(2, prefix="new")).rename(columns={"label": "category"})
+    options = options | {"columns": {"label": "category"}, "min_score": 0.2}
+    found = model.predict(table, **options)
+    assert len(found)
+    pd.testing.assert_frame_equal(found, kep.predict(model, table=table, **options))
+
+
+@settings(max_examples=15, deadline=None)
+@given(st.dictionaries(st.sampled_from(["Car", "cone", "Bus", "Adult"]), st.none() | st.integers(0, 40)))
+def test_labels_give_what_a_stream_gives(model, counts):
+    found = kep.predict(model, labels=counts, top=0, explain=True)
+    streamed = pd.DataFrame(kep.Predictor(model).step(counts, top=0, explain=True))
+    pd.testing.assert_frame_equal(found.drop(columns=["sequence", "frame"]), streamed.drop(columns="iri"))
+
+
+def test_a_saved_model_does_not_depend_on_the_name_of_a_class(tmp_path, model):
+    (domain,) = model.domains
+    (classifier,) = domain.classifiers
+    scorer = type("Renamed", (type(classifier.scorer),), {})(**vars(classifier.scorer))
+    domain = replace(domain, classifiers=[replace(classifier, scorer=scorer)])
+    replace(model, domains=[domain]).save(str(tmp_path / "model"))
+    assert "Renamed" not in (tmp_path / "model/model.json").read_text()
+    pd.testing.assert_series_equal(chances(tmp_path / "model", labels="Car"), chances(model, labels="Car"))
+    assert len(SCORERS) == len({method.scorer for method in REGISTRY.values()})

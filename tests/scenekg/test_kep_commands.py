@@ -4,7 +4,9 @@ import json
 import pandas as pd
 import pytest
 
+import scenekg
 from benchmarks import kep_speed
+from scenedata.errors import UserError
 from scenekg import kep
 from tests.kep.kep_scenes import store_of, streets
 
@@ -149,3 +151,32 @@ def test_the_speed_benchmark_runs(tmp_path, capsys):
     streets(6, 4).to_csv(tmp_path / "counts.csv", index=False)
     kep_speed.run(tmp_path / "counts.csv", copies=[1], classes=25, sequences=3)
     assert capsys.readouterr().out.count("one streamed frame") == 2
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_named_table_is_stored_as_load_stores_it(store, tmp_path, in_memory):
+    rows = pd.DataFrame(
+        {"clip": "a", "frame": pd.to_datetime(["2024-05-01", "2024-05-02"]), "image": "a.jpg"}
+    )
+    rows = rows.assign(label=["Car", "Cone"], score=[0.9, 0.4])
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    table, options = rows if in_memory else "new.csv", {"columns": {"sequence": "clip"}, "min_score": 0.3}
+    found = store.kep.predict("model", table=table, name="mine", top=1, **options)
+    other = scenekg.open(tmp_path / "other")
+    other.load("table", table, name="mine", **options)
+    assert store.store.manifest().graphs["mine"].checksum == other.store.manifest().graphs["mine"].checksum
+    assert found.attrs["run"] == "run-1"
+    stored = store.query("SELECT * { ?p rdf:subject/rdfs:label ?frame ; dso:probability ?v } ORDER BY ?frame")
+    assert list(stored["frame"]) == list(found["frame"])
+    assert list(stored["v"]) == pytest.approx(list(found["probability"]), abs=1e-4)
+    with pytest.raises(UserError, match="was loaded from"):
+        store.kep.predict("model", labels="Car", name="streets")
+    store.kep.predict("model", labels="Car", name="streets", replace=True)
+    assert len(store.export(datasets="streets", triples=False).tables["streets"].frames) == 1
+
+
+def test_messages_spell_options_as_their_caller_does(cli, store):
+    with pytest.raises(UserError, match="min_score= goes with table="):
+        kep.predict("model", labels="Car", min_score=0)
+    outcome = cli("kep", "predict", "model", "--labels", "Car", "--min-score", "0", status=2)
+    assert "--min-score goes with --table" in outcome.err

@@ -132,10 +132,10 @@ def test_predictions_are_every_absent_class_in_the_users_own_words(store, model,
 
 def test_apriori_on_a_hand_worked_case():
     rules = mine_rules(marks("xxx", "xx.", "x..", "x.."), min_support=0.2)
-    assert rules.scores(marks("x..", "xx.", "...")) == pytest.approx(
+    assert rules.best_confidences(marks("x..", "xx.", "...")) == pytest.approx(
         np.array([[0, 0.5, 0.25], [1, 0.5, 0.5], [0, 0, 0]])
     )
-    assert not mine_rules(marks("x.", ".x")).scores(marks("x.")).any()
+    assert not mine_rules(marks("x.", ".x")).best_confidences(marks("x.")).any()
 
 
 def test_hole_beats_frequency_on_nuscenes_mini(real_data, tmp_path):
