@@ -11,7 +11,7 @@ PRIOR_KIND = "scene graph prior"
 MODEL_KIND = "scene graph model"
 
 Input = Literal["labels", "boxes", "points"]
-"""What a model sees of each object."""
+"""What a model sees of each object, from the poorest to the richest."""
 Task = Literal["predcls", "sgcls"]
 """Predicate classification is given the objects' classes; scene graph classification predicts them too."""
 RecallRule = Literal["paper", "strict", "vlsat"]

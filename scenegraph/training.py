@@ -6,6 +6,7 @@ of :class:`~scenegraph.models.trained.TrainedModel`.
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -117,12 +118,8 @@ def _learnable(method: str, scenes: Scenes, input: Input) -> Scenes:
 def _richest_input(method: str, scenes: Scenes, everything: Scenes) -> Input:
     """The richest input that half of the objects have; or that any has, if the rest teach the model too."""
     any_is_enough = trained_class(method).learns_without_input
-    richest_first: tuple[Input, ...] = ("points", "boxes", "labels")
-    input = next(
-        name
-        for name in richest_first
-        if (has := scenes.has(name)).mean() >= 0.5 or (any_is_enough and has.any())
-    )
+    shares = {name: scenes.has(name).mean() for name in reversed(get_args(Input))}
+    input = next(name for name, share in shares.items() if share >= 0.5 or (share > 0 and any_is_enough))
     log.info("The input is %s: the richest that enough training objects have.", input)
     if any_is_enough and input == "labels" and everything.has("boxes").any():
         advice = f"For a model that reads scans, give {option('split', 'all')}."
@@ -142,6 +139,7 @@ def _learn_and_report(scenes: Scenes, settings: Settings, trainer: Trainer) -> P
 
 
 def _trainer(options: TrainingOptions, kind: str) -> Trainer:
-    if out := options.out and Path(options.out):
+    out = None if options.out is None else Path(options.out)
+    if out is not None:
         check_writable(out, kind)
-    return Trainer(ProcessGroup.join(options.device), options.seed, out or None, options.resume)
+    return Trainer(ProcessGroup.join(options.device), options.seed, out, options.resume)

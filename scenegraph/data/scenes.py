@@ -51,10 +51,8 @@ class Scenes:
         objects = objects.loc[order.sort_values(["dataset", "scene", "digits", "instance", "iri"]).index]
         objects = objects.reset_index(drop=True)
         ends = objects[["dataset", "scene", "iri"]].reset_index(names="row")
-        joined = triplets[ROLES].merge(ends, left_on="subject", right_on="iri")
-        joined = joined.merge(
-            ends, left_on=["dataset", "scene", "object"], right_on=["dataset", "scene", "iri"]
-        )
+        joined = triplets[ROLES].merge(ends.rename(columns={"iri": "subject"}))
+        joined = joined.merge(ends.rename(columns={"iri": "object"}), on=["dataset", "scene", "object"])
         predicate = pd.Index(PREDICATES).get_indexer(joined["predicate"])
         rows = np.column_stack([joined["row_x"], predicate, joined["row_y"]]).astype(np.int64)
         rows = np.unique(rows[(predicate >= 0) & (rows[:, 0] != rows[:, 2])], axis=0)
@@ -182,9 +180,8 @@ class Scenes:
             (f"objects without {input}, with their triplets", ~has & (counts > 1), ["scene", "instance"]),
         ):
             if len(rows := self.objects.loc[skipped, ["dataset", *columns]].drop_duplicates()):
-                log.warning(
-                    "Skipped %s: %s (first: %s).", what, f"{len(rows):,}", " object ".join(rows.iloc[0, 1:])
-                )
+                first = " object ".join(rows.iloc[0, 1:])
+                log.warning("Skipped %s: %s (first: %s).", what, f"{len(rows):,}", first)
         if counts.max() < 2:
             raise UserError(f"No sub-scene has two objects with {input}, so there is no pair to relate.")
         return self.where(has & (counts > 1))

@@ -55,13 +55,14 @@ class TrainedModel(SceneGraphModel):
 
     def save(self, path: Path | str) -> None:
         """Write the model's folder, with a picture of its training curves."""
-        info = self.info
-        with weights.saving(Path(path), MODEL_KIND, info, self.network) as folder:
-            if info.curves.loss:
-                info.curves.plot(folder / "curves.png", f"{info.method} from {info.input}", info.epoch)
+        weights.save(Path(path), MODEL_KIND, self.info, self.network, self._plot_curves)
 
     @classmethod
     def load(cls, path: Path | str, device: str = "cpu") -> Self:
         """Read the folder of a model of this class."""
         info, network = weights.load(Path(path), MODEL_KIND, ModelInfo, cls.build_network)
         return cls(info, network.to(resolve_device(device)))
+
+    def _plot_curves(self, folder: Path) -> None:
+        if (info := self.info).curves.loss:
+            info.curves.plot(folder / "curves.png", f"{info.method} from {info.input}", info.epoch)

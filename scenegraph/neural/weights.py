@@ -1,7 +1,6 @@
 """Saving and loading a network: a folder with its weights as safetensors and its description as JSON."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,14 +16,15 @@ _FILE = "weights.safetensors"
 Network = TypeVar("Network", bound=nn.Module)
 
 
-@contextmanager
-def saving(path: Path, kind: str, info: object, network: nn.Module) -> Iterator[Path]:
-    """Write the folder whole or not at all. Yields it, for more files."""
+def save(
+    path: Path, kind: str, info: object, network: nn.Module, add_files: Callable[[Path], None] | None = None
+) -> None:
+    """Write the folder whole or not at all. ``add_files`` is given the folder to write more in."""
+    state = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     with write_folder(path, kind, msgspec.to_builtins(info)) as folder:
-        save_file(
-            {name: value.cpu().contiguous() for name, value in network.state_dict().items()}, folder / _FILE
-        )
-        yield folder
+        save_file(state, folder / _FILE)
+        if add_files:
+            add_files(folder)
 
 
 def load(path: Path, kind: str, info_type: type, build: Callable[[Any], Network]) -> tuple[Any, Network]:

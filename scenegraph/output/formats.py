@@ -51,15 +51,9 @@ def ssg3d(objects: pd.DataFrame, relations: pd.DataFrame) -> dict[str, Any]:
         scan = rows["scan"].iloc[0]
         split = rows["scene"].iloc[0].removeprefix(f"{scan}_") if key[-1] != scan else "1"
         triplets = found.get(key, relations[:0])[["subject", "object", "predicate"]].to_numpy()
-        scans.append(
-            {
-                "scan": scan,
-                "split": int(split),
-                "objects": dict(
-                    zip(map(str, number.values()), rows["label"].replace("", "object"), strict=True)
-                ),
-                "relationships": [[number[a], number[b], index[label], label] for a, b, label in triplets],
-            }
-            | ({} if numeric else {"ids": {str(place): name for name, place in number.items()}})
-        )
+        labels = dict(zip(map(str, number.values()), rows["label"].replace("", "object"), strict=True))
+        listed = [[number[a], number[b], index[label], label] for a, b, label in triplets]
+        scans.append({"scan": scan, "split": int(split), "objects": labels, "relationships": listed})
+        if not numeric:
+            scans[-1]["ids"] = {str(place): name for name, place in number.items()}
     return {"scans": scans}

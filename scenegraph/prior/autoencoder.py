@@ -10,7 +10,7 @@ from torch_geometric.data import Batch
 
 from learning.device import seed_torch
 from scenedata.errors import UserError
-from scenedata.report import log
+from scenedata.report import listing, log
 from scenegraph.data.scenes import Scenes
 from scenegraph.neural import weights
 from scenegraph.neural.batches import graphs_of, ordered_batches
@@ -21,12 +21,25 @@ from scenegraph.prior.counts import PairCounts
 from scenegraph.settings import PRIOR_KIND, Settings
 
 
+@dataclass(frozen=True)
+class PriorInfo:
+    """What a prior was learned from."""
+
+    settings: Settings
+    classes: dict[str, str]
+    rooms: list[str]
+    scenes: int
+    triplets: int
+    checksum: str
+    seed: int
+
+
 class AutoEncoder(nn.Module):
     """The paper's Figure 2: a graph auto-encoder that reconstructs a scene's classes and predicates."""
 
-    def __init__(self, settings: Settings, classes: int) -> None:
+    def __init__(self, info: PriorInfo) -> None:
         super().__init__()
-        width = settings.width
+        settings, width, classes = info.settings, info.settings.width, len(info.classes)
         self.object_lift = mlp(classes, *settings.object_lift, width)
         self.predicate_lift = mlp(EDGE_CLASSES, *settings.predicate_lift, width)
         self.graph = GraphNetwork(width, settings.layers)
@@ -57,19 +70,6 @@ class AutoEncoder(nn.Module):
 
 
 @dataclass(frozen=True)
-class PriorInfo:
-    """What a prior was learned from."""
-
-    settings: Settings
-    classes: dict[str, str]
-    rooms: list[str]
-    scenes: int
-    triplets: int
-    checksum: str
-    seed: int
-
-
-@dataclass(frozen=True)
 class Prior:
     """A trained auto-encoder, whose prototypes models take, and the counts behind ``suggest``."""
 
@@ -83,17 +83,12 @@ class Prior:
 
     def save(self, path: Path | str) -> None:
         """Write the prior's folder."""
-        with weights.saving(Path(path), PRIOR_KIND, self.info, self.network):
-            pass
+        weights.save(Path(path), PRIOR_KIND, self.info, self.network)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Read a prior's folder."""
-        return cls(
-            *weights.load(
-                Path(path), PRIOR_KIND, PriorInfo, lambda i: AutoEncoder(i.settings, len(i.classes))
-            )
-        )
+        return cls(*weights.load(Path(path), PRIOR_KIND, PriorInfo, AutoEncoder))
 
     @torch.no_grad()
     def copy_prototypes(self, target: Tensor, classes: list[str]) -> None:
@@ -105,11 +100,7 @@ class Prior:
             )
         learned = dict(zip(self.info.classes, standardised(self.network.object_prototypes), strict=True))
         if absent := [name for name in classes if name not in learned]:
-            log.warning(
-                "Classes that the prior lacks, which get random prototypes: %d (first: %s).",
-                len(absent),
-                absent[0],
-            )
+            log.warning("Classes that the prior lacks get random prototypes: %s.", listing(absent, 3))
         for row, name in zip(target, classes, strict=True):
             row.copy_(learned.get(name, row))
 
@@ -141,7 +132,7 @@ def learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
     info = PriorInfo(
         settings, scenes.classes, scenes.rooms, len(scenes), triplets, scenes.checksum, trainer.seed
     )
-    network = AutoEncoder(settings, len(classes))
+    network = AutoEncoder(info)
     network.counts.add(scenes, classes)
     identity = {"data": info.checksum, "preset": settings.preset, "classes": len(classes)}
     trainer.fit("prior", network, network.loss, graphs_of(scenes, classes), settings.prior, identity)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+import scenekg
 from scenedata.errors import UserError
 from scenedata.options import key_values, option
 from scenedata.report import log
@@ -68,14 +69,12 @@ def prior(
     store: StoreOption = None,
 ) -> None:
     """Learn class and predicate prototypes from the training triplets."""
-    from scenekg import scenegraph
-
     text = None
     if query is not None:
         from kg.sparql.query import read_query
 
         text = read_query(query)
-    scenegraph.prior(**_keywords(context, "query"), query=text)
+    scenekg.scenegraph.prior(**_keywords(context, "query"), query=text)
     log.info("Wrote %s.", out)
 
 
@@ -114,9 +113,7 @@ def train(
     store: StoreOption = None,
 ) -> None:
     """Train a scene graph model."""
-    from scenekg import scenegraph
-
-    info = scenegraph.train(**_keywords(context)).info
+    info = scenekg.scenegraph.train(**_keywords(context)).info
     log.info("Wrote %s%s.", out, f" with the weights of epoch {info.epoch}" if info.epoch else "")
 
 
@@ -213,9 +210,7 @@ def predict(
         if data or datasets or scene or split != "all":
             others = ", ".join(map(option, ["datasets", "split", "scene"]))
             raise UserError(f"{option('scan')} takes the place of {others} and an export folder.")
-        from scenekg.rooms import predict_scan
-
-        found = predict_scan(
+        found = scenekg.rooms.predict_scan(
             model, scan, options=options, label_map=label_map, task=task, name=name, replace=replace, **shared
         )
     elif options != ScanOptions() or label_map or name or replace or not (data or datasets):
@@ -224,9 +219,7 @@ def predict(
             f"or else {option('datasets', 'NAME')} or an export folder."
         )
     else:
-        from scenekg import scenegraph
-
-        found = scenegraph.predict(
+        found = scenekg.scenegraph.predict(
             model, data, datasets=datasets, split=split, scene=scene, task=task or "predcls", **shared
         )
     if run := found.attrs.get("run"):
@@ -248,9 +241,7 @@ def suggest(
     table_format: FormatOption = "table",
 ) -> None:
     """Likely relations among classes, from the prior alone: what does a pillow lie on?"""
-    from scenekg import scenegraph
-
-    print_table(scenegraph.suggest(prior, labels, predicate=predicate, top=top), table_format)
+    print_table(scenekg.scenegraph.suggest(prior, labels, predicate=predicate, top=top), table_format)
 
 
 @app.command()
@@ -286,9 +277,7 @@ def evaluate(
     store: StoreOption = None,
 ) -> None:
     """Print R@K and mR@K, in percent, on rooms that the model has not seen."""
-    from scenekg import scenegraph
-
-    print_table(scenegraph.evaluate(**_keywords(context, "table_format")), table_format)
+    print_table(scenekg.scenegraph.evaluate(**_keywords(context, "table_format")), table_format)
 
 
 @app.command()
@@ -308,9 +297,7 @@ def gain(
     store: StoreOption = None,
 ) -> None:
     """Compare two models, predicate by predicate."""
-    from scenekg import scenegraph
-
-    print_table(scenegraph.gain(**_keywords(context, "table_format")), table_format)
+    print_table(scenekg.scenegraph.gain(**_keywords(context, "table_format")), table_format)
 
 
 @app.command()
@@ -324,9 +311,7 @@ def tsne(
     store: StoreOption = None,
 ) -> None:
     """Draw the latent space of a prior or a model."""
-    from scenekg import scenegraph
-
-    scenegraph.tsne(trained, data, out=out, datasets=datasets, store=store, split=split, seed=seed)
+    scenekg.scenegraph.tsne(trained, data, out=out, datasets=datasets, store=store, split=split, seed=seed)
     log.info("Wrote %s.", out)
 
 

@@ -114,7 +114,7 @@ def test_label_pairs_and_a_perfect_model_on_3dssg(real_data):
     scenes = read_scenes(real_data / "3dssg")
     validation = scenes.in_split("validation")
     model = fit_model(scenes.in_split("train"), "label-pairs", "labels", Settings(), Trainer())
-    predicted = model.predict(validation)
+    predicted = model.predict_pairs(validation)
     # R and mR with the constraint, then R without it, from a separate implementation of the rules.
     expected = {
         "strict": [45.2, 50.4, 50.8, 45.4, 52.5, 52.7, 48.1, 67.7, 81.6],

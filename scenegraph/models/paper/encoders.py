@@ -119,11 +119,8 @@ class PointEncoder(Encoder):
             self.edge_code(points[cloud[rows]].to(device), low[rows].to(device), high[rows].to(device)).cpu()
             for rows in torch.arange(len(cloud)).split(_OBJECTS_AT_ONCE)
         ]
-        node_code = torch.zeros(len(points), self.width)
-        if nodes:
-            node_code = torch.cat(
-                [self.node_code(part.to(device)).cpu() for part in points.split(_OBJECTS_AT_ONCE)]
-            )
+        node_codes = (self.node_code(part.to(device)).cpu() for part in points.split(_OBJECTS_AT_ONCE))
+        node_code = torch.cat(list(node_codes)) if nodes else torch.zeros(len(points), self.width)
         return Codes(node_code[cloud], torch.cat(edge_code))
 
 

@@ -1,7 +1,8 @@
 """What the paper's model and its baselines share: how they are trained, and how they predict."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -43,10 +44,10 @@ class PaperModel(TrainedModel):
     def fit(cls, info: ModelInfo, scenes: Scenes, prior: Prior | None, trainer: Trainer) -> Self:
         network, classes = cls.build_network(info), list(scenes.classes)
         network.object_alpha = _inverse_frequency(scenes.class_indices(classes), len(classes))
-        network.predicate_alpha[1:] = _inverse_frequency(
-            scenes.triplets[:, 1], len(PREDICATES), info.settings.rarity_power
-        )
-        return cls(cls(info, network).learn(scenes, prior, trainer), network.cpu())
+        rarity = _inverse_frequency(scenes.triplets[:, 1], len(PREDICATES), info.settings.rarity_power)
+        network.predicate_alpha[1:] = rarity
+        trained_info = cls(info, network).learn(scenes, prior, trainer)
+        return cls(trained_info, network.cpu())
 
     def learn(self, scenes: Scenes, prior: Prior | None, trainer: Trainer) -> ModelInfo:
         """Train the network in place, and return ``info`` with the training curves and the kept epoch.
@@ -73,10 +74,9 @@ class PaperModel(TrainedModel):
             given = (torch.rand(batch.num_graphs, device=trainer.device) < share_given)[batch.batch]
             return network.loss(network(batch, given), batch, given)
 
-        validate = self._validation(held_out) if held_out else None
-        curves, epoch = trainer.fit(
-            "model", network, loss_of, self.graphs(fitted), info.settings.training, identity, validate
-        )
+        validate = partial(self._recall, held_out, self.graphs(held_out)) if held_out else None
+        graphs, schedule = self.graphs(fitted), info.settings.training
+        curves, epoch = trainer.fit("model", network, loss_of, graphs, schedule, identity, validate)
         return replace(info, epoch=epoch, curves=curves)
 
     def graphs(self, scenes: Scenes, task: Task = "sgcls") -> list[Data]:
@@ -106,18 +106,11 @@ class PaperModel(TrainedModel):
         for batch in ordered_batches(graphs, self.network.object_alpha.device):
             yield self.network(batch, torch.full_like(batch.y, task == "predcls", dtype=torch.bool))
 
-    def _validation(self, held_out: Scenes) -> Callable[[], float]:
+    def _recall(self, scenes: Scenes, graphs: list[Data]) -> float:
         """The score that chooses the epoch: the mean of strict R@50 and mR@50 over the model's tasks."""
-        graphs = self.graphs(held_out)
         tasks: list[Task] = ["predcls"] if self.info.input == "labels" else ["predcls", "sgcls"]
-
-        def validate() -> float:
-            recalls = [
-                score(held_out, self.predict_graphs(graphs, task), "strict", ks=[50]) for task in tasks
-            ]
-            return float(np.mean([(result.recall, result.mean_recall) for result in recalls]))
-
-        return validate
+        recalls = [score(scenes, self.predict_graphs(graphs, task), "strict", ks=[50]) for task in tasks]
+        return float(np.mean([(result.recall, result.mean_recall) for result in recalls]))
 
 
 def _inverse_frequency(class_of: np.ndarray, classes: int, power: float = 1.0) -> Tensor:
