@@ -13,11 +13,13 @@ from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
 from scenegraph.data.scenes import ROLES, Scenes
 from scenekg.api.queryable import Queryable
-from scenekg.api.stores import OnStore
 
 
-class _LocalGraph(OnStore, Queryable):
+class _LocalGraph(Queryable):
     """Queries and exports on a local store."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
 
 
 def training_scenes(store: Store, datasets: Sequence[str], query: str | None = None) -> Scenes:

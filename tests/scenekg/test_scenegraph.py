@@ -131,6 +131,14 @@ def test_evaluate_names_what_it_measured_and_refuses_seen_rooms(made, cli):
     assert "Did you mean 'strict'" in cli(*command, "--rule", "strikt", status=2).err
 
 
+def test_gain_is_the_difference_of_two_models_recalls(made, cli):
+    options = (made / "export", "--format", "csv")
+    gains = table(cli("scenegraph", "gain", made / "model", "geometry", *options, "--top", 20))
+    each = table(cli("scenegraph", "evaluate", "geometry", *options, "--per-predicate", "--jitter", 0))
+    baseline = each.query("constraint == 'with'").set_index("predicate")["R@20"][gains["predicate"]]
+    assert gains["gain"].tolist() == pytest.approx((gains["R@20"] - baseline.to_numpy()).tolist())
+
+
 def test_partial_geometry_and_lone_objects_are_reported(made, cli, tmp_path):
     rooms = shutil.copytree(made / "rooms", tmp_path / "rooms")
     shutil.rmtree(rooms / "scans" / "synthetic-0-0003-rescan")
