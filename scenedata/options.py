@@ -24,6 +24,7 @@ _IRREGULAR_FLAGS = {
     "methods": "method",
     "models": "model",
     "heads": "head",
+    "ignore_ids": "ignore-id",
     "params": "param",
     "everything": "all",
     "allowed_hosts": "allow-host",
