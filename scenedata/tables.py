@@ -16,6 +16,13 @@ FRAME_KEY = ["sequence", "frame"]
 # vehicle and y to its left; indoors they are the axes of the room's reference scan. z is up.
 _PLACE = dict.fromkeys(["x_m", "y_m", "z_m"], "float64")
 _BOX = _PLACE | dict.fromkeys(["length_m", "width_m", "height_m", "yaw_rad"], "float64")
+# A rectangle in a camera image, from its top left corner.
+_PIXELS = dict.fromkeys(["left_px", "top_px", "right_px", "bottom_px"], "float64")
+# How well the sensors saw a box, on the source's own scales: KITTI's occlusion (0 to 3) and truncation,
+# nuScenes' visibility level (1 to 4), and the number of lidar and radar points inside.
+_SIGHT = dict.fromkeys(["occluded", "truncated", "visibility", "points"], "float64")
+# The origin and heading of a frame's boxes, in a level world frame that is fixed for the sequence.
+EGO_POSE = ["ego_x_m", "ego_y_m", "ego_z_m", "ego_yaw_rad"]
 _FRAME = {"sequence": "str", "frame": "str"}
 
 SCHEMAS: dict[str, dict[str, str]] = {
@@ -35,15 +42,22 @@ SCHEMAS: dict[str, dict[str, str]] = {
         "night": "boolean",  # only where the source says
         "scan": "str",
         "split": "str",
-    },
+    }
+    | dict.fromkeys(EGO_POSE, "float64"),
     # One row per object or event, with the source's label. `entity` is unique in its sequence.
     # `track` is the source's id, if it has one; a track that changes label is several entities.
     "entities": {"sequence": "str", "entity": "str", "label": "str", "track": "str"},
     # One row per entity in a frame. `is_box` rows become dso:Observation nodes. An event's row is
     # not a box, but has its participant's position. `count` is over 1 for a row of several things.
-    "observations": _FRAME | {"entity": "str", "count": "int64", "is_box": "bool", "score": "float64"} | _BOX,
+    "observations": _FRAME
+    | {"entity": "str", "count": "int64", "is_box": "bool", "score": "float64"}
+    | _BOX
+    | _PIXELS
+    | _SIGHT,
     # Detections scored too low to be entities.
-    "weak_detections": _FRAME | {"label": "str", "score": "float64"} | _PLACE,
+    "weak_detections": _FRAME | {"label": "str", "score": "float64"} | _BOX | _PIXELS,
+    # Parts of the image that the annotators left unlabelled, such as KITTI's DontCare.
+    "ignored_regions": _FRAME | _PIXELS,
     # Entity to entity; `predicate` is a full IRI.
     "relations": {"sequence": "str", "subject": "str", "predicate": "str", "object": "str"},
     # `path` is relative to the media root.
@@ -98,6 +112,7 @@ class SceneTables:
     entities: pd.DataFrame
     observations: pd.DataFrame
     weak_detections: pd.DataFrame
+    ignored_regions: pd.DataFrame
     relations: pd.DataFrame
     images: pd.DataFrame
     properties: pd.DataFrame
@@ -143,7 +158,7 @@ class SceneTables:
         frames = self.frames[keep]
         per_frame = {
             name: rows_in(getattr(self, name), frames, FRAME_KEY)
-            for name in ("observations", "weak_detections", "images", "properties")
+            for name in ("observations", "weak_detections", "ignored_regions", "images", "properties")
         }
         entities = rows_in(self.entities, per_frame["observations"], ["sequence", "entity"])
         relations = self.relations

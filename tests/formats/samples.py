@@ -31,6 +31,17 @@ SCAN = """id,label,x,y,z,length,width,height
 3,box,1,1,1,0.3,0.3,0.3
 """
 KEP = {"best": {}, "rules": {"method": "rules"}, "hole": {"method": "hole"}, "truth": {"truth": "roads"}}
+TABLES = (
+    "sequences",
+    "frames",
+    "entities",
+    "observations",
+    "weak_detections",
+    "relations",
+    "images",
+    "properties",
+    "points",
+)
 EMBEDDINGS = ("transe", "hole", "convkb", "rotate")
 SCENE_GRAPHS = {
     "joint": "points",
@@ -101,7 +112,7 @@ def answers(folder):
         for origin, each in {"export": export, "store": graph.export(datasets=name)}.items():
             found[f"{origin} {name}"] = [
                 len(each.presence),
-                *(len(rows) for _, rows in each.tables[name].items()),
+                *(len(getattr(each.tables[name], table)) for table in TABLES),
             ]
         found[f"triples {name}"] = export.triples.sum(axis=0)
     for name in KEP:
