@@ -1,1 +1,1 @@
-"""The triple store: loading, rules, enrichment, export and stored predictions."""
+"""The knowledge graph: a triple store, and all that loads, enriches, searches, exports and checks it."""

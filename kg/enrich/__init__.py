@@ -1,5 +1,6 @@
-"""Addresses and map features from OpenStreetMap, in a graph of their own.
+"""Adding to a loaded dataset: addresses and map features from OpenStreetMap, and a user's own rules.
 
-``extract`` reads a file around the frames, ``nearby`` measures what is near which frame, and ``nominatim``
-asks a server. ``surroundings`` keeps and merges those results, and ``triples`` runs the rules on them.
+``opl`` and ``extract`` read an OSM extract (a map file), ``nearby`` measures what is near each frame, and
+``nominatim`` asks a geocoder. Their results are ``surroundings``, which ``triples`` writes as the graph
+``<dataset>/osm``. ``dataset`` runs those steps. ``user_rules`` runs CONSTRUCT rules on all datasets.
 """

@@ -1,6 +1,5 @@
-"""Adding an extract, a geocoder's replies or new settings to what a dataset's map graph was made from."""
+"""Building a dataset's map graph, ``<dataset>/osm``, from its earlier inputs and any new ones."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,19 +11,21 @@ from kg.enrich.extract import read_extract
 from kg.enrich.nearby import locate, nothing_covered, positions_of
 from kg.enrich.surroundings import SCHEMAS, Surroundings, merged
 from kg.enrich.tag_table import ANY_VALUE, TagTable, no_user_tags, tag_table
-from kg.load.linked import dataset_iri
 from kg.load.rdf_graphs import refresh_ontology
 from kg.store import record
 from kg.store.change import Change
 from kg.store.classes import known_classes
 from kg.store.manifest import Graph
 from kg.store.state import State
+from kg.store.terms import dataset_iri
 from scenedata.errors import UserError
-from scenedata.report import log
+from scenedata.options import option
+from scenedata.report import listing, log
 from scenedata.tables import SceneTables
 
 DEFAULT_RADIUS_M = 30.0
 MAX_RADIUS_M = 1000.0
+_NO_REPLIES = pd.DataFrame(columns=["point", "reply"], dtype="str")
 
 
 class ExtractInfo(msgspec.Struct, frozen=True):
@@ -36,11 +37,14 @@ class ExtractInfo(msgspec.Struct, frozen=True):
     selection: str
     """A digest of the tags that were sought."""
     frames: int
-    """How many had a position; more may have been appended since."""
+    """How many frames had a position. If more are appended, the extract is read again."""
+
+
+_Extracts = dict[ExtractInfo, Surroundings]
 
 
 class MapSettings(msgspec.Struct, frozen=True):
-    """A map graph's options in the manifest."""
+    """What a map graph was made with. The manifest keeps it as the graph's options."""
 
     extracts: tuple[ExtractInfo, ...] = ()
     nominatim: str | None = None
@@ -49,7 +53,7 @@ class MapSettings(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class MapInputs:
-    """What one command brings. Where it brings nothing, what the dataset had stays."""
+    """The inputs of one ``enrich`` call. For each that is None, the dataset's earlier one is used."""
 
     osm: Path | None = None
     radius_m: float | None = None
@@ -60,14 +64,14 @@ class MapInputs:
 
 @dataclass(frozen=True)
 class Enrichment:
-    """A dataset's map graph after a command: counts of frames, then of what the graph holds."""
+    """The result of ``enrich``: counts of the dataset's frames, and of what its map graph holds."""
 
     frames: int
     without_position: int
     outside: int
-    """With a position, but with neither an extract nor an address from a server."""
+    """Frames with a position that no extract covers and no geocoder has an address for."""
     covered: int
-    """By an extract, so that their map features are known."""
+    """Frames that an extract covers, so that their map features are known."""
     with_address: int
     with_street: int
     features: int
@@ -78,9 +82,8 @@ class Enrichment:
 
 def placed_frames(state: State, name: str) -> tuple[SceneTables, pd.DataFrame]:
     """A dataset's sequences and frames, and the frames' positions, of which there must be some."""
-    tables = record.read_tables(
-        state, state.manifest.named(name, "dataset", "dataset"), ["sequences", "frames"]
-    )
+    dataset = state.manifest.named(name, "dataset", "dataset")
+    tables = record.read_tables(state, dataset, ["sequences", "frames"])
     positions = positions_of(tables.frames)
     if positions.empty:
         raise UserError(
@@ -96,13 +99,14 @@ def enrich_dataset(change: Change, name: str, inputs: MapInputs) -> Enrichment:
     tables, positions = placed_frames(state, name)
     old = state.manifest.graphs.get(f"{name}/osm")
     if old is None and inputs.osm is None and inputs.replies is None:
-        raise UserError("Say where the map comes from: --osm FILE, or --nominatim URL --user-agent TEXT.")
+        server = f"{option('nominatim', 'URL')} with {option('user_agent', 'TEXT')}"
+        raise UserError(f"Say where the map comes from: {option('osm', 'FILE')}, or {server}.")
     settings = msgspec.convert(old.options, MapSettings) if old else MapSettings()
     classes, base = known_classes(state), state.manifest.base
     user_tags = record.read_table(state, old, "own-tags") if old else no_user_tags()
     user_tags = user_tags if inputs.user_tags is None else inputs.user_tags
     table = tag_table(user_tags, classes, base)
-    replies = record.read_table(state, old, "replies") if old else _no_replies()
+    replies = record.read_table(state, old, "replies") if old else _NO_REPLIES
     replies = replies if inputs.replies is None else inputs.replies
 
     radius_m = inputs.radius_m or settings.radius_m
@@ -110,12 +114,11 @@ def enrich_dataset(change: Change, name: str, inputs: MapInputs) -> Enrichment:
     extracts = {use: _kept(state, old, use) for use in settings.extracts} if old else {}
     extracts = reader.updated(extracts, inputs.osm)
     settings = MapSettings(tuple(extracts), inputs.nominatim or settings.nominatim, radius_m)
-    contents = [table.rows, user_tags, replies]
-    checksum = _digest(
+    checksum = record.checksum_of(
         [
             state.manifest.graphs[name].checksum,
             [(use.checksum, use.radius_m, use.selection, use.frames) for use in extracts],
-            [each.to_numpy().tolist() for each in contents],
+            [each.to_numpy().tolist() for each in (table.rows, user_tags, replies)],
             [settings.nominatim, *(triples.rule(each).text for each in triples.RULES)],
         ]
     )
@@ -134,7 +137,7 @@ def enrich_dataset(change: Change, name: str, inputs: MapInputs) -> Enrichment:
     content.keep_table("own-tags", user_tags)
     content.keep_table("replies", replies)
     for use, surroundings in extracts.items():
-        for part, rows in surroundings.items():
+        for part, rows in surroundings._asdict().items():
             content.keep_table(f"{use.checksum}-{part}", rows)
     sources = [*(use.path for use in extracts), *filter(None, [settings.nominatim])]
     writer = triples.MapWriter(dataset_iri(base, name), tables, found, answered, table)
@@ -166,10 +169,8 @@ class _ExtractReader:
     table: TagTable
     radius_m: float
 
-    def updated(
-        self, kept: dict[ExtractInfo, Surroundings], added: Path | None
-    ) -> dict[ExtractInfo, Surroundings]:
-        """The extracts with ``added``. Those read with other settings are read again, if they remain."""
+    def updated(self, kept: _Extracts, added: Path | None) -> _Extracts:
+        """The ``kept`` extracts and ``added``. A kept one is read again if the settings have changed."""
         new = None if added is None else self._use(added)
         extracts = {}
         for use, surroundings in kept.items():
@@ -185,22 +186,17 @@ class _ExtractReader:
         if new is None or any(use.checksum == new.checksum for use in extracts):
             return extracts
         found = self._read(Path(new.path))
-        for use, surroundings in list(extracts.items()):
-            if (
-                use.path == new.path
-                and surroundings.covered["frame_row"].isin(found.covered["frame_row"]).all()
-            ):
+        for use, old in list(extracts.items()):
+            if use.path == new.path and old.covered["frame_row"].isin(found.covered["frame_row"]).all():
                 log.info("%s has changed, and replaces its earlier version.", added)
                 del extracts[use]
         return extracts | {new: found}
 
     def _settings(self) -> tuple[float, str, int]:
-        return self.radius_m, _digest(self.table.selection()), len(self.positions)
+        return self.radius_m, record.checksum_of(self.table.selection()), len(self.positions)
 
     def _use(self, path: Path) -> ExtractInfo:
-        with path.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        return ExtractInfo(str(path.absolute()), checksum, *self._settings())
+        return ExtractInfo(str(path.absolute()), record.file_checksum(path), *self._settings())
 
     def _read(self, path: Path) -> Surroundings:
         log.info("Reading %s...", path)
@@ -212,29 +208,14 @@ class _ExtractReader:
 
 
 def _kept(state: State, graph: Graph, use: ExtractInfo) -> Surroundings:
-    return Surroundings.of(
-        **{part: record.read_table(state, graph, f"{use.checksum}-{part}") for part in SCHEMAS}
-    )
-
-
-def _no_replies() -> pd.DataFrame:
-    return pd.DataFrame(columns=["point", "reply"], dtype="str")
+    """What an earlier call found in an extract, from the tables beside the map graph."""
+    return Surroundings(*(record.read_table(state, graph, f"{use.checksum}-{name}") for name in SCHEMAS))
 
 
 def _report_unmatched(user_tags: pd.DataFrame, found: Surroundings) -> None:
-    """A mistyped tag would otherwise pass in silence."""
+    """Warn of the user's tags that nothing near a frame has, since they may be mistyped."""
     seen = set(zip(found.tags["key"], found.tags["value"], strict=True))
     seen |= {(key, ANY_VALUE) for key, _ in seen}
-    rows = user_tags[user_tags["class"] != ""]
-    unmatched = [
-        f"{key}={value}"
-        for key, value in zip(rows["key"], rows["value"], strict=True)
-        if (key, value) not in seen
-    ]
-    if unmatched:
-        more = f" and {len(unmatched) - 10:,} more" if len(unmatched) > 10 else ""
-        log.warning("Nothing near a frame has the tag %s%s.", ", ".join(map(repr, unmatched[:10])), more)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()
+    sought = user_tags.loc[user_tags["class"] != "", ["key", "value"]].itertuples(index=False)
+    if unmatched := [repr(f"{key}={value}") for key, value in sought if (key, value) not in seen]:
+        log.warning("Nothing near a frame has the tag %s.", listing(unmatched))

@@ -1,4 +1,4 @@
-"""The shapes and tags of an extract's elements around some positions. Nothing else is kept in memory."""
+"""Reading the geometry and tags of the OSM elements around some positions. Only those stay in memory."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from kg.enrich.tag_table import TagTable
 from scenedata.errors import UserError
 from scenedata.report import log
 
-# A way is read if one of its nodes is this near, so a straight stretch may be twice as long.
+# A way is read if one of its nodes is this near a position, which finds segments of up to twice this length.
 REACH_M = 2500.0
 _EARTH_RADIUS_M = 6_371_000.0
 # A closed way with one of these keys is a loop, not an area, unless it says area=yes.
@@ -22,7 +22,7 @@ _LINEAR_KEYS = ("highway", "railway", "barrier", "junction")
 
 @dataclass(frozen=True)
 class Extract:
-    """What a file holds around the positions."""
+    """The part of an OSM file that lies around the positions."""
 
     shapes: pd.DataFrame
     """``element`` and ``shape``, in degrees. A way that the file's edge cuts has a row for each piece."""
@@ -68,12 +68,12 @@ def _among(ids: np.ndarray, wanted: pd.Index) -> np.ndarray:
 
 def _on_sphere_m(lon_lat: np.ndarray) -> np.ndarray:
     lon, lat = np.radians(lon_lat).T
-    return _EARTH_RADIUS_M * np.column_stack(
-        [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-    )
+    unit = np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    return _EARTH_RADIUS_M * unit
 
 
 def _wanted(elements: Elements, table: TagTable) -> Elements:
+    """The elements that ``table`` gives a class, and administrative boundaries."""
     if not len(elements):  # most blocks of a large file
         return elements
     tags = elements.tags()
@@ -117,13 +117,10 @@ def _areas(opl: OplFile, way_ids: pd.Index, table: TagTable) -> Elements:
     for elements in opl.scan("relation"):
         members = elements.member_ways()
         near_rows = members.loc[_among(members["way"].to_numpy(), way_ids), "row"]
-        kept = elements.where(
-            (np.bincount(near_rows, minlength=len(elements)) > 0) | elements.has_key("admin_level")
-        )
+        is_near = np.bincount(near_rows, minlength=len(elements)) > 0
+        kept = elements.where(is_near | elements.has_key("admin_level"))
         tags = kept.tags()
-        areas = tags.loc[
-            (tags["key"] == "type") & tags["value"].isin(["multipolygon", "boundary"]), "element"
-        ]
+        areas = tags["element"][(tags["key"] == "type") & tags["value"].isin(["multipolygon", "boundary"])]
         wanted.append(_wanted(kept.where(kept.names().isin(areas).to_numpy()), table))
     return joined("relation", wanted)
 
@@ -146,12 +143,12 @@ def _pieces(opl: OplFile, ways: Elements) -> pd.DataFrame:
 
 
 def _way_shapes(ways: Elements, pieces: pd.DataFrame, tags: pd.DataFrame) -> pd.DataFrame:
+    """A line for each piece of ``ways``, or a polygon where it is closed and its tags make it an area."""
     found = pd.DataFrame({"way": ways.ids(), "element": ways.names()}).merge(pieces)
     shapes = found["shape"].to_numpy(copy=True)
     linear = found["element"].isin(tags.loc[tags["key"].isin(_LINEAR_KEYS), "element"])
-    said = found["element"].map(
-        tags[tags["key"] == "area"].drop_duplicates("element").set_index("element")["value"]
-    )
+    area_tags = tags[tags["key"] == "area"].drop_duplicates("element")
+    said = found["element"].map(area_tags.set_index("element")["value"])
     closed = shapely.is_closed(shapes) & (shapely.get_num_points(shapes) >= 4)
     is_area = closed & ((said == "yes") | (~linear & (said != "no"))).to_numpy()
     corners, ring = shapely.get_coordinates(shapes[is_area], return_index=True)

@@ -18,7 +18,8 @@ ROAD_RANGE_M = 25.0
 # Extracts are seldom rectangles, so a frame in a file's box must also have something mapped this near.
 COVERAGE_RANGE_M = 250.0
 
-# What a road must be nearer by, to be chosen although it is...
+# Penalties, added to a road's distance when choosing the one that a frame is on: for a road that lies
+# across the heading, for driving against its one-way direction, and for tags that make it unlikely.
 _CROSSWISE_M = 15.0
 _AGAINST_ONE_WAY_M = 6.0
 _UNLIKELY_M = {
@@ -30,7 +31,8 @@ _UNLIKELY_M = {
 _FORWARD = {("oneway", "yes"): 1, ("oneway", "true"): 1, ("oneway", "1"): 1, ("oneway", "-1"): -1}
 _FORWARD_UNLESS_TAGGED = {("junction", "roundabout"): 1, ("highway", "motorway"): 1}
 
-# From the frame before to the one after: a shorter span is noise, and a longer one may turn corners.
+# The range of distances between a frame's two neighbours that gives a heading. Less is noise, and more
+# may turn corners.
 _SPAN_RANGE_M = (1.0, 200.0)
 _METRES_PER_DEGREE = 110_500.0  # of latitude, rounded down so that margins are wide enough
 _TILE_DEGREES = 0.1
@@ -72,34 +74,25 @@ def locate(extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m:
         others = frames.drop(index=[*near["frame_row"].unique(), *road["frame_row"]])
         tree = shapely.STRtree(around["shape"])
         mapped_rows = others.index[tree.query_nearest(others["shape"], COVERAGE_RANGE_M)[0]]
-        covered = pd.DataFrame(
-            {"frame_row": np.concatenate([near["frame_row"], road["frame_row"], mapped_rows])}
-        )
-        parts.append(Surroundings.of(near=near, roads=road, covered=covered.drop_duplicates()))
+        rows = pd.unique(np.concatenate([near["frame_row"], road["frame_row"], mapped_rows]))
+        parts.append(Surroundings.of(near=near, roads=road, covered=pd.DataFrame({"frame_row": rows})))
     found = Surroundings.concat(parts)
-    used = pd.concat([each["element"] for each in (found.near, found.roads, found.inside)]).unique()
-    return Surroundings.of(
-        near=found.near,
-        roads=found.roads,
-        inside=found.inside,
-        covered=found.covered.drop_duplicates("frame_row").assign(radius_m=radius_m),
-        tags=tags[tags["element"].isin(used)],
-    )
+    used_tags = tags[tags["element"].isin(found.elements())]
+    covered = found.covered.drop_duplicates("frame_row").assign(radius_m=radius_m)
+    return Surroundings.of(**found._asdict() | {"covered": covered, "tags": used_tags})
 
 
 def nothing_covered(path: Path, box: Box, positions: pd.DataFrame) -> UserError:
     """The error for an extract that covers no frame, with the likely cause."""
     low, high = positions.min(), positions.max()
     frames = _spelled((low["lon"], low["lat"], high["lon"], high["lat"]))
-    if _in_box(positions.rename(columns={"lat": "lon", "lon": "lat"}), box, ROAD_RANGE_M).any() and not (
-        _in_box(positions, box, 0).any()
-    ):
+    if _in_box(positions, box, 0).any():
+        cause = "It has no roads, boundaries or mapped features near them; it may be cut off or filtered."
+    elif _in_box(positions.rename(columns={"lat": "lon", "lon": "lat"}), box, ROAD_RANGE_M).any():
         cause = (
             "Latitude and longitude seem to be swapped: the other way round, frames lie inside it. "
             "Correct them and load the dataset again."
         )
-    elif _in_box(positions, box, 0).any():
-        cause = "It has no roads, boundaries or mapped features near them; it may be cut off or filtered."
     else:
         cause = "Use an extract of the area driven."
     return UserError(
@@ -133,12 +126,13 @@ def _enclosing(shapes: pd.DataFrame, positions: pd.DataFrame) -> pd.DataFrame:
 
 
 def _road_traits(elements: pd.Series, tags: pd.DataFrame) -> dict[str, pd.Series]:
-    """``unlikely_m``, and ``forward``: 1 or -1 for a way driven only along or against its nodes, else 0."""
+    """Each element's penalty ``unlikely_m``, and ``forward``: 1 or -1 if it is one-way, else 0.
+
+    1 is along the order of the way's nodes, and -1 against it.
+    """
 
     def total(values: Mapping[tuple[str, str], float]) -> pd.Series:
-        listed = pd.DataFrame(
-            [(*tag, each) for tag, each in values.items()], columns=["key", "value", "each"]
-        )
+        listed = pd.Series(values, name="each").rename_axis(["key", "value"]).reset_index()
         return elements.map(tags.merge(listed).groupby("element")["each"].sum()).fillna(0)
 
     is_tagged = elements.isin(tags.loc[tags["key"] == "oneway", "element"])
@@ -154,24 +148,22 @@ def _projected(
     tiles = [np.floor(positions[axis] / _TILE_DEGREES) for axis in ("lon", "lat")]
     for _, tile in positions.groupby(tiles):
         (west, south), (east, north) = tile[["lon", "lat"]].min(), tile[["lon", "lat"]].max()
-        around = shapes.iloc[
-            np.sort(tree.query(shapely.box(*_widened((west, south, east, north), margin_m))))
-        ]
+        reach = shapely.box(*_widened((west, south, east, north), margin_m))
+        around = shapes.iloc[np.sort(tree.query(reach))]
         if around.empty:
             continue
-        # The tile's own corner, so that a frame's distances do not depend on the other frames.
+        # Project about the tile's corner, so that a frame's distances do not depend on the other frames.
         lon, lat = (np.floor(axis / _TILE_DEGREES) * _TILE_DEGREES for axis in (west, south))
         project = pyproj.Proj(proj="sterea", lon_0=lon, lat_0=lat, ellps="WGS84")
-        around = around.assign(
-            shape=shapely.transform(around["shape"].to_numpy(), project, interleaved=False)
-        )
+        projected = shapely.transform(around["shape"].to_numpy(), project, interleaved=False)
+        around = around.assign(shape=projected)
         tile = tile.assign(shape=shapely.points(*project(tile["lon"].to_numpy(), tile["lat"].to_numpy())))
         for start in range(0, len(tile), _FRAMES_PER_BATCH):
             yield tile[start : start + _FRAMES_PER_BATCH], around
 
 
 def _within(frames: pd.DataFrame, shapes: pd.DataFrame, range_m: float) -> tuple[np.ndarray, ...]:
-    """The positions in both tables of each pair within range, and its distance."""
+    """For each frame and shape within range of each other: their row numbers, and the distance."""
     points, targets = frames["shape"].to_numpy(), shapes["shape"].to_numpy()
     target, frame = shapely.STRtree(points).query(targets, predicate="dwithin", distance=range_m)
     return frame, target, shapely.distance(points[frame], targets[target])
@@ -184,7 +176,7 @@ def _pairs(frames: pd.DataFrame, shapes: pd.DataFrame, radius_m: float) -> pd.Da
 
 
 def _driven_road(frames: pd.DataFrame, roads: pd.DataFrame) -> pd.DataFrame:
-    """For each frame the road of least ``cost_m``: its distance, plus what speaks against it."""
+    """For each frame, the road of least ``cost_m``: its distance plus the penalties."""
     frame, road, distance_m = _within(frames, roads, ROAD_RANGE_M)
     lines = roads["shape"].to_numpy()[road]
     along_m = shapely.line_locate_point(lines, frames["shape"].to_numpy()[frame])
@@ -195,12 +187,7 @@ def _driven_road(frames: pd.DataFrame, roads: pd.DataFrame) -> pd.DataFrame:
     turn = np.arctan2(*(ahead - behind).T) - np.radians(frames["heading_deg"].to_numpy()[frame])
     against = np.maximum(-roads["forward"].to_numpy()[road] * np.cos(turn), 0)
     misfit_m = np.nan_to_num(_CROSSWISE_M * np.sin(turn) ** 2 + _AGAINST_ONE_WAY_M * against)
-    candidates = pd.DataFrame(
-        {
-            "frame_row": frames.index[frame],
-            "element": roads["element"].array.take(road),
-            "distance_m": distance_m,
-            "cost_m": distance_m + misfit_m + roads["unlikely_m"].to_numpy()[road],
-        }
-    )
+    cost_m = distance_m + misfit_m + roads["unlikely_m"].to_numpy()[road]
+    pairs = {"frame_row": frames.index[frame], "element": roads["element"].array.take(road)}
+    candidates = pd.DataFrame(pairs).assign(distance_m=distance_m, cost_m=cost_m)
     return candidates.sort_values("cost_m", kind="stable").drop_duplicates("frame_row")

@@ -14,6 +14,7 @@ import pandas as pd
 
 from kg.enrich.surroundings import Surroundings
 from scenedata.errors import UserError
+from scenedata.options import option
 from scenedata.report import log, progress
 
 POLICY = "https://operations.osmfoundation.org/policies/nominatim/"
@@ -26,11 +27,13 @@ _TIMEOUT_S = 30
 _RETRIES = 2
 RETRY_WAIT_S = 5.0
 NO_ADDRESS = "{}"
+"""The reply that is kept for a point where the server knows no address."""
+_CACHE_SCHEMA = "CREATE TABLE IF NOT EXISTS replies (server, point, reply, PRIMARY KEY (server, point))"
 _NOT_NOMINATIM = "did not answer as Nominatim does: the URL may be wrong, or access blocked"
 
 
 class Reply(msgspec.Struct):
-    """What is used of a reply. Every part is optional."""
+    """The fields of a Nominatim reply that are used. All are optional."""
 
     address: dict[str, str | int | None] = {}
     licence: str | None = None
@@ -58,35 +61,34 @@ class NominatimServer:
     @classmethod
     def of(cls, url: str, user_agent: str | None, delay_s: float | None = None) -> "NominatimServer":
         """Check the user's choices. Requests are a second apart, unless the server's address is private."""
+        nominatim, agent, delay = option("nominatim"), option("user_agent"), option("delay_s")
         try:
             parts = urlsplit(url.strip())
-            host, _ = (parts.hostname or "").rstrip("."), parts.port
+            host, _ = (parts.hostname or "").rstrip("."), parts.port  # reading the port checks it
         except ValueError as error:
-            raise UserError(f"--nominatim {url!r} is not a URL: {error}.") from None
+            raise UserError(f"{url!r}, given as {nominatim}, is not a URL: {error}.") from None
         if parts.scheme not in ("http", "https") or not host or parts.query or parts.username:
-            raise UserError(
-                "--nominatim takes a server's URL with no query or login: http://HOST[:PORT][/PATH]."
-            )
+            raise UserError(f"{nominatim} takes a URL with no query or login: http://HOST[:PORT][/PATH].")
         user_agent = (user_agent or "").strip()
         if not (user_agent and user_agent.isascii() and user_agent.isprintable()):
-            raise UserError(f"Give --user-agent, in plain ASCII, to name your application. See {POLICY}")
+            raise UserError(f"Give {agent}, in plain ASCII, to name your application. See {POLICY}")
         if user_agent.lower().startswith(("geopy", "python-")):
-            raise UserError(f"--user-agent must name your own application, not a library. See {POLICY}")
+            raise UserError(f"{agent} must name your own application, not a library. See {POLICY}")
         is_public = f".{host}".endswith(_PUBLIC_DOMAINS)
         if delay_s is None:
             delay_s = 0.0 if _is_private(host) else _PUBLIC_DELAY_S
         if not 0 <= delay_s <= 3600:
-            raise UserError(f"--delay must be between 0 and 3600 seconds, not {delay_s:g}.")
+            raise UserError(f"{delay} must be between 0 and 3600 seconds, not {delay_s:g}.")
         if is_public and delay_s < _PUBLIC_DELAY_S:
             raise UserError(
-                f"The public server allows one request a second, so --delay is 1 or more. See {POLICY}"
+                f"The public server allows one request a second, so {delay} is 1 or more. See {POLICY}"
             )
         path = parts.path.rstrip("/").removesuffix(".php").removesuffix("/reverse")
         return cls(f"{parts.scheme}://{parts.netloc.lower()}{path}", user_agent, delay_s, is_public)
 
 
 def snapped(positions: pd.DataFrame) -> pd.Series:
-    """The point to ask about for each position, as ``lat,lon``."""
+    """Each position as ``lat,lon``, rounded so that neighbouring frames share one request."""
     lat, lon = (
         (positions[axis].round(_SNAP_DECIMALS) + 0.0).map(f"{{:.{_SNAP_DECIMALS}f}}".format).astype("str")
         for axis in ("lat", "lon")
@@ -99,25 +101,18 @@ def geocode(server: NominatimServer, points: list[str], cache_path: Path) -> pd.
     try:
         with closing(sqlite3.connect(cache_path, isolation_level=None, timeout=_TIMEOUT_S)) as cache:
             cache.execute("PRAGMA synchronous = OFF")  # still safe against a killed process
-            cache.execute(
-                "CREATE TABLE IF NOT EXISTS replies (server, point, reply, PRIMARY KEY (server, point))"
-            )
+            cache.execute(_CACHE_SCHEMA)
             replies = dict(cache.execute("SELECT point, reply FROM replies WHERE server = ?", [server.url]))
             missing = [point for point in points if point not in replies]
-            log.info(
-                "%s distinct points, %s of them cached.",
-                f"{len(points):,}",
-                f"{len(points) - len(missing):,}",
-            )
+            cached = len(points) - len(missing)
+            log.info("%s distinct points, %s of them cached.", f"{len(points):,}", f"{cached:,}")
             if server.is_public and missing:
                 _announce_public(len(missing))
             ask = _client(server)
             with progress(f"Asking {server.url}", len(missing)) as advance:
                 for point in missing:
-                    replies[point] = ask(point)
-                    cache.execute(
-                        "REPLACE INTO replies VALUES (?, ?, ?)", [server.url, point, replies[point]]
-                    )
+                    reply = replies[point] = ask(point)
+                    cache.execute("REPLACE INTO replies VALUES (?, ?, ?)", [server.url, point, reply])
                     advance(1)
     except sqlite3.Error as error:
         raise UserError(f"Cannot use {cache_path} as the cache of replies: {error}.") from None
@@ -125,15 +120,12 @@ def geocode(server: NominatimServer, points: list[str], cache_path: Path) -> pd.
 
 
 def roads_in(replies: pd.Series) -> Surroundings:
-    """The ways that replies, indexed by frame row, name as highways. Any road of an extract beats them."""
+    """The roads that ``replies``, indexed by frame row, name. Their cost is infinite, so an extract's win."""
     found = []
     for text in replies.unique():
         reply = decode(text)
-        if (
-            (reply.key or reply.category, reply.osm_type) == ("highway", "way")
-            and reply.osm_id
-            and reply.type
-        ):
+        is_road = (reply.key or reply.category, reply.osm_type) == ("highway", "way")
+        if is_road and reply.osm_id and reply.type:
             found.append((text, f"way/{reply.osm_id}", "highway", reply.type))
     ways = pd.DataFrame(found, columns=["reply", "element", "key", "value"], dtype="str")
     roads = replies.reset_index().merge(ways)
@@ -150,7 +142,7 @@ def _announce_public(points: int) -> None:
     if points > _PUBLIC_MAX_POINTS:
         raise UserError(
             f"{points:,} points would keep the public server busy for over a day, which its policy forbids "
-            f"at this rate. Use --osm with an extract, or a server of your own. See {POLICY}"
+            f"at this rate. Use {option('osm')} with an extract, or a server of your own. See {POLICY}"
         )
     log.warning(
         "Sending %s positions to the public server, one a second. Its policy discourages bulk work, and "
@@ -161,7 +153,7 @@ def _announce_public(points: int) -> None:
 
 
 def _client(server: NominatimServer) -> Callable[[str], str]:
-    """A function from a point to its reply, which waits its turn and raises unless it has a true answer."""
+    """A rate-limited function from a point to its reply as JSON. It retries, then raises a UserError."""
     from geopy import exc
     from geopy.adapters import URLLibAdapter
     from geopy.extra.rate_limiter import RateLimiter
@@ -178,7 +170,7 @@ def _client(server: NominatimServer) -> Callable[[str], str]:
             adapter_factory=URLLibAdapter,
         )
     except exc.ConfigurationError:
-        raise UserError(f"--user-agent must name your own application. See {POLICY}") from None
+        raise UserError(f"{option('user_agent')} must name your own application. See {POLICY}") from None
 
     def stopped(cause: str) -> UserError:
         return UserError(

@@ -1,7 +1,7 @@
-"""An extract as columns, a block at a time.
+"""Scanning an OpenStreetMap extract as Arrow columns, a megabyte at a time.
 
-osmium rewrites the file as OPL, its line format, which Arrow then scans. Visiting each element from Python
-is slower, and osmium's own index of node locations grows with the file.
+osmium rewrites the file as OPL, its format of one element per line, which Arrow then scans. Visiting each
+element from Python is slower, and osmium's own index of node locations grows with the file.
 """
 
 import re
@@ -31,7 +31,7 @@ _ENDINGS = (".osm", ".xml", ".pbf", ".o5m", ".opl")
 
 @dataclass(frozen=True)
 class Elements:
-    """Some elements of one kind. Each line is split into its id, its tags, and what else its kind has."""
+    """OSM elements of one kind. ``fields`` has each one's id, tags, and position, nodes or members."""
 
     kind: Kind
     fields: pa.ListArray
@@ -44,7 +44,7 @@ class Elements:
         return Elements(self.kind, self.fields.filter(pa.array(keep, pa.bool_())))
 
     def ids(self) -> np.ndarray:
-        """OSM's numbers."""
+        """The elements' OSM ids."""
         return self._field(0).cast(pa.int64()).to_numpy()
 
     def names(self) -> pd.Series:
@@ -69,12 +69,12 @@ class Elements:
         return pd.DataFrame({"element": self.names().array.take(rows), "key": keys, "value": values})
 
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each node of each way, in order: the way's row in this block, and the node's id."""
+        """For each node of each way, in order: the way's row here, and the node's id."""
         rows, items = self._items(2)
         return rows, pc.utf8_slice_codeunits(items, 1).cast(pa.int64()).to_numpy()
 
     def member_ways(self) -> pd.DataFrame:
-        """One row per way of each relation: ``row`` in this block, ``way`` and ``is_inner``."""
+        """One row per way of each relation: ``row`` here, ``way`` and ``is_inner``."""
         rows, items = self._items(2)
         is_way = pc.starts_with(items, "w")
         ways = pc.utf8_slice_codeunits(items.filter(is_way), 1)
@@ -114,7 +114,7 @@ class OplFile:
 
 
 def joined(kind: Kind, blocks: list[Elements]) -> Elements:
-    """One block. Of an element that is listed twice, as Overpass does, the listing with most tags stays."""
+    """Concatenate elements, each once. Overpass may list one twice; the listing with most tags stays."""
     fields = pa.concat_arrays([pa.array([], pa.list_(pa.string())), *(block.fields for block in blocks)])
     tag_bytes = pc.binary_length(pc.list_element(fields, 1)).to_numpy()
     ids = Elements(kind, fields).ids()
@@ -124,7 +124,7 @@ def joined(kind: Kind, blocks: list[Elements]) -> Elements:
 
 @contextmanager
 def as_opl(path: Path) -> Iterator[OplFile]:
-    """Rewrite an extract into a temporary file."""
+    """Convert an extract to OPL, in a temporary file."""
     if not path.name.removesuffix(".gz").removesuffix(".bz2").endswith(_ENDINGS):
         raise UserError(
             f"{path}: an extract's name must end in .osm (XML) or .osm.pbf, which tells its format."
@@ -149,8 +149,8 @@ def as_opl(path: Path) -> Iterator[OplFile]:
         if not target.stat().st_size:
             raise UserError(f"{path} is empty: it holds no nodes, ways or relations.")
         box = header.box()
-        corners = (box.bottom_left, box.top_right)
-        declared = (corners[0].lon, corners[0].lat, corners[1].lon, corners[1].lat) if box.valid() else None
+        low, high = box.bottom_left, box.top_right
+        declared = (low.lon, low.lat, high.lon, high.lat) if box.valid() else None
         try:
             yield OplFile(target, declared)
         except pa.ArrowInvalid as error:
@@ -158,7 +158,7 @@ def as_opl(path: Path) -> Iterator[OplFile]:
 
 
 def _unescaped(texts: pa.Array) -> pd.api.extensions.ExtensionArray:
-    """OPL writes a special character as its code point between percent signs."""
+    """Undo OPL's escapes, which write a character as its hexadecimal code point between percent signs."""
     distinct = texts.dictionary_encode()
     plain = [
         re.sub("%([0-9a-f]+)%", lambda code: chr(int(code[1], 16)), text) if "%" in text else text

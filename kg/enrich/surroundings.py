@@ -1,8 +1,7 @@
-"""What geometry found, as the tables that are kept beside the graph so that another extract can be added."""
+"""The map elements around each frame, as tables. They are stored, so that extracts can be added later."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -17,40 +16,34 @@ SCHEMAS = {
 }
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """The frames that an extract covers, their elements, roads and boundaries, and the tags of all those."""
+class Surroundings(NamedTuple):
+    """What one source, or several merged, say of the frames' surroundings. ``SCHEMAS`` has the columns."""
 
     covered: pd.DataFrame
+    """The frames whose map features are known, and out to what radius."""
     near: pd.DataFrame
+    """The map features within that radius of each frame."""
     roads: pd.DataFrame
+    """The road that each frame is on. Among candidates, the least ``cost_m`` wins."""
     inside: pd.DataFrame
+    """The administrative boundaries that enclose each frame."""
     tags: pd.DataFrame
+    """The OSM tags of all those elements."""
 
     @classmethod
     def of(cls, **tables: pd.DataFrame) -> Self:
-        """Fill in absent tables and columns."""
-        return cls(
-            **{
-                name: tables.get(name, pd.DataFrame()).reindex(columns=list(types)).astype(types)
-                for name, types in SCHEMAS.items()
-            }
-        )
+        """Build from some of the tables. Absent tables and columns are filled in."""
+        given = ((tables.get(name, pd.DataFrame()), types) for name, types in SCHEMAS.items())
+        return cls(*(table.reindex(columns=list(types)).astype(types) for table, types in given))
 
     @classmethod
     def concat(cls, parts: Iterable["Surroundings"]) -> Self:
         """Put tables end to end."""
-        listed = [cls.of(), *parts]
-        return cls(
-            **{
-                name: pd.concat([getattr(part, name) for part in listed], ignore_index=True)
-                for name in SCHEMAS
-            }
-        )
+        return cls(*(pd.concat(tables, ignore_index=True) for tables in zip(cls.of(), *parts, strict=True)))
 
-    def items(self) -> Iterator[tuple[str, pd.DataFrame]]:
-        """Yield each table with its name."""
-        return ((name, getattr(self, name)) for name in SCHEMAS)
+    def elements(self) -> pd.Series:
+        """The elements that are near, under or around any frame, each once."""
+        return pd.concat([each["element"] for each in (self.near, self.roads, self.inside)]).drop_duplicates()
 
 
 def merged(oldest_first: list[Surroundings]) -> Surroundings:
@@ -62,7 +55,7 @@ def merged(oldest_first: list[Surroundings]) -> Surroundings:
     newest_first: list[Surroundings] = []
     for part in reversed(oldest_first):
         tags = part.tags[~part.tags["element"].isin(Surroundings.concat(newest_first).tags["element"])]
-        newest_first.append(Surroundings.of(**dict(part.items()) | {"tags": tags}))
+        newest_first.append(part._replace(tags=tags))
     every = Surroundings.concat(newest_first)
     return Surroundings(
         covered=every.covered.groupby("frame_row", as_index=False).max(),

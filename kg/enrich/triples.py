@@ -1,4 +1,8 @@
-"""Surroundings as triples, and the rules that turn those into addresses, features and presences."""
+"""Writing a map graph: the surroundings as raw triples, and what the map rules derive from those.
+
+The rules (``queries/rules/osm_*.rq``) make features, addresses and presences. A *site* stands for all
+frames with the same road, boundaries and geocoder point, so that their address is derived once.
+"""
 
 import hashlib
 from dataclasses import replace
@@ -13,6 +17,7 @@ from kg.enrich.surroundings import Surroundings
 from kg.enrich.tag_table import TagTable
 from kg.sparql import rules
 from kg.store import terms
+from kg.store.classes import minted_triples
 from kg.store.new_graph import NewGraph
 from kg.store.terms import describe, iri, iris, join, texts, triples_of
 from scenedata.report import progress
@@ -85,7 +90,7 @@ class MapWriter:
         }
 
     def _groups(self) -> np.ndarray:
-        """Each frame's group, of a bounded amount of work; -1 for a frame with nothing to write."""
+        """Split frames into groups that fit in memory. Returns each one's group; -1 if it has no map data."""
         work = np.bincount(self._found.near["frame_row"], minlength=len(self._frames))
         for rows in (self._sites.index, self._found.covered["frame_row"]):
             work[rows] += 1
@@ -100,12 +105,8 @@ class MapWriter:
             each[in_group[each["frame_row"]]] for each in (found.covered, found.near, found.roads)
         )
         sites = self._sites[in_group[self._sites.index]].reset_index()
-        links = terms.concat(
-            [
-                self._about(near, "dso:nearElement", _element_iris(near["element"])),
-                self._about(roads, "dso:onRoad", _element_iris(roads["element"])),
-            ]
-        )
+        near_links = self._about(near, "dso:nearElement", _element_iris(near["element"]))
+        links = terms.concat([near_links, self._about(roads, "dso:onRoad", _element_iris(roads["element"]))])
         at_site = self._about(sites, "dso:atSite", sites["site"])
         radii = self._about(covered, "dso:hasMapRadius", terms.doubles(covered["radius_m"], 3))
         features = _of_elements(features, links["o"])
@@ -118,7 +119,7 @@ class MapWriter:
         return terms.concat([core, addresses]), terms.concat([links, at_site, radii, presences])
 
     def _sequence_types(self, core: pa.Table) -> pa.Table:
-        """The core rule for sequences, on one frame for each sequence and class."""
+        """``dso:sequenceIncludesType`` triples. One frame per sequence and class is enough for the rule."""
         types = _having(core, "dso:includesType")
         first = types.select(["sequence", "o"]).to_pandas().drop_duplicates().index.to_numpy()
         types = types.take(first)
@@ -128,17 +129,16 @@ class MapWriter:
             triples_of(types["s"], iri("dso:isPartOf"), sequences, rows),
             triples_of(sequences, iri("rdf:type"), iri("dso:SequenceScene"), rows),
         ]
-        return rules.derive(
-            [rules.built_in("rules/sequence_includes_type")], terms.concat([types, *structure])
-        )
+        facts = terms.concat([types, *structure])
+        return rules.derive([rules.built_in("rules/sequence_includes_type")], facts)
 
     def _about(self, rows: pd.DataFrame, predicate: str, objects: pa.Array | pd.Series) -> pa.Table:
-        frame_rows = rows["frame_row"].to_numpy()
-        return triples_of(
-            self._frames.take(frame_rows), iri(predicate), objects, self._sequence_rows[frame_rows]
-        )
+        """One triple about the frame of each of ``rows``."""
+        at = rows["frame_row"].to_numpy()
+        return triples_of(self._frames.take(at), iri(predicate), objects, self._sequence_rows[at])
 
     def _schema(self, sources: list[str]) -> pa.Table:
+        """The map's source and licence, the tag table, and the classes that the user's tags minted."""
         source, rows, minted = iri(f"{self._dataset}/map-source"), self._table.rows, self._table.minted
         licences = {nominatim.decode(reply).licence for reply in self._replies["reply"].unique()}
         mappings = join(f"<{self._dataset}/tag-mapping/", terms.column(np.arange(len(rows))), ">")
@@ -148,36 +148,24 @@ class MapWriter:
             "dso:tagValue": texts(rows["value"]),
             "dso:givesClass": iris(rows["class"]),
         }
-        new_class = {
-            "rdf:type": iri("owl:Class"),
-            "rdfs:subClassOf": iris([each.parents[0] for each in minted]),
-            "rdfs:label": texts([each.label for each in minted]),
-        }
+        parents = iris([each.parents[0] for each in minted])
+        new_classes = minted_triples([each.iri for each in minted], [each.label for each in minted], parents)
         credit = {
             "rdf:type": iri("dso:MapSource"),
             "rdfs:label": texts(sorted(set(sources))),
             "dso:licence": iri(_LICENCE),
             "dso:credit": texts(sorted({CREDIT, *filter(None, licences)})),
         }
-        return terms.concat(
-            [
-                triples_of(iri(self._dataset), iri("dso:hasMapSource"), source),
-                describe(source, credit),
-                describe(mappings, mapping),
-                terms.distinct(describe(iris([each.iri for each in minted]), new_class)),
-            ]
-        )
+        link = triples_of(iri(self._dataset), iri("dso:hasMapSource"), source)
+        described = [describe(source, credit), describe(mappings, mapping), terms.distinct(new_classes)]
+        return terms.concat([link, *described])
 
     def _elements(self) -> pa.Table:
-        found = self._found
-        used = pd.concat([each["element"] for each in (found.near, found.roads, found.inside)]).unique()
-        tags = found.tags[found.tags["element"].isin(used)]
-        return terms.concat(
-            [
-                triples_of(_element_iris(used), iri("rdf:type"), iri("dso:OsmElement")),
-                triples_of(_element_iris(tags["element"]), _key_iris(tags["key"]), texts(tags["value"])),
-            ]
-        )
+        """The OSM elements around the frames, with their tags."""
+        used = self._found.elements()
+        tags = self._found.tags[self._found.tags["element"].isin(used)]
+        tagged = triples_of(_element_iris(tags["element"]), _key_iris(tags["key"]), texts(tags["value"]))
+        return terms.concat([describe(_element_iris(used), {"rdf:type": iri("dso:OsmElement")}), tagged])
 
     def _find_sites(self) -> pd.DataFrame:
         """``road``, ``boundaries``, ``point`` and the ``site`` that they make, by frame row."""
@@ -189,25 +177,21 @@ class MapWriter:
         }
         sites = pd.DataFrame(columns).fillna("").astype("str").sort_index().rename_axis("frame_row")
         codes, keys = pd.factorize(sites["road"] + "|" + sites["boundaries"] + "|" + sites["point"])
-        names = [
-            f"<{self._dataset}/map-site/{hashlib.sha256(key.encode()).hexdigest()[:20]}>" for key in keys
-        ]
+        digests = [hashlib.sha256(key.encode()).hexdigest()[:20] for key in keys]
+        names = [f"<{self._dataset}/map-site/{digest}>" for digest in digests]
         return sites.assign(site=pd.array(names, dtype="str").take(codes))
 
     def _describe_sites(self) -> pa.Table:
         sites = self._sites.drop_duplicates("site").replace("", None)
         inside = self._found.inside.merge(sites["site"].reset_index())
         replies = self._replies.drop_duplicates("point")
-        parts = pd.DataFrame(
-            [
-                (point, part, str(text))
-                for point, reply in zip(replies["point"], replies["reply"], strict=True)
-                for part, text in nominatim.decode(reply).address.items()
-                if text is not None
-            ],
-            columns=["point", "part", "text"],
-            dtype="str",
-        )
+        address_parts = [
+            (point, part, str(text))
+            for point, reply in zip(replies["point"], replies["reply"], strict=True)
+            for part, text in nominatim.decode(reply).address.items()
+            if text is not None
+        ]
+        parts = pd.DataFrame(address_parts, columns=["point", "part", "text"], dtype="str")
         site = {
             "rdf:type": iri("dso:MapSite"),
             "dso:onRoad": _element_iris(sites["road"]),
@@ -228,23 +212,19 @@ class MapWriter:
 
 
 def _presences(links: pa.Table, distances_m: np.ndarray, background: pa.Table) -> pa.Table:
-    """The presence rule's output. The distances that it reads are too many to store as triples."""
+    """The presence rule's output. It reads distances from temporary nodes, which are too many to store."""
     gaps = join("<urn:gap:", terms.column(np.arange(len(links))), ">")
-    measured = [
-        triples_of(gaps, links["p"], links["o"]),
-        describe(
-            gaps, {"dso:inScene": links["s"], "dso:distance": terms.doubles(distances_m, _METRE_DECIMALS)}
-        ),
-    ]
-    presences = rules.derive([rule("presence")], background, terms.concat(measured))
+    distances = terms.doubles(distances_m, _METRE_DECIMALS)
+    measured = describe(gaps, {"dso:inScene": links["s"], "dso:distance": distances})
+    measured = terms.concat([triples_of(gaps, links["p"], links["o"]), measured])
+    presences = rules.derive([rule("presence")], background, measured)
     present_in = _having(presences, "dso:presentIn")
     frames = present_in["o"].take(pc.index_in(presences["s"], value_set=present_in["s"]))
-    sequences = links["sequence"].take(pc.index_in(frames, value_set=links["s"]))
-    return presences.set_column(3, "sequence", sequences)
+    return terms.with_sequences(presences, links["sequence"].take(pc.index_in(frames, value_set=links["s"])))
 
 
-def _having(triples: pa.Table, *predicates: str) -> pa.Table:
-    return triples.filter(pc.is_in(triples["p"], pa.array(map(iri, predicates))))
+def _having(triples: pa.Table, predicate: str) -> pa.Table:
+    return triples.filter(pc.equal(triples["p"], iri(predicate)))
 
 
 def _of_elements(features: pa.Table, elements: pa.ChunkedArray) -> pa.Table:

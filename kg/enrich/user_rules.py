@@ -1,13 +1,12 @@
 """A user's own CONSTRUCT rules: kept in the manifest, and run on one sequence at a time."""
 
-import hashlib
 import re
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from kg.enrich.shared import shared_facts
+from kg.enrich.shared_facts import shared_facts
 from kg.sparql import rules
 from kg.sparql.query import blanked, check_query
 from kg.sparql.rules import Rule
@@ -71,12 +70,9 @@ def refresh(change: Change) -> None:
     compiled = [compile_rule(name, text) for name, text in change.manifest.rules.items()]
     for dataset in change.manifest.of_kind("dataset"):
         inputs = [each for each in change.manifest.family(dataset.name) if each.kind in _INPUT_KINDS]
-        # Appended sequences leave the basis as it is, and so the output for the earlier ones.
-        others = [
-            *(each for each in inputs if each.kind == "osm"),
-            *change.manifest.of_kind("ontology", "rdf"),
-        ]
-        basis = _digest(change.manifest.rules, [each.checksum for each in others])
+        # `basis` covers every input but the dataset itself, so appending keeps the earlier sequences' output.
+        others = [each for each in inputs if each.kind == "osm"] + change.manifest.of_kind("ontology", "rdf")
+        basis = record.checksum_of([change.manifest.rules, [each.checksum for each in others]])
         name = f"{dataset.name}/user-rules"
         old = change.manifest.graphs.get(name)
         if old is None or old.details["basis"] != basis:
@@ -88,7 +84,10 @@ def refresh(change: Change) -> None:
 
 
 def _write_output(change: Change, compiled: list[Rule], inputs: list[Graph], basis: str) -> None:
-    """What follows only from map data gets a graph of its own, so that an export can leave it out."""
+    """Run the rules on the sequences that have no output yet, and add that to ``<dataset>/user-rules``.
+
+    What follows only from map data goes to ``<dataset>/osm-rules``, so that an export can leave it out.
+    """
     dataset, state = inputs[0], change.state
     name, mapped_name = f"{dataset.name}/user-rules", f"{dataset.name}/osm-rules"
     plain, mapped = (
@@ -106,35 +105,24 @@ def _write_output(change: Change, compiled: list[Rule], inputs: list[Graph], bas
                 output = terms.without(output, only_mapped)
             plain.append(output)
             advance(len(sequences))
-    checksum, details = _digest(basis, dataset.checksum), {"basis": basis, "sequences": new.stop}
+    checksum, details = record.checksum_of([basis, dataset.checksum]), {"basis": basis, "sequences": new.stop}
     change.add(
         Graph(name=name, kind="user-rules", checksum=checksum, depends_on=(dataset.name,), details=details),
         plain,
     )
     if mapped.triples:
         depends_on, licence = (name, inputs[-1].name), inputs[-1].licence
-        change.add(
-            Graph(
-                name=mapped_name, kind="osm-rules", checksum=checksum, depends_on=depends_on, licence=licence
-            ),
-            mapped,
+        graph = Graph(
+            name=mapped_name, kind="osm-rules", checksum=checksum, depends_on=depends_on, licence=licence
         )
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()
+        change.add(graph, mapped)
 
 
 def _background(state: State, inputs: list[Graph], predicates: frozenset[str] | None) -> pa.Table:
-    schema = set(map(terms.iri, _SCHEMA_PREDICATES))
-    return terms.concat(
-        [
-            *record.scan(state, [*state.manifest.of_kind("ontology"), *inputs], ["schema"], p=predicates),
-            *record.scan(
-                state, state.manifest.of_kind("rdf"), p=schema if predicates is None else schema & predicates
-            ),
-        ]
-    )
+    """The triples that rules see with every sequence: the ontology, and the additions to it."""
+    own = record.scan(state, [*state.manifest.of_kind("ontology"), *inputs], ["schema"], p=predicates)
+    axioms = {term for term in map(terms.iri, _SCHEMA_PREDICATES) if predicates is None or term in predicates}
+    return terms.concat([*own, *record.scan(state, state.manifest.of_kind("rdf"), p=axioms)])
 
 
 def _derive(state: State, chain: list[Rule], inputs: list[Graph], sequences: range) -> pa.Table:

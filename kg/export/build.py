@@ -1,9 +1,7 @@
-"""From the record to an export, without the index."""
+"""Building an :class:`Export`, which the learners read, from the record. The index is not needed."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 
-import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -58,24 +56,17 @@ def build_export(
         edges = reshape(edges, options, whole.values(), tables.values(), list(classes), manifest.base)
     integer_triples, nodes, relations = edges.numbered()
 
-    identity = [options, manifest.base, [graph.checksum for graph in graphs]]
-    info = ExportInfo(
-        options=options,
-        datasets={
-            graph.name: DatasetInfo(
-                tables[graph.name].source, graph.checksum, graph.options.get("detections_of")
-            )
-            for graph in datasets
-        },
-        checksum=hashlib.sha256(msgspec.json.encode(identity)).hexdigest(),
-    )
-    labels = [
-        record.read_table(state, graph, "labels").assign(dataset=graph.name)
+    described = {
+        graph.name: DatasetInfo(tables[graph.name].source, graph.checksum, graph.options.get("detections_of"))
         for graph in datasets
-        if graph.kind == "dataset"
-    ]
+    }
+    checksum = record.checksum_of([options, manifest.base, [graph.checksum for graph in graphs]])
+    labels = [pd.DataFrame(columns=["dataset", "label", "class"], dtype="str")]
+    for graph in datasets:
+        if graph.kind == "dataset":
+            labels.append(record.read_table(state, graph, "labels").assign(dataset=graph.name))
     return Export(
-        info=info,
+        info=ExportInfo(options=options, datasets=described, checksum=checksum),
         triples=integer_triples,
         nodes=pd.DataFrame({"iri": nodes}, dtype="str"),
         relations=pd.DataFrame({"iri": relations}, dtype="str"),
@@ -83,36 +74,34 @@ def build_export(
             [(each.iri, each.label, list(each.parents), each.kind) for each in classes.values()],
             columns=["iri", "label", "parents", "kind"],
         ),
-        labels=pd.concat(
-            [pd.DataFrame(columns=["dataset", "label", "class"], dtype="str"), *labels], ignore_index=True
-        ),
+        labels=pd.concat(labels, ignore_index=True),
         presence=_presence(state, graphs, tables, list(classes)),
         tables=tables,
     )
 
 
 def _graphs(manifest: Manifest, names: set[str], options: ExportOptions) -> list[Graph]:
+    """The graphs to export for some datasets: their facts and rule output, and what ``options`` add."""
     kinds = {*LOADED_KINDS, "rules", "user-rules", *(("osm", "osm-rules") if options.with_osm else ())}
-    own = [graph for graph in manifest.of_kind(*kinds) if graph.name.partition("/")[0] in names]
+    own = [graph for graph in manifest.of_kind(*kinds) if graph.family in names]
     accepted = [graph for graph in manifest.of_kind("acceptance") if names.issuperset(graph.depends_on)]
     return sorted(own, key=lambda graph: graph.name) + (accepted if options.with_accepted else [])
 
 
 def _links(state: State, graphs: list[Graph], options: ExportOptions) -> pa.Table:
-    """The triples between two IRIs."""
+    """The triples between two IRIs, except ``dso:inDataset``."""
     links = []
     for triples in record.scan(state, graphs, ["core", "detail"] if options.with_boxes else ["core"]):
         between_iris = pc.and_(pc.starts_with(triples["s"], "<"), pc.starts_with(triples["o"], "<"))
-        links.append(
-            triples.filter(pc.and_(between_iris, pc.not_equal(triples["p"], terms.iri("dso:inDataset"))))
-        )
+        is_provenance = pc.equal(triples["p"], terms.iri("dso:inDataset"))
+        links.append(triples.filter(pc.and_not(between_iris, is_provenance)))
     return terms.concat(links)
 
 
 def _presence(
     state: State, graphs: list[Graph], tables: dict[str, SceneTables], classes: list[str]
 ) -> pd.DataFrame:
-    """Each dataset's own presences, then the classes that other graphs give its frames."""
+    """One row per frame and class: from each dataset, then from maps, users' rules and acceptances."""
     listed = [each.frames.assign(dataset=name) for name, each in tables.items() if len(each.frames)]
     if not listed:
         return pd.DataFrame(columns=list(_PRESENCE_TYPES)).astype(_PRESENCE_TYPES)
@@ -120,24 +109,17 @@ def _presence(
     parts = []
     for graph in sorted(graphs, key=lambda graph: (graph.kind != "dataset", graph.kind == "acceptance")):
         if graph.kind == "dataset":
-            found = rows_in(record.read_table(state, graph, "presence"), frames, ["iri"]).assign(
-                dataset=graph.name
-            )
+            found = rows_in(record.read_table(state, graph, "presence"), frames, ["iri"])
+            found = found.assign(dataset=graph.name)
         elif graph.kind != "rules":
             triples = terms.concat(record.scan(state, [graph], p=[terms.iri(INCLUDES_TYPE)]))
-            stated = pd.DataFrame(
-                {"iri": terms.bare(triples["s"]), "class": terms.bare(triples["o"])}, dtype="str"
-            )
-            found = (
-                stated[stated["class"].isin(classes)]
-                .sort_values("class", kind="stable")
-                .merge(frames)
-                .assign(count=1, nearest_m=np.nan, score=np.nan)
-            )
+            ends = {"iri": terms.bare(triples["s"]), "class": terms.bare(triples["o"])}
+            stated = pd.DataFrame(ends, dtype="str").sort_values("class", kind="stable")
+            found = stated[stated["class"].isin(classes)].merge(frames)
+            found = found.assign(count=1, nearest_m=np.nan, score=np.nan)
         else:
             continue
         parts.append(found.assign(accepted=graph.kind == "acceptance"))
-    presence = (
-        pd.concat(parts)[list(_PRESENCE_TYPES)].astype(_PRESENCE_TYPES).drop_duplicates(["iri", "class"])
-    )
+    presence = pd.concat(parts)[list(_PRESENCE_TYPES)].astype(_PRESENCE_TYPES)
+    presence = presence.drop_duplicates(["iri", "class"])
     return presence.iloc[np.argsort(row_of(presence, frames, ["iri"]), kind="stable")].reset_index(drop=True)

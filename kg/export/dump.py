@@ -1,7 +1,8 @@
-"""Writing graphs of the record to an RDF file."""
+"""Writing a store's graphs to an RDF file."""
 
 import gzip
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,22 +29,19 @@ FORMATS = {
     ".xml": RdfFormat.RDF_XML,
     ".jsonld": RdfFormat.JSON_LD,
 }
-# A subject is written once, and its rdf:type late: XML would make a leading class the element's name.
+# Sorting groups a subject's triples. rdf:type comes late: RDF/XML would name the element after a first one.
 _BY_SUBJECT = [("s", "ascending"), ("p", "descending")]
 _WITH_GRAPH_NAMES = (RdfFormat.N_QUADS, RdfFormat.TRIG)
 
 
 def select_graphs(manifest: Manifest, datasets: Sequence[str], runs: Sequence[str]) -> list[Graph]:
-    """Everything; or the named runs and acceptances, and the named datasets with the ontology."""
+    """The named runs and acceptances, and the named datasets with the ontology. All, if none is named."""
     if not datasets and not runs:
         return list(manifest.graphs.values())
     names = {manifest.named(name, "run", "run", "acceptance").name for name in runs}
     names |= {manifest.named(name, "dataset", *LOADED_KINDS).name for name in datasets}
-    return [
-        graph
-        for graph in manifest.graphs.values()
-        if graph.name.partition("/")[0] in names or (datasets and graph.kind == "ontology")
-    ]
+    names |= {graph.name for graph in manifest.of_kind("ontology") if datasets}
+    return [graph for graph in manifest.graphs.values() if graph.family in names]
 
 
 def graph_iri(manifest: Manifest, graph: Graph) -> str:
@@ -55,17 +53,21 @@ def distinct_parts(state: State, graphs: Sequence[Graph]) -> Iterator[tuple[Grap
     """Each part of ``graphs``, without the triples that an earlier graph gave."""
     for position, graph in enumerate(graphs):
         for triples in record.scan(state, [graph]):
-            repeats = repeated(state, graph, triples, graphs[:position])
-            yield graph, terms.without(triples, repeats) if len(repeats) else triples
+            yield graph, unrepeated(state, graph, triples, graphs[:position])
 
 
-def repeated(state: State, graph: Graph, part: pa.Table, earlier: Sequence[Graph]) -> pa.Table:
-    """The triples in a part of ``graph`` that one of the ``earlier`` graphs holds too."""
-    # Scene triples have subjects of their own, so only a dataset's schema can repeat another's.
+def unrepeated(state: State, graph: Graph, part: pa.Table, earlier: Sequence[Graph]) -> pa.Table:
+    """The triples in a part of ``graph`` that none of the ``earlier`` graphs holds."""
+    # A sequence's triples have subjects under their own dataset's IRI, so only loaded RDF can repeat them.
     if graph.kind in ("dataset", "rules") and part["sequence"][0].as_py() >= 0:
         earlier = [each for each in earlier if each.kind == "rdf"]
-    new = record.absent_from(part, state, earlier) if earlier else part
-    return terms.without(part, new) if len(new) < len(part) else part[:0]
+    return record.absent_from(part, state, earlier) if earlier else part
+
+
+def report_licences(graphs: Iterable[Graph]) -> None:
+    """Name the licences of graphs that have left the store."""
+    for licence in sorted({graph.licence for graph in graphs if graph.licence}):
+        log.info("It holds data under these terms: %s", licence)
 
 
 def dump(state: State, path: Path, datasets: Sequence[str] = (), runs: Sequence[str] = ()) -> int:
@@ -93,8 +95,7 @@ def dump(state: State, path: Path, datasets: Sequence[str] = (), runs: Sequence[
 
     with write_file(path) as draft, gzip.open(draft, "wb", 3) if compressed else draft.open("wb") as file:
         _write(documents(), file, rdf_format)  # type: ignore[arg-type]
-    for licence in sorted({graph.licence for graph in graphs if graph.licence}):
-        log.info("It holds data under these terms: %s", licence)
+    report_licences(graphs)
     return written
 
 
@@ -102,15 +103,13 @@ def _write(documents: Iterator[bytes], file: IO[bytes], rdf_format: RdfFormat) -
     if rdf_format in (RdfFormat.N_TRIPLES, RdfFormat.N_QUADS):
         file.writelines(documents)
     else:
-        quads = (
-            quad for text in documents for quad in pyoxigraph.parse(text, RdfFormat.N_QUADS, lenient=True)
-        )
+        parsed = (pyoxigraph.parse(text, RdfFormat.N_QUADS, lenient=True) for text in documents)
         output: Any = _XmlFile(file) if rdf_format == RdfFormat.RDF_XML else file
-        pyoxigraph.serialize(quads, output, rdf_format, prefixes=PREFIXES)
+        pyoxigraph.serialize(chain.from_iterable(parsed), output, rdf_format, prefixes=PREFIXES)
 
 
 class _XmlFile:
-    """Escapes carriage returns, which Oxigraph writes raw and other XML parsers would read as line feeds."""
+    """A file that escapes carriage returns. Oxigraph writes them raw, and XML parsers read line feeds."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -122,7 +121,7 @@ class _XmlFile:
 
 
 def _check_xml(triples: pa.Table) -> None:
-    """XML cannot hold most control characters, nor an element whose IRI does not end in a name."""
+    """Refuse what RDF/XML cannot hold: most control characters, and predicates that end in no XML name."""
     control = pc.match_substring_regex(triples["o"], r"(^|[^\\])(\\\\)*\\([bf]|u00[01]|uFFF[EF])")
     leading = triples.take(pc.index_in(triples["s"].unique(), value_set=triples["s"]))
     classes = leading["o"].filter(pc.equal(leading["p"], terms.iri("rdf:type"))).unique()

@@ -1,4 +1,4 @@
-"""What a store holds, and the driving paper's statistics of a graph."""
+"""Statistics: the graphs of a store, and the size, class counts and co-occurrence of an export."""
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ def overview(manifest: Manifest) -> pd.DataFrame:
 
 
 def graph_statistics(export: Export) -> pd.DataFrame:
-    """The paper's Table 3. A mean degree is over the nodes that have such an edge."""
+    """Size and mean degrees, as in the driving paper's Table 3. A mean is over nodes with such an edge."""
     triples = len(export.triples)
     heads, tails = (len(pd.unique(export.triples[:, end])) for end in (0, 2))
     row = {
@@ -54,7 +54,7 @@ def class_counts(export: Export) -> pd.DataFrame:
 
 
 def cooccurrence(export: Export) -> pd.DataFrame:
-    """The paper's Figure 4: the share of the row class's frames that also hold the column class."""
+    """The share of the row class's frames that also hold the column class (driving paper, Figure 4)."""
     from scipy.sparse import csr_array
 
     frames, _ = pd.factorize(export.presence["iri"])

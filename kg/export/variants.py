@@ -1,4 +1,8 @@
-"""The driving paper's variants of a graph: thinned, by sequence, with per-frame ids, bipartite, prototype."""
+"""Variants of an exported graph, as compared in the driving paper (see ``docs/papers.md``).
+
+Frames can be thinned or merged into sequences, entities can get a node in each frame, and the graph can be
+cut down to scenes and classes (bipartite), optionally with one stand-in entity per class (prototype).
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,7 +20,7 @@ _BEFORE, _AFTER, _PART_OF = (DSO + name for name in ("occursBefore", "occursAfte
 
 
 class Edges:
-    """Triples as the integer columns ``s``, ``p`` and ``o`` of ``table``, over one growing list of IRIs."""
+    """An edge list: ``table`` has the columns ``s``, ``p`` and ``o``, which are positions in ``iris``."""
 
     def __init__(self, table: pd.DataFrame, iris: pd.Index) -> None:
         self.table = table
@@ -28,10 +32,8 @@ class Edges:
         chunks = [chunk for name in "spo" for chunk in triples[name].chunks]
         encoded = pa.chunked_array(chunks, pa.string()).dictionary_encode().combine_chunks()
         numbers = encoded.indices.to_numpy().astype(np.int64).reshape(3, -1)
-        return cls(
-            pd.DataFrame(dict(zip("spo", numbers, strict=True))),
-            pd.Index(terms.bare(encoded.dictionary), dtype="str"),
-        )
+        iris = pd.Index(terms.bare(encoded.dictionary), dtype="str")
+        return cls(pd.DataFrame(dict(zip("spo", numbers, strict=True))), iris)
 
     def ids(self, iris: Any) -> np.ndarray:
         """The numbers of ``iris``; new ones are added."""
@@ -50,10 +52,8 @@ class Edges:
 
     def add(self, subjects: Any, predicate: str, objects: Any) -> None:
         """Add triples of one predicate."""
-        added = pd.DataFrame(
-            {"s": np.asarray(subjects), "p": self.ids([predicate])[0], "o": np.asarray(objects)}
-        )
-        self.table = pd.concat([self.table, added], ignore_index=True)
+        added = {"s": np.asarray(subjects), "p": self.ids([predicate])[0], "o": np.asarray(objects)}
+        self.table = pd.concat([self.table, pd.DataFrame(added)], ignore_index=True)
 
     def drop_nodes(self, nodes: Any) -> None:
         """Drop every triple that touches ``nodes``."""
@@ -83,7 +83,10 @@ def reshape(
     classes: list[str],
     base: str,
 ) -> Edges:
-    """Apply ``options``. ``kept`` holds the frames of ``whole`` that ``--every`` keeps."""
+    """Turn the complete graph into the variant that ``options`` ask for.
+
+    ``whole`` has each dataset's tables, and ``kept`` the same after thinning to ``options.every_s``.
+    """
     edges.table = edges.table[~edges.having(SEQUENCE_INCLUDES_TYPE)]
     if options.every_s is not None:
         for all_tables, kept_tables in zip(whole, kept, strict=True):
@@ -107,7 +110,7 @@ def reshape(
 
 
 def _thin(edges: Edges, frames: pd.DataFrame, kept: pd.DataFrame, classes: list[str]) -> None:
-    """Drop the other frames and what only they lead to, and link the kept ones in order."""
+    """Drop the frames that are not ``kept`` and the nodes that only they link to, and relink the rest."""
     kept_ids = edges.ids(kept["iri"])
     dropped = np.setdiff1d(edges.ids(frames["iri"]), kept_ids)
     subjects, objects = edges.table["s"], edges.table["o"]
@@ -127,14 +130,12 @@ def _split_by_frame(edges: Edges) -> None:
     from_entity, to_entity = rest["s"].isin(copies["entity"]), rest["o"].isin(copies["entity"])
     subjects = copies.rename(columns={"entity": "s", "copy": "new_s"})
     objects = copies.rename(columns={"entity": "o", "copy": "new_o"})
+    between = rest[from_entity & to_entity].merge(subjects).merge(objects)  # both copies in one frame
     pieces = [
         rest[~from_entity & ~to_entity],
         rest[from_entity & ~to_entity].merge(subjects).assign(s=lambda rows: rows["new_s"]),
         rest[~from_entity & to_entity].merge(objects).assign(o=lambda rows: rows["new_o"]),
-        rest[from_entity & to_entity]
-        .merge(subjects)
-        .merge(objects)
-        .assign(s=lambda rows: rows["new_s"], o=lambda rows: rows["new_o"]),
+        between.assign(s=between["new_s"], o=between["new_o"]),
     ]
     edges.table = pd.concat([piece[["s", "p", "o"]] for piece in pieces], ignore_index=True)
     edges.add(copies["frame"], INCLUDES, copies["copy"])

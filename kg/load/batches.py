@@ -1,8 +1,8 @@
-"""A source as batches of whole sequences, which are read and written apart, in any process."""
+"""Batches: groups of whole sequences, which a load reads and writes independently, in any process."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -20,7 +20,7 @@ _OBSERVATIONS_PER_BATCH = 150_000
 
 
 class Runner(Protocol):
-    """Where batches are handled."""
+    """Runs a function on each batch, in this process or on a cluster."""
 
     is_local: bool
 
@@ -29,7 +29,7 @@ class Runner(Protocol):
 
 
 class InProcess:
-    """Handles each batch here, when its result is asked for."""
+    """The runner that works in this process, one item at a time as results are asked for."""
 
     is_local = True
 
@@ -39,13 +39,14 @@ class InProcess:
 
 @dataclass(frozen=True)
 class Batch:
-    """Some sequences that have been read: what a load must know of them, and their tables."""
+    """Some sequences that have been read: their names, label counts, checksum and tables."""
 
     source: Source
     sequences: list[str]
     labels: Counter[str]
     digest: bytes
     held: SceneTables | Path
+    """The tables, or the folder that they were written to."""
 
     @classmethod
     def of(cls, tables: SceneTables, folder: Path | None = None) -> "Batch":
@@ -69,12 +70,12 @@ class Batch:
 
 @dataclass(frozen=True)
 class BatchReader:
-    """How a reader's tables become batches."""
+    """Turns a reader's tables into batches, thinned to ``every_s`` and without the ``skipped`` sequences."""
 
     every_s: float | None = None
     skipped: Collection[str] = ()
     scratch: Path | None = None
-    """Where batches wait, so that memory holds one at a time and any worker can take any of them."""
+    """A folder for the batches' tables, so that memory holds one at a time and any worker can read it."""
 
     def batches(self, tables: SceneTables) -> list[Batch]:
         """Thin ``tables``, leave out the skipped sequences, and cut them up if they go to disk."""
@@ -104,11 +105,10 @@ def report_skipped(sequences: int) -> None:
         )
 
 
-def _pieces(tables: SceneTables) -> Iterator[SceneTables]:
-    names = tables.sequences["sequence"]
+def _pieces(tables: SceneTables) -> Iterable[SceneTables]:
+    """Split tables by sequence into pieces of about ``_OBSERVATIONS_PER_BATCH`` observations."""
+    names = tables.sequences["sequence"].to_numpy()
     count = round(len(tables.observations) / _OBSERVATIONS_PER_BATCH)
     if count < 2:
-        yield tables
-        return
-    for piece in np.array_split(names.to_numpy(), min(count, len(names))):
-        yield tables.with_sequences(piece)
+        return [tables]
+    return map(tables.with_sequences, np.array_split(names, min(count, len(names))))

@@ -1,4 +1,4 @@
-"""Handling a load's batches on Dask."""
+"""Running a load's batches on a Dask cluster."""
 
 import logging
 from collections import deque
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from scenedata.errors import UserError
 from scenedata.extras import needing
+from scenedata.options import Spelling, spelled, spelling
 from scenedata.report import log
 
 T = TypeVar("T")
@@ -17,7 +18,7 @@ _WORKER_TIMEOUT_S = 120
 
 
 class OnDask:
-    """Handles batches on a cluster's workers. Dask gives the work of one that dies to another."""
+    """The runner that uses Dask's workers. If one dies, Dask gives its batch to another."""
 
     is_local = False
 
@@ -29,7 +30,7 @@ class OnDask:
 
         # Earlier items go first, since their results are needed first.
         waiting = deque(
-            self._client.submit(_attempt, work, item, pure=False, priority=-number)
+            self._client.submit(_attempt, work, item, spelling.get(), pure=False, priority=-number)
             for number, item in enumerate(items)
         )
         while waiting:
@@ -79,10 +80,14 @@ def dask_runner(workers: int | None, scheduler: str | None) -> Iterator[OnDask]:
         yield OnDask(client)
 
 
-def _attempt(work: Callable[[Any], T], item: Any) -> T | UserError:
-    """A user's mistake comes back as a result, which Dask does not log with a traceback."""
+def _attempt(work: Callable[[Any], T], item: Any, how: Spelling) -> T | UserError:
+    """Run ``work`` on a worker, whose messages spell options ``how`` the caller does.
+
+    A UserError is returned, since Dask would log a raised one with its traceback.
+    """
     log.setLevel(logging.INFO)
     try:
-        return work(item)
+        with spelled(how):
+            return work(item)
     except UserError as error:
         return error

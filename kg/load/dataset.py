@@ -1,4 +1,4 @@
-"""Loading batches of typed tables as a dataset, or onto the end of one."""
+"""Loading scene tables as a new dataset, or appending them to an existing one."""
 
 import hashlib
 from collections import Counter
@@ -14,21 +14,22 @@ import pyarrow as pa
 
 from kg.load.batches import Batch, InProcess, Runner
 from kg.load.labels import Labelling, choose_classes
-from kg.load.linked import dataset_iri
 from kg.load.rdf_graphs import refresh_ontology
 from kg.load.replacing import make_room
 from kg.load.writing import COUNTED, BatchWriter
 from kg.store import record, terms
 from kg.store.change import Change
+from kg.store.classes import minted_triples
 from kg.store.manifest import Graph
 from kg.store.new_graph import NewGraph
+from kg.store.terms import dataset_iri
 from scenedata.report import log, progress, report_once
 from scenedata.tables import SceneTables, Source
 
 
 @dataclass(frozen=True)
 class LoadOptions:
-    """How a source's tables become a dataset."""
+    """The options of a load that decide a dataset's contents. The manifest keeps them."""
 
     format: str
     label_map: dict[str, str] = field(default_factory=dict)
@@ -118,6 +119,7 @@ def _write(
     facts: NewGraph,
     derived: NewGraph,
 ) -> Graph:
+    """Write the batches into ``facts`` and the core rules' output into ``derived``, and add both graphs."""
     counts = Counter({what: wanted.details.get(what, 0) for what in COUNTED})
     sizes = [len(batch.sequences) for batch in batches]
     numbered = list(zip(batches, accumulate(sizes, initial=counts["sequences"]), strict=False))
@@ -136,19 +138,15 @@ def _write(
     report_once(messages)
     graph = change.add(msgspec.structs.replace(wanted, details=wanted.details | counts), facts)
     name = graph.name
-    change.add(
-        Graph(name=f"{name}/rules", kind="rules", checksum=graph.checksum, depends_on=(name,)), derived
-    )
+    rule_output = Graph(name=f"{name}/rules", kind="rules", checksum=graph.checksum, depends_on=(name,))
+    change.add(rule_output, derived)
     listed = ", ".join(f"{counts[what]:,} {what}" for what in COUNTED)
     log.info("%s: %s; %s triples.", name, listed, f"{facts.triples + derived.triples:,}")
     return graph
 
 
 def _labels(batches: Sequence[Batch]) -> Counter[str]:
-    labels: Counter[str] = Counter()
-    for batch in batches:
-        labels.update(batch.labels)
-    return labels
+    return sum((batch.labels for batch in batches), Counter())
 
 
 def _label_table(classes: Mapping[str, str]) -> pd.DataFrame:
@@ -156,24 +154,14 @@ def _label_table(classes: Mapping[str, str]) -> pd.DataFrame:
 
 
 def _schema(base: str, name: str, options: LoadOptions, labelling: Labelling) -> pa.Table:
+    """The dataset's own node, and the classes that were minted for its labels."""
     dataset = {"rdf:type": terms.iri("dso:Dataset"), "rdfs:label": terms.texts([name])}
     if options.detections_of:
         dataset["dso:detectionsOf"] = terms.iri(dataset_iri(base, options.detections_of))
-    minted = {
-        "rdf:type": terms.iri("owl:Class"),
-        "rdfs:subClassOf": terms.iri("dso:Object"),
-        "rdfs:label": terms.texts(list(labelling.minted.values())),
-    }
-    return terms.concat(
-        [
-            terms.describe(terms.iri(dataset_iri(base, name)), dataset),
-            terms.describe(terms.iris(list(labelling.minted)), minted),
-        ]
-    )
+    minted = minted_triples(list(labelling.minted), list(labelling.minted.values()), terms.iri("dso:Object"))
+    return terms.concat([terms.describe(terms.iri(dataset_iri(base, name)), dataset), minted])
 
 
 def _checksum(batches: Sequence[Batch], settings: object) -> str:
-    digest = hashlib.sha256(msgspec.json.encode(settings, order="sorted"))
-    for batch in batches:
-        digest.update(batch.digest)
-    return digest.hexdigest()
+    pieces = [msgspec.json.encode(settings, order="sorted"), *(batch.digest for batch in batches)]
+    return hashlib.sha256(b"".join(pieces)).hexdigest()

@@ -1,4 +1,4 @@
-"""Night from time and position."""
+"""Whether a frame was recorded at night, from the sun's position at its time and place."""
 
 import numpy as np
 import pandas as pd
@@ -17,18 +17,15 @@ def sun_elevation_deg(time: pd.Series, lat: pd.Series, lon: pd.Series) -> pd.Ser
     right_ascension = np.arctan2(np.cos(tilt) * np.sin(ecliptic), np.cos(ecliptic))
     hour_angle = np.radians(280.46061837 + 360.98564736629 * days + lon) - right_ascension
     latitude = np.radians(lat)
-    height = np.sin(latitude) * np.sin(declination) + np.cos(latitude) * np.cos(declination) * np.cos(
-        hour_angle
-    )
-    return np.degrees(np.arcsin(height))
+    daily_part = np.cos(latitude) * np.cos(declination) * np.cos(hour_angle)
+    return np.degrees(np.arcsin(np.sin(latitude) * np.sin(declination) + daily_part))
 
 
 def is_night(frames: pd.DataFrame) -> pd.Series:
-    """The source's word, else whether civil twilight is over; empty where neither is known."""
+    """The source's ``night`` value; else whether the sun is below civil twilight; else null."""
     elevation_deg = sun_elevation_deg(frames["time"], frames["lat"], frames["lon"])
     # A clock time of unknown zone is taken as local solar time, which is within about an hour of it.
     solar_deg = sun_elevation_deg(frames["time"], frames["lat"], frames["lon"] * 0)
     elevation_deg = elevation_deg.where(frames["utc_offset_min"].notna(), solar_deg)
-    return frames["night"].fillna(
-        (elevation_deg < CIVIL_DUSK_DEG).astype("boolean").mask(elevation_deg.isna())
-    )
+    is_dark = (elevation_deg < CIVIL_DUSK_DEG).astype("boolean").mask(elevation_deg.isna())
+    return frames["night"].fillna(is_dark)

@@ -1,4 +1,4 @@
-"""Giving each of a source's labels a class."""
+"""Choosing a class for each label of a source, and minting a new class for an unknown one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,19 +8,19 @@ import pandas as pd
 
 import ontology
 from kg.store import terms
-from kg.store.classes import find_class, known_classes, spellings
+from kg.store.classes import class_resolver, known_classes
 from kg.store.state import State
 from ontology.spellings import fold
-from scenedata.names import DSO, HAS_PARTICIPANT
-from scenedata.report import log
+from scenedata.labels import LabelResolver
+from scenedata.names import DSO, HAS_PARTICIPANT, local_name
+from scenedata.options import option
+from scenedata.report import listing, log
 from scenedata.tables import SceneTables, Source, row_of
-
-_LISTED_LABELS = 10
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """Class IRIs by label, and the label of each minted class by its IRI."""
+    """The classes of a source: ``classes`` has IRIs by label, and ``minted`` new classes' labels by IRI."""
 
     classes: dict[str, str]
     minted: dict[str, str]
@@ -40,16 +40,16 @@ def choose_classes(
     known = known_classes(state)
     minted_prefix = f"{state.manifest.base}class/"
     minted = {each.label.casefold(): each for each in known.values() if each.iri.startswith(minted_prefix)}
-    declared = {iri: each for iri, each in known.items() if not iri.startswith(minted_prefix)}
-    spelled = spellings(declared, indoor=source.indoor)
-    mapped = {label: find_class(name, known, indoor=source.indoor) for label, name in label_map.items()}
-    mapped_folded = {fold(label): iri for label, iri in mapped.items()}
+    any_class = class_resolver(known.values(), indoor=source.indoor)
+    mapped = {label: any_class.require(name, map(local_name, known)) for label, name in label_map.items()}
+    by_user = LabelResolver(dict(reversed(mapped.items())))  # of entries spelled alike, the last wins
+    declared = [each for each in known.values() if not each.iri.startswith(minted_prefix)]
+    by_name = class_resolver(declared, indoor=source.indoor)
     own_table = ontology.label_table(source.vocabulary)
 
     classes: dict[str, str] = {}
     for label in sorted(labels, key=lambda label: (-labels[label], label)):  # the commonest spelling mints
-        folded = fold(label)
-        found = mapped.get(label) or mapped_folded.get(folded) or own_table.get(label) or spelled.get(folded)
+        found = by_user.get(label) or own_table.get(label) or by_name.get(label)
         if found is None:
             new = ontology.EntityClass(minted_prefix + terms.segment(label), label, (), "object")
             found = minted.setdefault(label.casefold(), new).iri
@@ -58,12 +58,13 @@ def choose_classes(
     given = set(classes.values())
     used = {each.iri: each.label for each in minted.values() if each.iri in given}
     if used:
-        log.warning(
-            "New classes for unknown labels (--label-map can map them): %s", _listing(list(used.values()))
-        )
+        names = listing(map(repr, sorted(used.values())))
+        log.warning("New classes for unknown labels (%s can map them): %s", option("label_map"), names)
     met = set(map(fold, [*classes, *(settled or ())]))
     if unused := [label for label in mapped if fold(label) not in met]:
-        log.warning("Labels of the label map that are not in the data: %s", _listing(unused))
+        log.warning(
+            "Labels of the label map that are not in the data: %s", listing(map(repr, sorted(unused)))
+        )
     return Labelling(own_table | mapped | classes | dict(settled or {}), used)
 
 
@@ -79,8 +80,3 @@ def entity_classes(tables: SceneTables, labelling: Labelling) -> pd.Series:
     is_rider, is_bicycle = ((classes == DSO + name).to_numpy() for name in ("WithRider", "Bicycle"))
     cycling = np.isin(np.arange(len(entities)), event[is_rider[event] & is_bicycle[participant]])
     return classes.mask(cycling, DSO + "Cycling")
-
-
-def _listing(labels: list[str]) -> str:
-    more = f" and {len(labels) - _LISTED_LABELS:,} more" if len(labels) > _LISTED_LABELS else ""
-    return ", ".join(map(repr, sorted(labels)[:_LISTED_LABELS])) + more

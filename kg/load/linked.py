@@ -1,4 +1,4 @@
-"""A dataset's tables with IRIs and classes, and with their rows linked by number."""
+"""Preparing scene tables for the triple writer: IRIs, classes, and row numbers in place of foreign keys."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,13 +17,8 @@ _FRAME_KEY = ["sequence", "frame"]
 _ENTITY_KEY = ["sequence", "entity"]
 
 
-def dataset_iri(base: str, name: str) -> str:
-    """The IRI of a dataset, a run or an acceptance."""
-    return base + terms.segment(name)
-
-
 def id_paths(tables: SceneTables, rows: pd.DataFrame, id_column: str) -> pa.Array:
-    """Source ids as the end of an IRI, after their sequence unless they are unique without it."""
+    """The ends of IRIs for ``rows``: ``<sequence>/<id>``, or just the id if the source's ids are global."""
     ids = terms.segments(rows[id_column])
     return ids if tables.source.global_ids else terms.join(terms.segments(rows["sequence"]), "/", ids)
 
@@ -37,25 +32,21 @@ def with_iris(tables: SceneTables, dataset: str, labelling: Labelling) -> SceneT
     order = np.lexsort((tables.frames["frame_index"], row_of(tables.frames, tables.sequences, ["sequence"])))
     frames = tables.frames.iloc[order].reset_index(drop=True)
     sequence_kind, frame_kind = ("room", "scan") if tables.source.indoor else ("sequence", "frame")
-    entity_columns = {
-        "iri": iris("entity", id_paths(tables, tables.entities, "entity")),
-        "class": entity_classes(tables, labelling),
-    }
+    sequence_iris = iris(sequence_kind, terms.segments(tables.sequences["sequence"]))
+    entity_iris = iris("entity", id_paths(tables, tables.entities, "entity"))
     weak_classes = tables.weak_detections["label"].map(labelling.classes).astype("str")
     return replace(
         tables,
-        sequences=tables.sequences.assign(
-            iri=iris(sequence_kind, terms.segments(tables.sequences["sequence"]))
-        ),
+        sequences=tables.sequences.assign(iri=sequence_iris),
         frames=frames.assign(iri=iris(frame_kind, id_paths(tables, frames, "frame")), night=is_night(frames)),
-        entities=tables.entities.assign(**entity_columns),
+        entities=tables.entities.assign(iri=entity_iris, **{"class": entity_classes(tables, labelling)}),
         weak_detections=tables.weak_detections.assign(**{"class": weak_classes}),
     )
 
 
 @dataclass(frozen=True)
 class LinkedTables:
-    """Identified tables whose rows have ``sequence_row``, and ``frame_row`` and ``entity_row`` if apt."""
+    """Scene tables whose foreign keys are row numbers: ``sequence_row``, ``frame_row``, ``entity_row``."""
 
     dataset: str
     tables: SceneTables
@@ -64,7 +55,7 @@ class LinkedTables:
 
     @classmethod
     def of(cls, tables: SceneTables, dataset: str) -> "LinkedTables":
-        """Link ``tables``, whose dataset has this IRI."""
+        """Link the result of :func:`with_iris`. ``dataset`` is the dataset's IRI."""
         rows = {}
         for name, table in tables.items():
             links = {"sequence_row": row_of(table, tables.sequences, ["sequence"])}
@@ -104,6 +95,7 @@ class LinkedTables:
 
 
 def _presence(observations: pd.DataFrame, tables: SceneTables) -> pd.DataFrame:
+    """For each frame and class: how many were observed, the nearest distance and the best score."""
     codes, classes = pd.factorize(tables.entities["class"], sort=True)
     distance_m = np.nan if tables.source.indoor else np.hypot(observations["x_m"], observations["y_m"])
     rows = observations[["sequence_row", "frame_row", "count", "score"]].assign(

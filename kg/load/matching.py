@@ -1,4 +1,4 @@
-"""Linking each detected box to the annotated box that it has found."""
+"""Matching a detector's boxes to a dataset's annotated boxes, so that searches can find misses."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,11 +8,13 @@ import pandas as pd
 import pyarrow as pa
 
 from kg.load.labels import Labelling
-from kg.load.linked import dataset_iri, id_paths
+from kg.load.linked import id_paths
 from kg.store import record, terms
-from kg.store.classes import known_classes
+from kg.store.classes import known_classes, superclasses
 from kg.store.state import State
+from kg.store.terms import dataset_iri
 from ontology import EntityClass
+from scenedata.options import option
 from scenedata.report import log
 from scenedata.tables import SceneTables, row_of
 
@@ -27,7 +29,7 @@ _FROM_EGO = ["x_m", "y_m"]
 def match_detections(
     state: State, detections: SceneTables, labelling: Labelling, name: str, of: str
 ) -> tuple[SceneTables, pa.Table]:
-    """Match the identified tables of the dataset ``name`` against the boxes of the dataset ``of``.
+    """Match the tables (with IRIs) of the dataset ``name`` against the boxes of the dataset ``of``.
 
     Returns the tables with ``observations.matched_box``, and the triples that say where an unmatched box
     is a miss: in the frames that are ``dso:comparedWith`` theirs, if the dataset ``dso:detects`` its class.
@@ -36,12 +38,10 @@ def match_detections(
     annotations = record.read_tables(state, graph, ["frames", "entities", "observations"])
     annotated_row = row_of(detections.frames, annotations.frames, _FRAME_KEY)
     on_map = all(_ON_MAP[0] in tables.observations for tables in (detections, annotations))
-    detected, annotated = (
-        _objects(tables, detections.frames, _ON_MAP if on_map else _FROM_EGO)
-        for tables in (detections, annotations)
-    )
+    axes = _ON_MAP if on_map else _FROM_EGO
+    detected, annotated = (_boxes(tables, detections.frames, axes) for tables in (detections, annotations))
 
-    # A benchmark's format names its classes; any other detector knows those that it ever reports.
+    # A detector's classes are those that it ever reports, and those that its benchmark's format lists.
     known = {*detected["class"].unique(), *detections.weak_detections["class"].unique()}
     known |= {labelling.classes[label] for label in detections.source.scoring_range_m}
     compatible = compatible_classes(known, known | set(annotated["class"].unique()), known_classes(state))
@@ -50,16 +50,16 @@ def match_detections(
     if not on_map:
         comparable &= detections.frames["has_pose"].to_numpy()
         comparable &= annotations.frames["has_pose"].to_numpy()[annotated_row]
-    for boxes in (detected, annotated):  # one box without a place could be, or could hide, a false miss
+    # A box without a position cannot be matched, and would cause a false miss, so its frame is left out.
+    for boxes in (detected, annotated):
         comparable[boxes.loc[~np.isfinite(boxes[["x", "y"]]).all(axis=1), "frame_row"]] = False
     detected, annotated = (boxes[comparable[boxes["frame_row"]]] for boxes in (detected, annotated))
 
     pairs = match(detected, annotated, compatible)
     found = annotations.observations.loc[pairs.to_numpy()]
     boxes_iri = f"{dataset_iri(state.manifest.base, of)}/observation/"
-    box_iris = terms.join(
-        boxes_iri, id_paths(annotations, found, "frame"), "/", terms.segments(found["entity"])
-    )
+    frame_paths = id_paths(annotations, found, "frame")
+    box_iris = terms.join(boxes_iri, frame_paths, "/", terms.segments(found["entity"]))
     matched_box = pd.Series(box_iris, dtype="str").set_axis(pairs.index)
     _report(of, comparable, len(pairs), len(detected))
 
@@ -81,16 +81,8 @@ def compatible_classes(
 ) -> set[tuple[str, str]]:
     """The (detected, annotated) pairs in which one class is the other, or lies under it."""
 
-    def lineage(iri: str) -> set[str]:
-        found = [iri]
-        for each in found:
-            found += [parent for parent in getattr(classes.get(each), "parents", ()) if parent not in found]
-        return set(found)
-
-    above = {iri: lineage(iri) for iri in {*detected, *annotated}}
-    return {
-        (one, other) for one in detected for other in annotated if one in above[other] or other in above[one]
-    }
+    above = {iri: superclasses(iri, classes) for iri in {*detected, *annotated}}
+    return {(a, b) for a in detected for b in annotated if a in above[b] or b in above[a]}
 
 
 def match(detected: pd.DataFrame, annotated: pd.DataFrame, compatible: set[tuple[str, str]]) -> pd.Series:
@@ -106,10 +98,8 @@ def match(detected: pd.DataFrame, annotated: pd.DataFrame, compatible: set[tuple
         return KDTree(np.column_stack([boxes["x"], boxes["y"], boxes["frame_row"] * 10 * MATCH_DISTANCE_M]))
 
     near = tree(detected).sparse_distance_matrix(tree(annotated), MATCH_DISTANCE_M, output_type="ndarray")
-    classes = zip(
-        detected["class"].array.take(near["i"]), annotated["class"].array.take(near["j"]), strict=True
-    )
-    near = near[np.fromiter((pair in compatible for pair in classes), bool)]
+    classes = detected["class"].array.take(near["i"]), annotated["class"].array.take(near["j"])
+    near = near[np.fromiter((pair in compatible for pair in zip(*classes, strict=True)), bool)]
     scores = detected["score"].fillna(-np.inf).to_numpy()[near["i"]]
     near = near[np.lexsort((near["j"], near["i"], near["v"], -scores))]
 
@@ -122,7 +112,7 @@ def match(detected: pd.DataFrame, annotated: pd.DataFrame, compatible: set[tuple
     return pd.Series(annotated.index.take(list(chosen.values())), detected.index.take(list(chosen)))
 
 
-def _objects(tables: SceneTables, frames: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
+def _boxes(tables: SceneTables, frames: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
     """The boxes of ``tables`` that lie in ``frames``, indexed by their row of ``observations``."""
     boxes = tables.observations[tables.observations["is_box"]]
     boxes = boxes.assign(frame_row=row_of(boxes, frames, _FRAME_KEY))
@@ -135,8 +125,5 @@ def _report(of: str, comparable: np.ndarray, matched: int, detected: int) -> Non
     if comparable.any():
         log.info("%s of %s detections match a box of %s.", f"{matched:,}", f"{detected:,}", of)
     if not comparable.all():
-        log.warning(
-            "%s of %s frames lack 3D boxes on one side or the other, so `find --missed` leaves them out.",
-            f"{np.sum(~comparable):,}",
-            f"{len(comparable):,}",
-        )
+        message = "%s of %s frames lack 3D boxes on one side or the other, so %s leaves them out of a search."
+        log.warning(message, f"{np.sum(~comparable):,}", f"{len(comparable):,}", option("missed"))

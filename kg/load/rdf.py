@@ -35,7 +35,7 @@ def read_rdf(path: Path) -> Iterator[Triple]:
     rdf_format, has_byte_order_mark = _format(path)
     size_bytes = _check(path, rdf_format)
     base = f"{DEFAULT_BASE}file/{quote(path.name.partition('.')[0], safe='', errors='replace')}"
-    # A long prefix that is used over and over is a bomb too.
+    # A long prefix that is used over and over expands like a zip bomb, so it has the same limit.
     spare_bytes = limits.allowed_expansion(size_bytes)
     may_expand = rdf_format not in _WRITTEN_IN_FULL
     with limits.open_unpacked(path) as stream:

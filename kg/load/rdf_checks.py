@@ -145,9 +145,7 @@ def check_xml(path: Path, chunks: Iterable[bytes]) -> None:
 
     def declare(name: str, is_parameter: bool, value: str | None, *source: str | None) -> None:
         if value is None:
-            raise UserError(
-                f"{place()}: the entity {name!r} is outside the file, and scenekg fetches nothing."
-            )
+            raise UserError(f"{place()}: the entity {name!r} is external, and scenekg fetches nothing.")
 
     parser.StartElementHandler, parser.EndElementHandler, parser.EntityDeclHandler = enter, leave, declare
     try:
@@ -160,15 +158,15 @@ def check_xml(path: Path, chunks: Iterable[bytes]) -> None:
             parser.Parse(chunk)
         parser.Parse(b"", True)
     except expat.ExpatError as error:
-        raise UserError(
-            f"{path}, line {error.lineno}: not valid XML: {expat.ErrorString(error.code)}."
-        ) from None
+        cause = expat.ErrorString(error.code)
+        raise UserError(f"{path}, line {error.lineno}: not valid XML: {cause}.") from None
     except (LookupError, ValueError) as error:
         raise UserError(f"{path} must be saved as UTF-8: {error}") from None
 
 
 def _check_entities(path: Path, prolog: bytes) -> None:
     # Read from the raw text, since Oxigraph expands even declarations that are unused or in a comment.
+    """Refuse XML entities that expand too far (the "billion laughs" attack)."""
     sizes: dict[bytes, int] = {}
     total_bytes = 0
     for name, value in _ENTITY.findall(prolog):

@@ -1,8 +1,8 @@
-"""Graphs that come as RDF: the ontology, and a user's own files."""
+"""Loading the graphs that come as RDF files: the ontology, and a user's own."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from pyoxigraph import Quad, Triple
 
 import ontology
 from kg.load.replacing import make_room
-from kg.store import terms
+from kg.store import record, terms
 from kg.store.change import Change
 from kg.store.manifest import Graph
 from scenedata.errors import UserError
@@ -27,11 +27,9 @@ def refresh_ontology(change: Change) -> None:
     checksum = hashlib.sha256(b"".join(path.read_bytes() for path in ontology.files())).hexdigest()
     stored = change.manifest.graphs.get(ONTOLOGY)
     if stored is None or stored.checksum != checksum:
-        parsed = (
-            quad for path in ontology.files() for quad in pyoxigraph.parse(path=path, rename_blank_nodes=True)
-        )
+        parsed = (pyoxigraph.parse(path=path, rename_blank_nodes=True) for path in ontology.files())
         with change.graph(name=ONTOLOGY, kind="ontology", checksum=checksum) as graph:
-            for triples in _canonical(parsed, ONTOLOGY):
+            for triples in _canonical(chain.from_iterable(parsed), ONTOLOGY):
                 graph.append(triples, "schema")
 
 
@@ -41,11 +39,8 @@ def load_rdf(change: Change, path: Path, name: str, *, replace: bool) -> Graph:
 
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
-    with path.open("rb") as file:
-        checksum = hashlib.file_digest(file, "sha256").hexdigest()
-    wanted = Graph(
-        name=name, kind="rdf", checksum=checksum, source=str(path.resolve()), details={"format": "rdf"}
-    )
+    checksum, source = record.file_checksum(path), str(path.resolve())
+    wanted = Graph(name=name, kind="rdf", checksum=checksum, source=source, details={"format": "rdf"})
     if not make_room(change, wanted, replace=replace):
         return change.manifest.graphs[name]
     refresh_ontology(change)
@@ -58,7 +53,7 @@ def load_rdf(change: Change, path: Path, name: str, *, replace: bool) -> Graph:
 
 
 def _canonical(triples: Iterable[Triple] | Iterable[Quad], graph_name: str) -> Iterator[pa.Table]:
-    """Batches as Oxigraph spells them, with blank nodes renamed so that no other graph shares them."""
+    """Tables of triples in canonical form, with blank nodes renamed so that no other graph shares them."""
     scope = f"_:g{hashlib.sha256(graph_name.encode()).hexdigest()[:12]}-"
     remaining: Iterator[Any] = iter(triples)
     while document := pyoxigraph.serialize(islice(remaining, _BATCH_TRIPLES), format=terms.NTRIPLES):

@@ -1,4 +1,4 @@
-"""The one writer: linked tables to triples, column by column."""
+"""Turning scene tables into triples, a whole column at a time. Every format's data passes through here."""
 
 from collections.abc import Iterator
 
@@ -36,27 +36,23 @@ class TripleWriter:
         self._entity_ids = terms.segments(tables.entities["entity"])
 
     def core(self, rows: Rows) -> pa.Table:
-        """Scenes, entities and the links among them."""
+        """The record's ``core`` layer: scenes, entities and the links among them."""
         observations, relations = rows["observations"], rows["relations"]
         includes = observations[["sequence_row", "frame_row", "entity_row"]].drop_duplicates()
-        subjects, objects = (
-            self._entities.take(relations[f"{end}_row"].to_numpy()) for end in ("subject", "object")
-        )
-        participants = pc.if_else(
-            terms.column(relations["predicate"] == HAS_PARTICIPANT, pa.bool_()), objects, None
-        )
+        subjects, objects = self._entity(relations, "subject_row"), self._entity(relations, "object_row")
+        takes_part = terms.column(relations["predicate"] == HAS_PARTICIPANT, pa.bool_())
         return terms.concat(
             [
                 *(self._rooms(rows) if self._indoor else self._drives(rows)),
                 self._describe_entities(rows["entities"]),
                 _about(includes, self._frame(includes), {"dso:includes": self._entity(includes)}),
                 terms.triples_of(subjects, iris(relations["predicate"]), objects, relations["sequence_row"]),
-                _about(relations, participants, {"dso:isParticipantOf": subjects}),
+                _about(relations, pc.if_else(takes_part, objects, None), {"dso:isParticipantOf": subjects}),
             ]
         )
 
     def detail(self, rows: Rows) -> pa.Table:
-        """Presences, boxes, weak detections, images, properties and point sets."""
+        """The ``detail`` layer: presences, boxes, weak detections, images, properties and point sets."""
         blocks = [self._presences(rows["presence"]), *self._images(rows["images"])]
         blocks += [*self._properties(rows["properties"]), *self._point_sets(rows)]
         if self._with_boxes:
@@ -67,28 +63,24 @@ class TripleWriter:
     def _frame(self, rows: pd.DataFrame) -> pa.Array:
         return self._frames.take(rows["frame_row"].to_numpy())
 
-    def _entity(self, rows: pd.DataFrame) -> pa.Array:
-        return self._entities.take(rows["entity_row"].to_numpy())
+    def _entity(self, rows: pd.DataFrame, link: str = "entity_row") -> pa.Array:
+        return self._entities.take(rows[link].to_numpy())
 
     def _node(self, kind: str, frame_rows: pd.Series | pd.Index, *suffix: pa.Array | str) -> pa.Array:
-        """Terms for nodes that belong to frames."""
+        """The terms ``<dataset/kind/frame...>``, for nodes that belong to a frame."""
         return join(f"<{self._dataset}/{kind}/", self._frame_paths.take(frame_rows.to_numpy()), *suffix, ">")
 
     def _scenes(self, rows: Rows, whole_class: str, part_class: str) -> Iterator[pa.Table]:
         sequences, frames = rows["sequences"], rows["frames"]
         wholes = self._sequences.take(frames["sequence_row"].to_numpy())
         common = {"dso:inDataset": iri(self._dataset)}
-        yield _about(
-            sequences,
-            iris(sequences["iri"]),
-            common
-            | {
-                "rdf:type": iri(whole_class),
-                "rdfs:label": texts(sequences["sequence"]),
-                "dso:description": texts(sequences["description"].replace("", None)),
-                "dso:place": texts(sequences["place"].replace("", None)),
-            },
-        )
+        own = {
+            "rdf:type": iri(whole_class),
+            "rdfs:label": texts(sequences["sequence"]),
+            "dso:description": texts(sequences["description"].replace("", None)),
+            "dso:place": texts(sequences["place"].replace("", None)),
+        }
+        yield _about(sequences, iris(sequences["iri"]), common | own)
         own = {"rdf:type": iri(part_class), "rdfs:label": texts(frames["frame"]), "dso:isPartOf": wholes}
         yield _about(frames, iris(frames["iri"]), common | own)
         yield _about(frames, wholes, {"dso:hasPart": iris(frames["iri"])})
@@ -120,33 +112,25 @@ class TripleWriter:
         lon, lat = (terms.decimal_text(frames[axis], DEGREE_DECIMALS) for axis in ("lon", "lat"))
         point = join('"POINT(', lon, " ", lat, f')"^^<{GEO}wktLiteral>')
         location = pc.if_else(point.is_valid(), self._node("location", frames.index), None)
-        yield _about(
-            frames,
-            iris(frames["iri"]),
-            {
-                "dso:frameIndex": terms.integers(frames["frame_index"]),
-                "dso:hasTime": terms.date_times(frames["time"], frames["utc_offset_min"]),
-                "dso:elapsed": doubles(frames["elapsed_s"], 6),
-                "dso:occursBefore": iris(in_sequence.shift(-1)),
-                "dso:occursAfter": iris(in_sequence.shift(1)),
-                "dso:hasLocation": location,
-                "dso:hasEgoPose": terms.booleans(
-                    frames["has_pose"].astype("boolean").where(frames["has_pose"])
-                ),
-                "dso:isNight": terms.booleans(frames["night"]),
-            },
-        )
-        yield _about(
-            frames,
-            location,
-            {
-                "rdf:type": iri("geo:Geometry"),
-                "geo:asWKT": point,
-                "dso:latitude": terms.typed(lat, "double"),
-                "dso:longitude": terms.typed(lon, "double"),
-                "dso:heading": doubles(frames["heading_deg"], 2),
-            },
-        )
+        own = {
+            "dso:frameIndex": terms.integers(frames["frame_index"]),
+            "dso:hasTime": terms.date_times(frames["time"], frames["utc_offset_min"]),
+            "dso:elapsed": doubles(frames["elapsed_s"], 6),
+            "dso:occursBefore": iris(in_sequence.shift(-1)),
+            "dso:occursAfter": iris(in_sequence.shift(1)),
+            "dso:hasLocation": location,
+            "dso:hasEgoPose": terms.booleans(frames["has_pose"].astype("boolean").where(frames["has_pose"])),
+            "dso:isNight": terms.booleans(frames["night"]),
+        }
+        yield _about(frames, iris(frames["iri"]), own)
+        geometry = {
+            "rdf:type": iri("geo:Geometry"),
+            "geo:asWKT": point,
+            "dso:latitude": terms.typed(lat, "double"),
+            "dso:longitude": terms.typed(lon, "double"),
+            "dso:heading": doubles(frames["heading_deg"], 2),
+        }
+        yield _about(frames, location, geometry)
         timed = frames.dropna(subset="time").sort_values("time", kind="stable").groupby("sequence_row")
         for name, ends in {"dso:startTime": timed.head(1), "dso:endTime": timed.tail(1)}.items():
             sequences = self._sequences.take(ends["sequence_row"].to_numpy())
@@ -159,7 +143,8 @@ class TripleWriter:
         return _about(entities, iris(entities["iri"]), properties)
 
     def _presences(self, presence: pd.DataFrame) -> pa.Table:
-        nodes = self._node("presence", presence["frame_row"], "/", class_segments(presence["class"]))
+        class_ids = terms.segments(presence["class"].str.removeprefix(DSO))  # "Car", or a whole escaped IRI
+        nodes = self._node("presence", presence["frame_row"], "/", class_ids)
         properties = {
             "rdf:type": iri("dso:Presence"),
             "dso:presentIn": self._frame(presence),
@@ -171,9 +156,8 @@ class TripleWriter:
         return _about(presence, nodes, properties)
 
     def _boxes(self, boxes: pd.DataFrame) -> pa.Table:
-        nodes = self._node(
-            "observation", boxes["frame_row"], "/", self._entity_ids.take(boxes["entity_row"].to_numpy())
-        )
+        entity_ids = self._entity_ids.take(boxes["entity_row"].to_numpy())
+        nodes = self._node("observation", boxes["frame_row"], "/", entity_ids)
         axes = ("x", "y", "z") if self._indoor else ("ahead", "left", "up")
         metres = {name: boxes[f"{name}_m"] for name in ("length", "width", "height")}
         metres |= {name: boxes[f"{axis}_m"] for name, axis in zip(axes, "xyz", strict=True)}
@@ -211,13 +195,11 @@ class TripleWriter:
         yield _about(images, nodes, {"rdf:type": iri("dso:Image")} | own)
 
     def _properties(self, properties: pd.DataFrame) -> Iterator[pa.Table]:
-        """An entity's property can differ from frame to frame, so it also names its frame."""
+        """Key-value nodes of frames and entities. An entity's value can vary, so each names its frame."""
         entity_rows = pa.array(properties["entity_row"], mask=properties["entity_row"].to_numpy() < 0)
         entities, frames = self._entities.take(entity_rows), self._frame(properties)
-        key = terms.segments(properties["key"])
-        nodes = self._node(
-            "property", properties["frame_row"], _after_slash(self._entity_ids.take(entity_rows)), "/", key
-        )
+        entity_ids, keys = _after_slash(self._entity_ids.take(entity_rows)), terms.segments(properties["key"])
+        nodes = self._node("property", properties["frame_row"], entity_ids, "/", keys)
         yield _about(properties, pc.coalesce(entities, frames), {"dso:hasProperty": nodes})
         own = {
             "rdf:type": iri("dso:Property"),
@@ -242,12 +224,8 @@ class TripleWriter:
         yield _about(objects, self._entity(objects), {"ssg:hasPoints": nodes(objects)})
 
 
-def class_segments(classes: pd.Series) -> pa.Array:
-    """Classes as one segment of an IRI: ``Car`` for ours, the escaped IRI for any other."""
-    return terms.segments(classes.str.removeprefix(DSO))
-
-
 def _about(rows: pd.DataFrame, subjects: pa.Array, properties: dict[str, pa.Array | str]) -> pa.Table:
+    """Describe one subject for each of ``rows``, under that row's sequence."""
     return describe(subjects, properties, rows["sequence_row"])
 
 

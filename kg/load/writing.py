@@ -1,4 +1,4 @@
-"""One batch of a dataset, written: its tables, its triples and the output of the core rules."""
+"""Writing one batch of a dataset: its tables, its triples and the output of the core rules."""
 
 import os.path
 from collections import Counter
@@ -11,11 +11,12 @@ import numpy as np
 import ontology
 from kg.load.batches import Batch
 from kg.load.labels import Labelling
-from kg.load.linked import LinkedTables, dataset_iri, with_iris
+from kg.load.linked import LinkedTables, with_iris
 from kg.load.matching import match_detections
 from kg.load.triples import TripleWriter
 from kg.sparql import rules
 from kg.store import record, terms
+from kg.store.classes import superclasses
 from kg.store.new_graph import NewGraph
 from kg.store.state import State
 from scenedata.names import DSO
@@ -28,7 +29,7 @@ _ROWS_PER_GROUP = 60_000
 
 @dataclass(frozen=True)
 class WrittenBatch:
-    """What a worker made of a batch."""
+    """The files, counts and messages that a worker returns for one batch."""
 
     facts: NewGraph
     derived: NewGraph
@@ -38,7 +39,7 @@ class WrittenBatch:
 
 @dataclass(frozen=True)
 class BatchWriter:
-    """All that writing a batch needs to know of the load."""
+    """Writes the batches of the dataset ``name``. It is small enough to send to each worker."""
 
     state: State
     name: str
@@ -56,12 +57,10 @@ class BatchWriter:
         advance: Callable[[int], None] = lambda sequences: None,
     ) -> Counter[str]:
         """Add a batch to the dataset's two graphs, and count what it holds."""
-        dataset = dataset_iri(self.state.manifest.base, self.name)
+        dataset = terms.dataset_iri(self.state.manifest.base, self.name)
         tables = with_iris(self._under_media_root(batch.tables()), dataset, self.labelling)
-        if self.detections_of and self.boxes:
-            tables, compared = match_detections(
-                self.state, tables, self.labelling, self.name, self.detections_of
-            )
+        if (annotated := self.detections_of) and self.boxes:
+            tables, compared = match_detections(self.state, tables, self.labelling, self.name, annotated)
             if facts.extends:
                 compared = record.absent_from(compared, self.state, [facts.extends])
             facts.append(terms.renumbered(compared, first_sequence), "detail")
@@ -73,7 +72,7 @@ class BatchWriter:
             facts.append(terms.renumbered(writer.detail(rows), first_sequence), "detail")
             derived.append(rules.derive(rules.core_rules(), core))
             advance(len(rows["sequences"]))
-        if not self.boxes:  # the tables still hold the boxes' places, but not as boxes
+        if not self.boxes:  # the tables keep the positions, but nothing may count them as boxes
             tables = replace(tables, observations=tables.observations.assign(is_box=False))
         for name, table in tables.items():
             if len(table):
@@ -82,13 +81,13 @@ class BatchWriter:
         return _counts(tables)
 
     def write_apart(self, numbered: tuple[Batch, int]) -> WrittenBatch:
-        """Write a batch into folders of its own, so that a second attempt never meets the first one's."""
+        """On a worker: write a batch into new folders, so that a retry never meets half-written files."""
         facts, derived = NewGraph(self.state.path), NewGraph(self.state.path)
         with gathering() as messages:
             return WrittenBatch(facts, derived, self.write(*numbered, facts, derived), messages)
 
     def _under_media_root(self, tables: SceneTables) -> SceneTables:
-        """Appended sequences may come from another folder than the dataset's first."""
+        """Make image paths relative to the dataset's media root, when appending from another folder."""
         own = tables.source.media_root
         if own is None or self.media_root in (None, own):
             return tables
@@ -101,10 +100,8 @@ class BatchWriter:
 def _counts(tables: SceneTables) -> Counter[str]:
     classes = ontology.entity_classes()
 
-    def is_scenery(iri: str) -> bool:
-        return iri == DSO + "Scenery" or (iri in classes and any(map(is_scenery, classes[iri].parents)))
-
-    not_objects = [iri for iri, each in classes.items() if each.kind != "object" or is_scenery(iri)]
+    scenery = [iri for iri in classes if DSO + "Scenery" in superclasses(iri, classes)]
+    not_objects = scenery + [iri for iri, each in classes.items() if each.kind != "object"]
     return Counter(
         sequences=len(tables.sequences),
         frames=len(tables.frames),

@@ -1,1 +1,1 @@
-"""A SPARQL 1.1 store on another machine: publishing to it, and reading from it."""
+"""A SPARQL 1.1 endpoint, such as Virtuoso: publishing a store to it, and reading it in a store's place."""

@@ -15,49 +15,46 @@ _ENTRY, _WORK_OF = f"<{BOOKKEEPING}entry>", f"<{BOOKKEEPING}workOf>"
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
-    """One published graph."""
+    """The catalogue's description of one published graph. It is stored as a JSON literal."""
 
     format_version: int = FORMAT_VERSION
     iri: str
     graph: Graph
-    """As in the manifest, without paths."""
+    """The graph's description in the manifest, without local paths."""
     store: str
+    """The id of the store that published it."""
     base: str
     version: str
-    """Stands for the graph's contents in the record."""
+    """Changes whenever the graph's contents change in the store."""
     digest: str
-    """Stands for what was sent, which leaves out the triples that another published graph holds."""
+    """A hash of ``version`` and of the triples that were not sent because another graph holds them."""
     triples: int = 0
-    """As the endpoint counted them."""
+    """The number of triples, as the endpoint counted them."""
     files: dict[str, int] = {}
-    """What an export needs beside the triples, by path in the graph's folder: each file's pieces."""
+    """The files that exports need beside the triples: the number of base64 pieces of each, by path."""
     core_predicates: list[str] = []
-    """Of the links between IRIs in the record's core layer, as terms."""
+    """The predicates, as terms, that link two IRIs in the record's core layer."""
     other_classes: list[str] = []
-    """Of the nodes that only other layers hold."""
+    """The classes, as terms, whose members are typed only outside the core layer."""
 
     @property
     def staging_graph(self) -> str:
-        """Where triples gather until all have arrived."""
+        """The IRI of the graph that collects the triples until all have arrived."""
         return f"{self.iri}?staging={self.digest}"
 
     @property
     def files_graph(self) -> str:
-        """Where the files' pieces are."""
+        """The IRI of the graph that holds the files' pieces."""
         return f"{self.iri}?files={self.digest}"
 
 
 def read_entries(connection: Connection) -> dict[str, Entry]:
     """The published graphs by name: the ontology, then those that depend on no other, then the rest."""
     entries = []
-    for (text,) in _objects(
-        connection, f"SELECT ?entry {{ GRAPH <{CATALOGUE}> {{ ?graph {_ENTRY} ?entry }} }}"
-    ):
+    for text in RemoteIndex(connection).column("?entry", f"GRAPH <{CATALOGUE}> {{ ?graph {_ENTRY} ?entry }}"):
         try:
             if msgspec.json.decode(text, type=dict)["format_version"] > FORMAT_VERSION:
-                raise UserError(
-                    "The endpoint's graphs were published by a newer scenekg; upgrade to use them."
-                )
+                raise UserError("A newer scenekg published the endpoint's graphs; upgrade to use them.")
             entries.append(msgspec.json.decode(text, type=Entry))
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"The endpoint's graph <{CATALOGUE}> is damaged: {error}") from None
@@ -67,22 +64,22 @@ def read_entries(connection: Connection) -> dict[str, Entry]:
 
 def is_complete(connection: Connection, entry: Entry) -> bool:
     """Whether a graph has as many triples as were sent."""
-    return RemoteIndex(connection, []).count(f"GRAPH <{entry.iri}> {{ ?s ?p ?o }}") == entry.triples
+    return RemoteIndex(connection).count(f"GRAPH <{entry.iri}> {{ ?s ?p ?o }}") == entry.triples
 
 
 def temporary_graphs(connection: Connection, store: str) -> list[str]:
-    """The staging and file graphs that a store has begun."""
+    """The staging and files graphs that the store with this id has noted."""
     pattern = f"GRAPH <{CATALOGUE}> {{ ?graph {_WORK_OF} {Literal(store)} }}"
-    return [graph for (graph,) in _objects(connection, f"SELECT ?graph {{ {pattern} }}")]
+    return RemoteIndex(connection).column("?graph", pattern)
 
 
 def entry_update(entry: Entry) -> str:
-    """The update that lists a graph."""
+    """The SPARQL update that adds an entry to the catalogue."""
     return _inserting(f"<{entry.iri}> {_ENTRY} {Literal(msgspec.json.encode(entry).decode())}")
 
 
 def temporary_update(graph: str, store: str) -> str:
-    """The update that marks a graph for drop_update, as soon as no entry needs it."""
+    """The update that notes a staging or files graph, so that it is dropped once no entry needs it."""
     return _inserting(f"<{graph}> {_WORK_OF} {Literal(store)}")
 
 
@@ -93,7 +90,3 @@ def drop_update(graph: str) -> str:
 
 def _inserting(triple: str) -> str:
     return f"INSERT DATA {{ GRAPH <{CATALOGUE}> {{ {triple} }} }}"
-
-
-def _objects(connection: Connection, query: str) -> list[list[str]]:
-    return RemoteIndex(connection, []).values(query)

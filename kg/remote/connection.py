@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from scenedata.errors import UserError
 from scenedata.extras import needing
+from scenedata.options import option
 from scenedata.report import log
 
 with needing("remote"):
@@ -34,14 +35,14 @@ class RefusedError(UserError):
 
 @dataclass(frozen=True)
 class Response:
-    """A successful answer."""
+    """The body and headers of a successful HTTP response."""
 
     body: bytes
     headers: Message
 
 
 class _Request(SPARQLWrapper):
-    """SPARQLWrapper's request, for our own opener: its own would follow a redirect with the password."""
+    """Only builds a request. SPARQLWrapper's own opener would follow a redirect with the password."""
 
     def __init__(self, url: str, text: str, form: str, graphs: list[str]) -> None:
         super().__init__(url, agent="scenekg")
@@ -69,7 +70,7 @@ class Connection:
         self._update_url = update_url and _checked(update_url)
         self._timeout_s = DEFAULT_TIMEOUT_S if timeout_s is None else timeout_s
         if not 0 < self._timeout_s < 1e7:
-            raise UserError(f"--timeout needs a positive number of seconds, not {timeout_s}.")
+            raise UserError(f"{option('timeout_s')} needs a positive number of seconds, not {timeout_s}.")
         self._opener = http.build_opener(_NoRedirects)
         self._challenges: dict[str, str] = {}
         self._passwords = http.HTTPPasswordMgrWithDefaultRealm()
@@ -92,11 +93,11 @@ class Connection:
 
     def update(self, text: str) -> None:
         """Run an update, which must do no harm if it is run twice."""
-        self._send(
-            _Request(self._update_url or self._usual_update_url(), text, "INSERT", []).built(), "update"
-        )
+        url = self._update_url or self._usual_update_url()
+        self._send(_Request(url, text, "INSERT", []).built(), "update")
 
     def _usual_update_url(self) -> str:
+        """Guess the update address: ``/update`` beside ``/query``, or Virtuoso's ``/sparql-auth``."""
         address = urlsplit(self.url)
         if address.path.endswith("/query"):
             return address._replace(path=address.path.removesuffix("query") + "update").geturl()
@@ -127,7 +128,7 @@ class Connection:
                 if isinstance(cause, TimeoutError):
                     raise UserError(
                         f"The {what} timed out: {url} did not answer in {self._timeout_s:g} s. "
-                        "--timeout SECONDS waits longer."
+                        f"A larger {option('timeout_s')} waits longer."
                     ) from None
                 trouble = getattr(cause, "strerror", None) or type(cause).__name__
             if (wait_s := next(waits_s, None)) is None:
@@ -136,7 +137,7 @@ class Connection:
             time.sleep(wait_s)
 
     def _authorise(self, request: http.Request) -> None:
-        """Answer the last challenge at once, so that no large body has to be sent twice."""
+        """Add credentials for the address's last challenge unasked, so that no large body is sent twice."""
         user, password = os.environ.get(USER, ""), os.environ.get(PASSWORD, "")
         scheme, _, fields = self._challenges.get(request.full_url, "").partition(" ")
         if scheme.lower() == "digest":
@@ -197,12 +198,11 @@ def _refusal(url: str, what: str, error: HTTPError, said: str) -> UserError:
     if error.code == 401:
         return UserError(f"{url} needs a login. Set {USER} and {PASSWORD}, or {TOKEN}.")
     if 300 <= error.code < 400:
-        return UserError(
-            f"{url} redirects to {_shown(error.headers.get('Location', ''))!r}; give that address."
-        )
+        target = _shown(error.headers.get("Location", ""))
+        return UserError(f"{url} redirects to {target!r}; give that address.")
     if what == "update" and (error.code in (403, 404, 405, 415, 501) or _READ_ONLY.search(said)):
         return UserError(
             f"{url} is read-only for you (HTTP {error.code}: {said or error.reason}). Name the address that "
-            f"takes updates with --update-url, or log in with {USER} and {PASSWORD}."
+            f"takes updates with {option('update_url')}, or log in with {USER} and {PASSWORD}."
         )
     return RefusedError(f"{url} refused the {what} (HTTP {error.code}): {said or error.reason}")

@@ -1,7 +1,7 @@
-"""Queries on an endpoint, answered as the embedded index would: whole, and in Oxigraph's own types."""
+"""An endpoint in the place of the Oxigraph index: results come complete, and as Oxigraph's own objects."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -21,6 +21,7 @@ _FORM = re.compile(r"(?<![\w?$:-])(SELECT|ASK|CONSTRUCT|DESCRIBE)(?![\w:-])", re
 _OWN_GRAPHS = re.compile(r"(?<![\w?$:-])(FROM|GRAPH)(?![\w:-])", re.IGNORECASE)
 _LAST_VALUES = re.compile(r"\bVALUES[^{}]*\{[^{}]*\}\s*$", re.IGNORECASE)
 _FROM = re.compile(r"(?<![\w?$:-])FROM\s+(?:NAMED\s+)?", re.IGNORECASE)
+_FROM_CLAUSE = re.compile(r"FROM\s+(NAMED\s+)?(<[^>]*>|[^\s{]+)", re.IGNORECASE)
 
 Row = dict[str, dict[str, Any]]
 
@@ -28,9 +29,9 @@ Row = dict[str, dict[str, Any]]
 class RemoteIndex:
     """The union of some graphs on an endpoint, or its default graph if none is named."""
 
-    def __init__(self, connection: Connection, graphs: list[str]) -> None:
+    def __init__(self, connection: Connection, graphs: Sequence[str] = ()) -> None:
         self._connection = connection
-        self._graphs = graphs
+        self._graphs = list(graphs)
 
     def query(self, query: str, *, prefixes: Mapping[str, str] | None = None) -> Result:
         """As Oxigraph's ``Store.query``. Our prefixes are always declared."""
@@ -52,9 +53,13 @@ class RemoteIndex:
         document = self._whole(with_prefixes(query))
         return [[row[name]["value"] for name in document["head"]["vars"]] for row in _rows(document)]
 
+    def column(self, selected: str, pattern: str) -> list[str]:
+        """The values of one variable or expression over a pattern's solutions."""
+        return [value for (value,) in self.values(f"SELECT {selected} {{ {pattern} }}")]
+
     def count(self, pattern: str) -> int:
         """How many solutions a pattern has."""
-        return sum(int(count) for (count,) in self.values(f"SELECT (COUNT(*) AS ?count) {{ {pattern} }}"))
+        return sum(map(int, self.column("(COUNT(*) AS ?count)", pattern)))
 
     def _send(self, query: str, **options: str) -> Response:
         # The protocol's graphs would override a query's own FROM, and hide the others from GRAPH.
@@ -70,7 +75,7 @@ class RemoteIndex:
             raise self._cut_short() from None
 
     def _whole(self, query: str) -> dict[str, Any]:
-        """A SELECT query's answer. One that may have met a cap is counted, and then read in pages."""
+        """A SELECT query's answer. If the server's row limit may have cut it, it is read again in pages."""
         document = self._document(query)
         page_rows = len(_rows(document))
         if document.pop("capped") or (page_rows and page_rows % _ROUND_CAP_ROWS == 0):
@@ -131,9 +136,7 @@ def for_paging(query: str, variables: list[str]) -> tuple[str, str]:
     # FROM may stand only in the outer query.
     sources = []
     for clause in reversed(list(_FROM.finditer(blanked(inner)))):
-        if whole := re.compile(r"FROM\s+(NAMED\s+)?(<[^>]*>|[^\s{]+)", re.IGNORECASE).match(
-            inner, clause.start()
-        ):
+        if whole := _FROM_CLAUSE.match(inner, clause.start()):
             sources.append(whole[0])
             inner = inner[: whole.start()] + inner[whole.end() :]
     prologue = query[: form.start()].replace("{", "{{").replace("}", "}}")

@@ -1,4 +1,4 @@
-"""Bringing an endpoint's copy of some graphs up to date."""
+"""Publishing: bringing an endpoint's copy of a store's graphs up to date."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,17 +7,18 @@ from pathlib import PurePath
 
 import msgspec
 
-from kg.export.dump import graph_iri, repeated, select_graphs
+from kg.export.dump import graph_iri, report_licences, select_graphs, unrepeated
 from kg.remote import catalogue
 from kg.remote.catalogue import Entry
 from kg.remote.connection import Connection, RefusedError
 from kg.remote.index import RemoteIndex
-from kg.remote.staging import Stager, swap_update
+from kg.remote.staging import Repeats, Stager, swap_update
 from kg.search.patterns import with_prefixes
 from kg.store import record, terms
-from kg.store.manifest import Graph, Manifest
+from kg.store.manifest import Graph, Manifest, with_dependents
 from kg.store.state import State
 from scenedata.errors import UserError
+from scenedata.options import option
 from scenedata.report import log, progress
 
 _UNLOGGED = "DEFINE sql:log-enable 0\n"
@@ -26,7 +27,7 @@ _KEPT_DETAILS = ("format", "sequences", "frames", "objects", "boxes", "predictio
 
 @dataclass(frozen=True)
 class Publication:
-    """The names of the graphs that a ``publish`` met, and a query that works on the endpoint."""
+    """The result of ``publish``: the graphs' names by outcome, and a sample query for the endpoint."""
 
     sent: list[str]
     unchanged: list[str]
@@ -49,7 +50,7 @@ def publish(
             raise UserError(
                 f"The endpoint holds a store with the base {entry.base}, and this has {manifest.base}."
             )
-    # What is there as it is here takes part, since triples that two graphs hold go to only one of them.
+    # Graphs that are already up to date take part too, since a triple that two graphs hold is sent once.
     graphs = [
         graph
         for name, graph in manifest.graphs.items()
@@ -57,27 +58,31 @@ def publish(
     ]
     graphs.sort(key=lambda graph: graph.kind != "ontology")
     _check_dependencies(graphs, published)
-    wanted = {graph.name: _entry(state, graph, graphs[:position]) for position, graph in enumerate(graphs)}
+    repeats = {graph.name: _repeats(state, graph, graphs[:position]) for position, graph in enumerate(graphs)}
+    wanted = {graph.name: _entry(manifest, graph, repeats[graph.name]) for graph in graphs}
     changed = [
         graph
         for graph in graphs
         if getattr(published.get(graph.name), "digest", "") != wanted[graph.name].digest
         or not catalogue.is_complete(connection, published[graph.name])
     ]
-    stale = _stale(manifest, published, wanted, is_whole=not (datasets or runs), chosen=chosen)
-    _check_ours(connection, published, [wanted[graph.name] for graph in changed], stale, manifest.id, replace)
+    stale = _stale(manifest, published, wanted, chosen if datasets or runs else None)
+    outgoing = [wanted[graph.name] for graph in changed]
+    _check_unlisted(connection, [entry for entry in outgoing if entry.graph.name not in published])
+    if not replace:
+        _check_ours(manifest.id, published, outgoing, stale)
 
     leaving = list(stale)
-    for family in dict.fromkeys(map(_family, changed)):
-        members = [graph for graph in changed if _family(graph) == family]
+    for family in dict.fromkeys(graph.family for graph in changed):
+        members = [graph for graph in changed if graph.family == family]
         coming = []
         with progress(f"Sending {family}", sum(graph.triples for graph in members)) as advance:
             for graph in members:
-                stager = Stager(connection, state, graph, graphs[: graphs.index(graph)])
+                stager = Stager(connection, state, graph, repeats[graph.name])
                 coming.append(stager.send(wanted[graph.name], advance))
         names = {graph.name for graph in members}
-        made_from = _made_from(names, leaving)
-        going = [each for each in leaving if each.graph.name in made_from or _family(each.graph) == family]
+        outdated = with_dependents(names, [entry.graph for entry in leaving])
+        going = [each for each in leaving if each.graph.name in outdated or each.graph.family == family]
         _swap(connection, coming, [*going, *(published[name] for name in names if name in published)])
         leaving = [entry for entry in leaving if entry not in going]
     if leaving:
@@ -85,8 +90,7 @@ def publish(
 
     there = catalogue.read_entries(connection)
     _drop_temporary(connection, manifest.id, there)
-    for licence in sorted({graph.licence for graph in changed if graph.licence}):
-        log.info("It holds data under these terms: %s", licence)
+    report_licences(changed)
     return Publication(
         sent=[graph.name for graph in changed],
         unchanged=[graph.name for graph in graphs if graph not in changed and graph.name in chosen],
@@ -95,32 +99,38 @@ def publish(
     )
 
 
-def _family(graph: Graph) -> str:
-    return graph.name.partition("/")[0]
-
-
 def _version(graph: Graph) -> str:
     # A run's checksum is that of its training data, which two runs may share.
     return graph.folder if graph.kind == "run" else f"{graph.checksum}-{graph.triples}"
 
 
-def _entry(state: State, graph: Graph, earlier: Sequence[Graph]) -> Entry:
-    digest = hashlib.sha256(_version(graph).encode())
+def _repeats(state: State, graph: Graph, earlier: Sequence[Graph]) -> Repeats:
+    """By part of ``graph``, the triples that an ``earlier`` graph holds too, if there are any."""
     only_schema = graph.kind in ("dataset", "rules") and not any(each.kind == "rdf" for each in earlier)
-    for triples in record.scan(state, [graph], ["schema"] if only_schema else None):
-        digest.update(terms.to_ntriples(repeated(state, graph, triples, earlier)))
+    repeats = {}
+    for path in state.parts(graph, ["schema"] if only_schema else None):
+        part = record.read_part(path)
+        if len(new := unrepeated(state, graph, part, earlier)) < len(part):
+            repeats[path] = terms.without(part, new)
+    return repeats
+
+
+def _entry(manifest: Manifest, graph: Graph, repeats: Repeats) -> Entry:
+    digest = hashlib.sha256(_version(graph).encode())
+    for triples in repeats.values():
+        digest.update(terms.to_ntriples(triples))
     return Entry(
-        iri=graph_iri(state.manifest, graph),
+        iri=graph_iri(manifest, graph),
         graph=_without_paths(graph),
-        store=state.manifest.id,
-        base=state.manifest.base,
+        store=manifest.id,
+        base=manifest.base,
         version=_version(graph),
         digest=digest.hexdigest()[:32],
     )
 
 
 def _without_paths(graph: Graph) -> Graph:
-    """What others may know of a graph: nothing of this machine's folders."""
+    """A graph's description for the catalogue, which must reveal nothing of this machine's folders."""
     details = {key: graph.details[key] for key in _KEPT_DETAILS if key in graph.details}
     source = PurePath(graph.source).name if graph.kind in ("dataset", "rdf") else ""
     if "reader" in graph.details:
@@ -138,81 +148,51 @@ def _check_dependencies(graphs: list[Graph], published: dict[str, Entry]) -> Non
             if needed in published:
                 raise UserError(
                     f"{graph.name} is about {needed}, of which the endpoint has another version. "
-                    f"Add --dataset {needed}."
+                    f"Add {option('datasets', needed)}."
                 )
-            log.warning("%s is about %s, which the endpoint lacks; --dataset sends it.", graph.name, needed)
+            sending = option("datasets", needed)
+            log.warning("%s is about %s, which the endpoint lacks; %s sends it.", graph.name, needed, sending)
 
 
 def _stale(
-    manifest: Manifest,
-    published: dict[str, Entry],
-    wanted: dict[str, Entry],
-    *,
-    is_whole: bool,
-    chosen: set[str],
+    manifest: Manifest, published: dict[str, Entry], wanted: dict[str, Entry], chosen: set[str] | None
 ) -> list[Entry]:
-    """What must go: this store's removed graphs, and whatever was made from data that is replaced."""
+    """The entries to remove: this store's removed graphs, and all that was derived from replaced data.
+
+    If ``chosen`` is given, removed graphs count only in those families.
+    """
     others = [entry for name, entry in published.items() if name not in wanted]
-    removed = {
-        entry.graph.name
-        for entry in others
-        if entry.store == manifest.id and (is_whole or _family(entry.graph) in chosen)
-    }
-    replaced = {
-        name
-        for name, entry in wanted.items()
-        if name in published and published[name].version != entry.version
-    }
-    gone = removed | _made_from(removed | replaced, others)
+    ours = [entry.graph for entry in others if entry.store == manifest.id]
+    removed = [graph.name for graph in ours if chosen is None or graph.family in chosen]
+    replaced = [name for name in wanted.keys() & published if published[name].version != wanted[name].version]
+    gone = with_dependents([*removed, *replaced], [entry.graph for entry in others])
     return [entry for entry in others if entry.graph.name in gone]
 
 
-def _made_from(names: set[str], entries: list[Entry]) -> set[str]:
-    found: set[str] = set()
-    while (
-        more := {each.graph.name for each in entries if (names | found) & set(each.graph.depends_on)} - found
-    ):
-        found |= more
-    return found
-
-
-def _check_ours(
-    connection: Connection,
-    published: dict[str, Entry],
-    changed: list[Entry],
-    stale: list[Entry],
-    store: str,
-    replace: bool,
-) -> None:
-    for entry in changed:
-        is_new = entry.graph.name not in published
-        if is_new and RemoteIndex(connection, []).query(f"ASK {{ GRAPH <{entry.iri}> {{ ?s ?p ?o }} }}"):
+def _check_unlisted(connection: Connection, new: list[Entry]) -> None:
+    """Refuse to write into a graph that the endpoint has and the catalogue does not list."""
+    for entry in new:
+        if RemoteIndex(connection).query(f"ASK {{ GRAPH <{entry.iri}> {{ ?s ?p ?o }} }}"):
             raise UserError(f"The endpoint has a graph <{entry.iri}> that scenekg did not publish; it stays.")
-    overwritten = [
-        old for new in changed if (old := published.get(new.graph.name)) and old.version != new.version
-    ]
-    foreign = [
-        each.graph.name
-        for each in (*overwritten, *stale)
-        if each.store != store and each.graph.kind != "ontology"
-    ]
-    if foreign and not replace:
+
+
+def _check_ours(store: str, published: dict[str, Entry], changed: list[Entry], stale: list[Entry]) -> None:
+    """Refuse to overwrite or remove what another store published, the ontology aside."""
+    lost = [old for new in changed if (old := published.get(new.graph.name)) and old.version != new.version]
+    foreign = [each.graph for each in (*lost, *stale) if each.store != store]
+    if names := [graph.name for graph in foreign if graph.kind != "ontology"]:
         raise UserError(
-            f"Another store published {', '.join(foreign)} there, and this would overwrite or remove it. "
-            "To go on, add --replace."
+            f"Another store published {', '.join(names)} there, and this would overwrite or remove it. "
+            f"To go on, add {option('replace', True)}."
         )
 
 
 def _swap(connection: Connection, coming: list[Entry], old: list[Entry]) -> None:
-    """One request, which SPARQL 1.1 Update runs as one transaction."""
+    """Drop ``old`` and fill ``coming`` from staging, in one request, which SPARQL runs as a transaction."""
     needed = {entry.files_graph for entry in coming}
     dropped = [*(entry.iri for entry in old), *{entry.files_graph for entry in old} - needed]
-    steps = [
-        *map(catalogue.drop_update, dropped),
-        *map(swap_update, coming),
-        *map(catalogue.entry_update, coming),
-    ]
-    update = " ;\n".join(steps)
+    steps = [*map(catalogue.drop_update, dropped), *map(swap_update, coming)]
+    update = " ;\n".join([*steps, *map(catalogue.entry_update, coming)])
     # After a crash, Virtuoso replays a logged drop and refill out of order, and loses triples. Unlogged, the
     # swap is undone whole. It also refuses to log a transaction of over 50 MB (SR325).
     unlogged = connection.is_virtuoso and bool(old)
@@ -229,6 +209,7 @@ def _swap(connection: Connection, coming: list[Entry], old: list[Entry]) -> None
 
 
 def _drop_temporary(connection: Connection, store: str, entries: dict[str, Entry]) -> None:
+    """Drop the store's staging and files graphs that no published entry needs."""
     needed = {entry.files_graph for entry in entries.values()}
     for graph in catalogue.temporary_graphs(connection, store):
         if graph not in needed:
@@ -236,7 +217,7 @@ def _drop_temporary(connection: Connection, store: str, entries: dict[str, Entry
 
 
 def _example(entries: list[Entry]) -> str:
-    """FROM names each graph, since not every store's default graph is the union."""
+    """A sample query. It names each graph with FROM, since not every default graph is the union."""
     lines = ["SELECT ?class (COUNT(*) AS ?scenes)", *(f"FROM <{entry.iri}>" for entry in entries)]
     lines += ["WHERE { ?scene dso:includesType ?class }", "GROUP BY ?class ORDER BY DESC(?scenes) LIMIT 10"]
     return with_prefixes("\n".join(lines))

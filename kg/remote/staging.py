@@ -1,26 +1,26 @@
-"""Sending one graph to an endpoint, unseen by its readers, in chunks that a later run need not repeat.
+"""Staging: sending a graph to an endpoint in resumable chunks, hidden from readers until it is complete.
 
 Some servers' default graph is the union of all graphs, so a staging graph alone would hide nothing. Staged
-triples therefore have stand-in predicates, which the swap turns into the real ones.
+triples therefore have stand-in predicates, which the final swap turns into the real ones.
 """
 
 import base64
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
+from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kg.export.dump import repeated
 from kg.remote.catalogue import BOOKKEEPING, Entry, temporary_update
 from kg.remote.connection import Connection, RefusedError
 from kg.remote.index import RemoteIndex
 from kg.store import record, terms
 from kg.store.manifest import Graph
-from kg.store.state import State
+from kg.store.state import State, layer_of
 from scenedata.errors import UserError
 
 CHUNK_TRIPLES = 4_900
@@ -34,6 +34,8 @@ _CHUNK, _STANDS_FOR = f"<{BOOKKEEPING}chunk>", f"<{BOOKKEEPING}standsFor>"
 _TOO_LARGE = re.compile("HTTP 413|dictionary is full|lines of code|memory exhausted")
 _TYPE = terms.iri("rdf:type")
 
+Repeats = Mapping[Path, pa.Table]
+
 
 def swap_update(entry: Entry) -> str:
     """The update that fills a graph from its staging graph."""
@@ -46,17 +48,19 @@ def staged(entry: Entry) -> str:
 
 
 class Stager:
-    """Sends a graph, less the triples that the ``earlier`` graphs hold."""
+    """Stages one graph. ``repeats`` has, by part, the triples that another graph on the endpoint holds.
 
-    def __init__(self, connection: Connection, state: State, graph: Graph, earlier: Sequence[Graph]) -> None:
+    Those are sent as Parquet files instead, so that an export of this graph alone still gets them.
+    """
+
+    def __init__(self, connection: Connection, state: State, graph: Graph, repeats: Repeats) -> None:
         self._connection, self._state = connection, state
-        self._index = RemoteIndex(connection, [])
-        self._graph, self._earlier = graph, earlier
+        self._index = RemoteIndex(connection)
+        self._graph, self._repeats = graph, repeats
         self._most_triples = VIRTUOSO_REQUEST_TRIPLES if connection.is_virtuoso else 2 * CHUNK_TRIPLES
         self._predicates: set[str] = set()
         self._core_predicates: set[str] = set()
-        self._classes: dict[bool, set[str]] = {True: set(), False: set()}
-        self._repeats: dict[str, list[pa.Table]] = {"core": [], "detail": []}
+        self._classes: dict[bool, set[str]] = {True: set(), False: set()}  # by whether the layer is core
         self._files: dict[str, int] = {}
 
     def send(self, entry: Entry, advance: Callable[[int], None]) -> Entry:
@@ -75,9 +79,7 @@ class Stager:
                 self._insert(graph, text.split("\n")[:-1], mark)
         if self._chunks_at(entry) != set(range(1, count + 1)):
             self._connection.update(f"DROP SILENT GRAPH <{entry.staging_graph}>")
-            raise UserError(
-                f"The endpoint lost chunks of {self._graph.name} that it had taken; publish again."
-            )
+            raise UserError(f"The endpoint took chunks of {self._graph.name} and lost them; publish again.")
         return msgspec.structs.replace(
             entry,
             triples=self._index.count(staged(entry)),
@@ -87,7 +89,7 @@ class Stager:
         )
 
     def _insert(self, graph: str, lines: list[str], mark: str) -> None:
-        """Send a chunk in as few requests as the endpoint allows, and its mark with the last."""
+        """Send a chunk in as few requests as the endpoint allows. The last adds ``mark``, its receipt."""
         while lines:
             count = min(len(lines), self._most_triples)
             while count > 1 and sum(map(len, lines[:count])) > REQUEST_CHARACTERS:
@@ -102,18 +104,15 @@ class Stager:
                 self._most_triples = count // 2
 
     def _chunks_at(self, entry: Entry) -> set[int]:
-        """The chunks that the endpoint has."""
+        """The numbers of the chunks that have arrived, in this attempt or an earlier one."""
         pattern = f"GRAPH <{entry.staging_graph}> {{ <{BOOKKEEPING}sent> {_CHUNK} ?chunk }}"
-        return {int(chunk) for (chunk,) in self._index.values(f"SELECT ?chunk {{ {pattern} }}")}
+        return set(map(int, self._index.column("?chunk", pattern)))
 
     def _chunks(self, advance: Callable[[int], None]) -> Iterator[str]:
         for path in self._state.parts(self._graph):
-            layer, whole = path.name.partition("-")[0], record.read_part(path)
-            self._note_links(whole, layer == "core")
-            repeats = repeated(self._state, self._graph, whole, self._earlier)
-            triples = terms.without(whole, repeats) if len(repeats) else whole
-            if len(repeats) and layer in self._repeats:
-                self._repeats[layer].append(repeats)
+            whole = record.read_part(path)
+            self._note_links(whole, layer_of(path) == "core")
+            triples = terms.without(whole, self._repeats[path]) if path in self._repeats else whole
             advance(len(whole) - len(triples))
             for start in range(0, len(triples), CHUNK_TRIPLES):
                 chunk = triples[start : start + CHUNK_TRIPLES]
@@ -121,7 +120,10 @@ class Stager:
                 advance(len(chunk))
 
     def _spelled(self, triples: pa.Table) -> str:
-        """Blank nodes become IRIs, since they would lose their identity between two requests."""
+        """A chunk as N-Triples with stand-in predicates.
+
+        Blank nodes become Skolem IRIs, since they would lose their identity between two requests.
+        """
         skolem = f"<{self._state.manifest.base}{SKOLEM_PATH}\\1>"
         subjects, objects = (pc.replace_substring_regex(triples[end], "^_:(.*)", skolem) for end in "so")
         text = terms.to_ntriples(terms.triples_of(subjects, _stand_ins(triples["p"]), objects)).decode()
@@ -130,12 +132,14 @@ class Stager:
         return text + terms.to_ntriples(terms.triples_of(_stand_ins(new), _STANDS_FOR, new)).decode()
 
     def _note_links(self, triples: pa.Table, is_core: bool) -> None:
+        """Collect the predicates and classes by which a reader of the endpoint tells the layers apart."""
         links = triples.filter(pc.starts_with(triples["o"], "<"))
         self._classes[is_core].update(links["o"].filter(pc.equal(links["p"], _TYPE)).unique().to_pylist())
         if is_core:
             self._core_predicates.update(links["p"].unique().to_pylist())
 
     def _pieces(self, entry: Entry) -> Iterator[str]:
+        """The graph's files as triples, each with one piece in base64."""
         for name, content in self._contents():
             starts = range(0, len(content), PIECE_BYTES)
             self._files[name] = len(starts)
@@ -149,8 +153,8 @@ class Stager:
             tables = sorted(folder.glob("tables/*")) if self._graph.kind == "dataset" else []
             for path in (*tables, *self._state.parts(self._graph, ["schema"])):
                 yield path.relative_to(folder).as_posix(), path.read_bytes()
-        for layer, repeats in self._repeats.items():
-            if repeats:
+        for layer in ("core", "detail"):
+            if repeats := [triples for path, triples in self._repeats.items() if layer_of(path) == layer]:
                 pq.write_table(terms.concat(repeats), sink := pa.BufferOutputStream(), compression="zstd")
                 yield f"{layer}-repeats.parquet", sink.getvalue().to_pybytes()
 

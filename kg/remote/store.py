@@ -39,7 +39,7 @@ class RemoteStore:
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
-        """The present state. Since no endpoint can hold it for us, a change meanwhile is an error."""
+        """The present state. An endpoint cannot be locked, so a change while it is read is an error."""
         entries = self._entries()
         with tempfile.TemporaryDirectory() as scratch:
             yield _RemoteSnapshot(Path(scratch), _manifest(entries), self._connection, entries)
@@ -67,7 +67,10 @@ def _manifest(entries: dict[str, Entry]) -> Manifest:
 
 @dataclass(frozen=True)
 class _RemoteSnapshot(Snapshot):
-    """Its parts hold the links between IRIs and the labels of classes, which is all that an export reads."""
+    """A snapshot of an endpoint, whose record is downloaded into a temporary folder as it is read.
+
+    Its parts hold only the links between IRIs and the labels of classes, which is all that an export reads.
+    """
 
     connection: Connection
     entries: dict[str, Entry]
@@ -101,33 +104,33 @@ class _RemoteSnapshot(Snapshot):
         return self._files(graph, f"tables/{name}.*")
 
     def _files(self, graph: Graph, pattern: str) -> list[Path]:
+        """Download the published files of ``graph`` whose paths match ``pattern``."""
         from kg.remote.staging import PIECE, piece_node
 
         entry, folder = self.entries[graph.name], self.folder(graph)
         paths = []
         for name in sorted(name for name in entry.files if fnmatch(name, pattern)):
-            paths.append(folder / Path(name).name)  # the endpoint chooses no folder here
+            paths.append(folder / Path(name).name)  # only the name: the endpoint must not pick a folder
             if paths[-1].exists():
                 continue
             with paths[-1].open("wb") as file:
                 for number in range(entry.files[name]):
-                    held = (
-                        f"GRAPH <{entry.files_graph}> {{ {piece_node(entry, name, number)} {PIECE} ?piece }}"
-                    )
-                    if not (rows := self.index.values(f"SELECT ?piece {{ {held} }}")):
+                    held = f"{piece_node(entry, name, number)} {PIECE} ?piece"
+                    if not (rows := self.index.column("?piece", f"GRAPH <{entry.files_graph}> {{ {held} }}")):
                         raise UserError(f"The endpoint has lost the tables of {graph.name}.")
-                    file.write(base64.b64decode(rows[0][0]))
+                    file.write(base64.b64decode(rows[0]))
         return paths
 
     def _links(self, entry: Entry, *, is_core: bool) -> "pa.Table":
+        """Download the triples between IRIs of the core layer, or else of the other layers."""
         from kg.remote.staging import SKOLEM_PATH
         from kg.store import terms
 
         index, rdf_type = RemoteIndex(self.connection, [entry.iri]), terms.iri("rdf:type")
         predicates = entry.core_predicates
         if not is_core:
-            held = index.values("SELECT DISTINCT ?p { ?s ?p ?o FILTER(isIRI(?o)) }")
-            predicates = sorted({f"<{p}>" for (p,) in held} - set(predicates) | {rdf_type})
+            held = index.column("DISTINCT ?p", "?s ?p ?o FILTER(isIRI(?o))")
+            predicates = sorted({f"<{p}>" for p in held} - set(predicates) | {rdf_type})
         blocks = []
         for predicate in predicates:
             tests = ["isIRI(?o)"]
@@ -136,11 +139,8 @@ class _RemoteSnapshot(Snapshot):
                 tests.append(f"?o {'NOT IN' if is_core else 'IN'} ({classes})")
             rows = index.values(f"SELECT ?s ?o {{ ?s {predicate} ?o FILTER({' && '.join(tests)}) }}")
             rows = [row for row in rows if not any(end.startswith(entry.base + SKOLEM_PATH) for end in row)]
-            blocks.append(
-                terms.triples_of(
-                    terms.iris([s for s, _ in rows]), predicate, terms.iris([o for _, o in rows])
-                )
-            )
+            subjects, objects = (terms.iris([row[end] for row in rows]) for end in (0, 1))
+            blocks.append(terms.triples_of(subjects, predicate, objects))
         if is_core and entry.graph.kind == "rdf":
             rows = index.values("SELECT DISTINCT ?s ?o { ?s rdfs:subClassOf ?parent ; rdfs:label ?o }")
             labels = {"rdfs:label": terms.texts([label for _, label in rows])}

@@ -1,7 +1,6 @@
 """Accepting predictions: copying the likely or reviewed ones of a run into a graph of plain facts."""
 
 import hashlib
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,15 +16,13 @@ from scenedata.errors import UserError
 from scenedata.names import INCLUDES_TYPE
 from scenedata.report import log
 from scenedata.runs import ADDING_KINDS, FINDING_START
-from scenedata.userfiles import read_user_table
+from scenedata.userfiles import UserTable, read_user_table
 
 _YES = {"yes", "y", "true", "1", "x", "accept", "accepted", "ok"}
 _NO = {"no", "n", "false", "0", "reject", "rejected", ""}
 
 
-def accept(
-    change: Change, run: str, *, min_probability: float | None, rows: pd.DataFrame | Path | str | None
-) -> Graph:
+def accept(change: Change, run: str, *, min_probability: float | None, rows: UserTable | None) -> Graph:
     """Copy a run's predictions from ``min_probability`` up, or those in ``rows``, into plain triples."""
     source = change.manifest.named(run, "run", "run")
     chosen = record.read_table(change.state, source, "predictions")
@@ -42,38 +39,34 @@ def accept(
     statements = as_triples(chosen)
     name = change.next_name("accepted")
     checksum = hashlib.sha256(terms.to_ntriples(statements)).hexdigest()
-    options = {"run": run, "min_probability": min_probability}
-    with change.graph(
+    content = change.new_graph()
+    content.append(statements)
+    content.append(_presences(statements), "detail")
+    graph = Graph(
         name=name,
         kind="acceptance",
         checksum=checksum,
         depends_on=source.depends_on,
-        options=options,
+        options={"run": run, "min_probability": min_probability},
         details={"facts": len(chosen)},
-    ) as graph:
-        graph.append(statements)
-        graph.append(_presences(statements), "detail")
+    )
     log.info("Accepted %s predictions as %s. Undo with: scenekg remove %s", f"{len(chosen):,}", name, name)
-    return change.manifest.graphs[name]
+    return change.add(graph, content)
 
 
 def _presences(statements: pa.Table) -> pa.Table:
-    """Searches read presences. Two acceptances of one class give the same node, so that it counts once."""
+    """A ``dso:Presence`` node, which searches read, for each accepted class of a frame.
+
+    Its IRI depends only on the frame and the class, so a class that is accepted twice counts once.
+    """
     classes = statements.filter(pc.equal(statements["p"], terms.iri(INCLUDES_TYPE)))
     frames = terms.column(classes["s"])
     nodes = terms.join("<", terms.bare(frames), "/accepted/", terms.segments(terms.bare(classes["o"])), ">")
-    return terms.describe(
-        nodes,
-        {
-            "rdf:type": terms.iri("dso:Presence"),
-            "dso:presentIn": frames,
-            "dso:ofClass": classes["o"],
-            "dso:count": terms.integers(np.ones(len(classes), np.int64)),
-        },
-    )
+    presence = {"rdf:type": terms.iri("dso:Presence"), "dso:presentIn": frames, "dso:ofClass": classes["o"]}
+    return terms.describe(nodes, presence | {"dso:count": terms.integers(np.ones(len(classes), np.int64))})
 
 
-def _reviewed(predictions: pd.DataFrame, reviewed: pd.DataFrame | Path | str, run: str) -> pd.DataFrame:
+def _reviewed(predictions: pd.DataFrame, reviewed: UserTable, run: str) -> pd.DataFrame:
     """The predictions that a reviewed copy of the printed table names, less those marked as not accepted."""
     printed = {name: name for name in ("sequence", "frame", "label")}
     if "scene" in predictions:
@@ -89,7 +82,7 @@ def _reviewed(predictions: pd.DataFrame, reviewed: pd.DataFrame | Path | str, ru
             raise UserError(f"The column `accept` holds {unclear[0]!r}; write yes or no.")
         rows = rows[marks.isin(_YES)]
     one_each = predictions
-    if FINDING_START in predictions:  # an audit's row stands for a run of frames
+    if FINDING_START in predictions:  # an audit prints one row for several consecutive frames
         printed["frame"] = FINDING_START
         one_each = predictions.drop_duplicates(list(printed.values()))
         rows = _adding(rows)
@@ -97,9 +90,7 @@ def _reviewed(predictions: pd.DataFrame, reviewed: pd.DataFrame | Path | str, ru
     keys, wanted = _keys(predictions[list(printed.values())]), _keys(rows[list(printed)])
     if not (found := wanted.isin(keys)).all():
         line, row = next(rows[~found].iterrows())
-        raise UserError(
-            f"Row {line} ({', '.join(map(str, row[list(printed)]))}) is not a prediction of {run}."
-        )
+        raise UserError(f"Row {line} ({', '.join(row[list(printed)])}) is not a prediction of {run}.")
     matched = keys.isin(wanted)
     if keys[matched & predictions.index.isin(one_each.index)].has_duplicates:
         raise UserError(
@@ -109,6 +100,7 @@ def _reviewed(predictions: pd.DataFrame, reviewed: pd.DataFrame | Path | str, ru
 
 
 def _adding(findings: pd.DataFrame) -> pd.DataFrame:
+    """The findings of an audit that add a class. The others are corrections, which are skipped."""
     if "kind" not in findings:
         return findings
     adds = findings["kind"].str.strip().str.casefold().isin(ADDING_KINDS)
@@ -118,14 +110,7 @@ def _adding(findings: pd.DataFrame) -> pd.DataFrame:
 
 
 def _keys(table: pd.DataFrame) -> pd.MultiIndex:
-    """Rows as a spreadsheet may return them: another letter case, "0007" as 7, 3 as "3.0", or =A as '=A."""
-    return pd.MultiIndex.from_arrays(
-        [
-            column.astype("str")
-            .str.lstrip("'")
-            .str.strip()
-            .str.casefold()
-            .str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
-            for _, column in table.items()
-        ]
-    )
+    """Keys to match rows by, which survive a spreadsheet: letter case, 0007 as 7, 3 as 3.0, =A as '=A."""
+    texts = (column.astype("str").str.lstrip("'").str.strip().str.casefold() for _, column in table.items())
+    keys = [text.str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True) for text in texts]
+    return pd.MultiIndex.from_arrays(keys)

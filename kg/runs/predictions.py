@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyoxigraph
 
-from kg.load.linked import dataset_iri
 from kg.load.triples import SCORE_DECIMALS
 from kg.store import record, terms
 from kg.store.change import Change
 from kg.store.manifest import LOADED_KINDS, Graph
+from kg.store.terms import dataset_iri
 from scenedata.errors import UserError
 from scenedata.runs import Run
 
@@ -26,7 +26,7 @@ def store_run(change: Change, run: Run) -> Graph:
     _check(table)
     if not run.keep_facts:
         facts = [graph for graph in change.manifest.graphs.values() if graph.kind != "run"]
-        statements = as_triples(table).set_column(3, "sequence", pa.array(range(len(table)), pa.int32()))
+        statements = terms.with_sequences(as_triples(table), np.arange(len(table)))  # to carry row numbers
         new_rows = record.absent_from(statements, change.state, facts)["sequence"].to_numpy()
         table = table.iloc[new_rows].reset_index(drop=True)
 
@@ -51,17 +51,14 @@ def store_run(change: Change, run: Run) -> Graph:
     if "reason" in table:
         about_predictions["dso:reason"] = terms.texts(table["reason"].replace("", None))
     nodes = terms.join(f"<{run_iri}/prediction/", terms.column(np.arange(1, len(table) + 1)), ">")
+    described = [terms.describe(terms.iri(run_iri), about_run), terms.describe(nodes, about_predictions)]
     details = {"model": run.model, "seed": run.seed, "predictions": len(table)}
     if run.findings is not None:
         details["findings"] = len(run.findings)
     with change.graph(
         name=name, kind="run", checksum=run.data_checksum, depends_on=tuple(run.datasets), details=details
     ) as graph:
-        graph.append(
-            terms.concat(
-                [terms.describe(terms.iri(run_iri), about_run), terms.describe(nodes, about_predictions)]
-            )
-        )
+        graph.append(terms.concat(described))
         graph.keep_table("predictions", table)
         if run.findings is not None:
             graph.keep_table("findings", run.findings)
@@ -78,6 +75,6 @@ def _check(table: pd.DataFrame) -> None:
             raise UserError(f"A prediction names {value!r}, which is not an IRI.") from None
 
 
-def as_triples(table: pd.DataFrame) -> pa.Table:
-    subjects, predicates, objects = (terms.iris(table[role]) for role in ROLES)
-    return terms.triples_of(subjects, predicates, objects)
+def as_triples(predictions: pd.DataFrame) -> pa.Table:
+    """The statements that a table of predictions makes, as plain triples."""
+    return terms.triples_of(*(terms.iris(predictions[role]) for role in ROLES))

@@ -1,47 +1,34 @@
-"""Conditions on what a frame holds: ``--with``, ``--without``, ``--near`` and ``--missed``."""
+"""Conditions on the classes in a frame: the options ``with_``, ``without``, ``near`` and ``missed``."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
-from pyoxigraph import Literal, NamedNode
-
-from kg.search.conditions import MAP, POSE, Condition, Requirement
+from kg.search.conditions import MAP, POSE, Condition, ConditionBuilder, Requirement
 from kg.search.patterns import (
     any_frame_of,
     classes_as,
     column,
     either,
     exists,
+    including,
+    literal,
     scan,
     select,
-    to_sparql,
     together,
 )
-from kg.search.request import ClassCondition, Search
-from kg.search.scope import Scope
-from kg.search.vocabulary import Vocabulary
-from kg.store.state import Snapshot
+from kg.search.request import ClassCondition
 from scenedata.errors import UserError
 from scenedata.names import DSO, local_name
+from scenedata.options import option
 from scenedata.report import log
 
 # Some sources say only "rider", of anything; the vehicle in the same frame tells which kind.
 _RIDDEN = {DSO + "Cyclist": DSO + "Bicycle", DSO + "Motorcyclist": DSO + "Motorcycle"}
 _PLAIN_RIDERS = {DSO + "Cyclist": {DSO + "Rider"}, DSO + "Motorcyclist": {DSO + "Rider", DSO + "WithRider"}}
 
-Marking = list[set[str]]
-"""One way in which datasets mark a thing: the frame has a class from each set."""
 
-
-@dataclass(frozen=True)
-class ClassConditions:
-    """Builds the conditions of one search."""
-
-    snapshot: Snapshot
-    vocabulary: Vocabulary
-    scope: Scope
-    search: Search
+class ClassConditionBuilder(ConditionBuilder):
+    """Builds the conditions on the classes that a search names."""
 
     def conditions(self) -> Iterator[Condition]:
         """One condition for each class that the search names."""
@@ -63,16 +50,17 @@ class ClassConditions:
         return self.scope.is_indoor(self.snapshot.index)
 
     def _presence(self, wanted: ClassCondition, *, negated: bool = False, on_map: bool = False) -> Condition:
-        iri = self.vocabulary.find(
-            wanted.name, indoor=self._indoor, prefer=self._map_features if on_map else ()
-        )
+        """The condition that a frame has, or with ``negated`` lacks, enough of a class near enough."""
+        prefer = self._map_features if on_map else ()
+        iri = self.vocabulary.find(wanted.name, indoor=self._indoor, prefer=prefer)
         if on_map and iri not in self._map_features:
             raise UserError(
-                f"--near takes a map feature, such as Crossing or School, and {wanted.name!r} is none. "
-                f"For what the sensors saw, use --with {local_name(iri)}:within=METRES."
+                f"{option('near')} takes a map feature, such as Crossing or School, not {wanted.name!r}. "
+                f"For what the sensors saw, use {option('with_', local_name(iri) + ':within=METRES')}."
             )
         if wanted.within_m is not None and self.search.with_predicted is not None:
             log.warning("A prediction has no distance, so none counts as %s within a distance.", wanted.name)
+        # Each marking is one way in which datasets label the thing: a frame needs a class from each set.
         markings = [[self.vocabulary.covered_by(iri)]]
         if iri in _RIDDEN and self._is_held(_PLAIN_RIDERS[iri]):
             markings.append([_PLAIN_RIDERS[iri], {_RIDDEN[iri]}])
@@ -91,6 +79,7 @@ class ClassConditions:
         )
 
     def _needs(self, iri: str, wanted: ClassCondition, negated: bool) -> tuple[Requirement, ...]:
+        """What a frame needs for that condition to be decided: map data, an ego pose, or boxes."""
         if iri in self._map_features:
             if wanted.within_m is None:
                 return (MAP,)
@@ -105,17 +94,17 @@ class ClassConditions:
         boxless = frozenset(graph.name for graph in loaded if not graph.options.get("boxes", True))
         if wanted.at_least == 1 or not boxless:
             return (POSE,)
-        return (
-            Requirement("without an ego pose, or loaded with --no-boxes", POSE.pattern, unmet_by=boxless),
-        )
+        lacking = f"without an ego pose, or loaded with {option('boxes', False)}"
+        return (Requirement(lacking, POSE.pattern, unmet_by=boxless),)
 
     def _is_held(self, classes: set[str]) -> bool:
-        return exists(self.snapshot.index, classes_as("?class", classes), "?frame dso:includesType ?class")
+        """Whether any frame of the store includes one of ``classes``."""
+        return exists(self.snapshot.index, including(classes))
 
     def _predicted(self, classes: set[str]) -> str:
         """A frame and a class, each once, that a run predicts with enough probability."""
         assert self.search.with_predicted is not None
-        least = to_sparql(Literal(float(self.search.with_predicted)))
+        least = literal(float(self.search.with_predicted))
         return select(
             "DISTINCT ?frame ?class",
             scan(classes_as("?class", classes), "?prediction rdf:object ?class"),
@@ -125,13 +114,16 @@ class ClassConditions:
         )
 
     def _including(self, classes: set[str]) -> str:
-        stated = together(classes_as("?class", classes), "?frame dso:includesType ?class")
-        return any_frame_of(
-            [stated] if self.search.with_predicted is None else [stated, self._predicted(classes)]
-        )
+        """The frames that include one of ``classes``, as a fact or, if asked for, as a prediction."""
+        predicted = [] if self.search.with_predicted is None else [self._predicted(classes)]
+        return any_frame_of([including(classes), *predicted])
 
     def _measured(self, classes: set[str], wanted: ClassCondition, few_frames: str | None) -> str:
-        """Presences answer a distance or a count; only boxes answer both."""
+        """The frames with enough of ``classes`` near enough.
+
+        A ``dso:Presence`` node has a class's count and its nearest distance, so it serves for either limit.
+        Both limits at once need the boxes.
+        """
         if wanted.within_m is not None and wanted.at_least > 1:
             return _enough(self._boxes(classes, wanted), wanted)
         figure = "?presence dso:count ?count" if wanted.within_m is None else "?presence dso:nearest ?nearest"
@@ -155,7 +147,7 @@ class ClassConditions:
         return select("?frame", presences, then=f"GROUP BY ?frame HAVING (SUM(?count) >= {wanted.at_least})")
 
     def _boxes(self, classes: set[str], wanted: ClassCondition, *, only_of: set[str] | None = None) -> str:
-        """Each ``?box`` and its ``?frame``. An event has its participant's box while it lasts."""
+        """Each ``?box`` and its ``?frame``. An event's box is its participant's, while the event lasts."""
         events = classes & self.vocabulary.under(DSO + "Event")
         with_events = self._is_held(events)
         owners = {}  # by the variable that a frame includes
@@ -168,9 +160,8 @@ class ClassConditions:
             included = [
                 together(owner, f"OPTIONAL {{ ?in dso:includes {it} }}") for it, owner in owners.items()
             ]
-            while_it_lasts.append(
-                select("DISTINCT ?entity (COALESCE(?in, ?entity) AS ?frame)", either(*included))
-            )
+            lasting = select("DISTINCT ?entity (COALESCE(?in, ?entity) AS ?frame)", either(*included))
+            while_it_lasts.append(lasting)
             if only_of:
                 while_it_lasts.append(select("?entity", classes_as("?own", only_of), "?entity a ?own"))
         near = []
@@ -186,9 +177,10 @@ class ClassConditions:
         return together(boxes, *while_it_lasts)
 
     def _missed(self, wanted: ClassCondition) -> Condition:
+        """The condition that a frame has enough annotated boxes of a class that no detection matches."""
         detector = self.scope.detector
         assert detector is not None
-        node = to_sparql(NamedNode(detector.iri))
+        node = detector.term
         iri = self.vocabulary.find(wanted.name)
         known = set(column(self.snapshot.index, f"SELECT ?class {{ {node} dso:detects ?class }}"))
         classes = self.vocabulary.covered_by(iri) & (known | self.vocabulary.under(DSO + "Event"))
@@ -215,4 +207,4 @@ def _enough(boxes: str, wanted: ClassCondition) -> str:
 
 def _metres(wanted: ClassCondition) -> str:
     assert wanted.within_m is not None
-    return to_sparql(Literal(float(wanted.within_m)))
+    return literal(float(wanted.within_m))

@@ -1,4 +1,4 @@
-"""Conditions on a frame's circumstances: ``--night``, ``--street`` and ``--where``."""
+"""Conditions on a frame's circumstances: the options ``night``, ``street`` and ``where``."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,26 +6,23 @@ from dataclasses import dataclass
 from pyoxigraph import Literal
 
 import ontology
-from kg.search.conditions import Condition, Requirement
+from kg.search.conditions import Condition, ConditionBuilder, Requirement
 from kg.search.patterns import (
     any_frame_of,
     classes_as,
     column,
     exists,
+    including,
+    literal,
     scan,
     select,
-    to_sparql,
     together,
     values,
 )
-from kg.search.request import Search
-from kg.search.scope import Scope
-from kg.search.vocabulary import Vocabulary
-from kg.store.state import Snapshot
 from ontology.spellings import fold
 from scenedata.errors import UserError, suggestion, unknown
 from scenedata.names import DSO
-from scenedata.options import key_values
+from scenedata.options import key_values, option
 
 _WEATHER_WORDS = {
     "Rain": ("rain", "rainy", "raining"),
@@ -40,24 +37,19 @@ _LISTED_VALUES = 10
 
 @dataclass(frozen=True)
 class _ValueSource:
-    """Somewhere in the graph that a key's values are kept."""
+    """Where the graph keeps the values of a ``where`` key: on addresses, sequences or property nodes."""
 
     statement: str
     """Binds ``?value``, and a node that ``link`` joins to ``?frame``."""
     link: str
 
     def frames(self, test: str = "") -> str:
+        """Each ``?frame`` with a ``?value`` that passes ``test``."""
         return together(scan(self.statement, test), self.link)
 
 
-@dataclass(frozen=True)
-class ContextConditions:
-    """Builds the conditions of one search."""
-
-    snapshot: Snapshot
-    vocabulary: Vocabulary
-    scope: Scope
-    search: Search
+class ContextConditionBuilder(ConditionBuilder):
+    """Builds the conditions on light, street and other keys that a search has."""
 
     def conditions(self) -> Iterator[Condition]:
         """One condition for each of these options that the search has."""
@@ -71,32 +63,30 @@ class ContextConditions:
     def _street(self, name: str) -> Condition:
         """The street of just this name if there is one; else every street whose name holds it."""
         if not name.strip():
-            raise UserError("--street needs a name.")
+            raise UserError(f"{option('street')} needs a name.")
         address = _address("street")
         streets = self._values([address])
-        folded = fold(name)
+        folded, with_street = fold(name), any_frame_of([address.frames()])
         named = [street for street in streets if fold(street) == folded]
         named = named or [street for street in streets if folded in fold(street)]
         return Condition(
             description=f"the street {name!r}",
             outline=any_frame_of([address.frames(values("?value", map(Literal, named)))]),
-            needs=(
-                Requirement("without a street name (see `scenekg enrich`)", any_frame_of([address.frames()])),
-            ),
+            needs=(Requirement("without a street name (see `scenekg enrich`)", with_street),),
             hint=lambda: _alternatives(name, streets),
         )
 
     def _where(self, typed_key: str, value: str) -> Condition:
+        """The condition that a key has a value. Weather may also be stated as a class, such as ``Rain``."""
         key, sources = self._sources(typed_key)
         words: tuple[str, ...] = (value.lower(),)
         as_event, stated_by = [], frozenset[str]()
         weather = next((name for name, same in _WEATHER_WORDS.items() if value.lower() in same), None)
         if key == "weather" and weather:
             words = _WEATHER_WORDS[weather]
-            classes = classes_as("?class", self.vocabulary.under(DSO + weather))
-            as_event = [together(classes, "?frame dso:includesType ?class")]
+            as_event = [including(self.vocabulary.under(DSO + weather))]
             stated_by = self._datasets_stating(DSO + weather)
-        test = f"FILTER(LCASE(STR(?value)) IN ({', '.join(to_sparql(Literal(word)) for word in words)}))"
+        test = f"FILTER(LCASE(STR(?value)) IN ({', '.join(map(literal, words))}))"
         answering = any_frame_of([source.frames() for source in sources])
         return Condition(
             description=f"{key}={value}",
@@ -113,12 +103,12 @@ class ContextConditions:
             sources.append(_address(key))
         if key == "place":
             sources.append(_ValueSource("?drive dso:place ?value", scan("?frame dso:isPartOf ?drive")))
-        keyed = f"?property dso:key {to_sparql(Literal(key))}"
+        keyed = f"?property dso:key {literal(key)}"
         if exists(self.snapshot.index, keyed):
             sources += self._properties(keyed)
         if not sources and key != "weather":
             keys = column(self.snapshot.index, "SELECT DISTINCT ?key { ?property dso:key ?key }")
-            raise unknown("--where key", typed_key, {*keys, *_ADDRESS_KEYS, "place", "weather"})
+            raise unknown(f"{option('where')} key", typed_key, {*keys, *_ADDRESS_KEYS, "place", "weather"})
         return key, sources
 
     def _properties(self, keyed: str) -> list[_ValueSource]:
@@ -129,18 +119,15 @@ class ContextConditions:
         links = [scan(link.format("?frame"))]
         if self.scope.detector:  # the column may be in the detector's own file
             links.append(together(scan(link.format("?seen")), scan("?seen dso:comparedWith ?frame")))
-        return [
-            _ValueSource(together(scan(keyed), scan("?property dso:value ?value")), link) for link in links
-        ]
+        statement = together(scan(keyed), scan("?property dso:value ?value"))
+        return [_ValueSource(statement, link) for link in links]
 
     def _datasets_stating(self, weather: str) -> frozenset[str]:
-        """Where a weather is an event, a frame without it has answered no."""
+        """The datasets that label this weather as a class, so that a frame without it is known to lack it."""
         classes = classes_as("?class", self.vocabulary.under(weather))
         sequences = select("DISTINCT ?whole", classes, "?whole dso:sequenceIncludesType ?class")
-        query = (
-            f"SELECT DISTINCT ?name {{ {sequences} OPTIONAL {{ ?whole dso:inDataset/rdfs:label ?name }} }}"
-        )
-        stating = column(self.snapshot.index, query)
+        names = "OPTIONAL { ?whole dso:inDataset/rdfs:label ?name }"
+        stating = column(self.snapshot.index, f"SELECT DISTINCT ?name {{ {sequences} {names} }}")
         for graph in self.snapshot.manifest.of_kind("dataset"):  # its format has the label, even if unused
             if weather in ontology.label_table(graph.details["reader"]["vocabulary"]).values():
                 stating.append(graph.name)
@@ -165,5 +152,6 @@ def _address(key: str) -> _ValueSource:
 
 
 def _alternatives(value: str, known: list[str]) -> str:
+    """Advice for a value that no frame has: the nearest known value, and all of them if they are few."""
     listing = f" Known: {', '.join(map(repr, known))}." if 0 < len(known) <= _LISTED_VALUES else ""
     return "" if value in known else suggestion(value, known) + listing

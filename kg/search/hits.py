@@ -1,4 +1,4 @@
-"""Hits in order, thinned, joined into clips, and laid out as a table or as GeoJSON."""
+"""The results of a search: sorted, joined into clips, thinned, and laid out as a table or GeoJSON."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -17,7 +17,7 @@ class Hit(NamedTuple):
     frame_index: int
     frame: str
     previous_index: int | None
-    """Of the frame before; after ``load --every`` it is not one less."""
+    """The ``frame_index`` of the frame before. In a thinned dataset it is not just one less."""
     lon_lat: tuple[float, float] | None
 
     @classmethod
@@ -30,15 +30,15 @@ class Hit(NamedTuple):
 
 @dataclass(frozen=True)
 class HitTable:
-    """The rows to print: each is a run of frames, which is one frame long unless clips were asked for."""
+    """The rows to print. Each is a list of consecutive frames: just one, unless ``clips``."""
 
-    runs: list[list[Hit]]
+    rows: list[list[Hit]]
     clips: bool
 
     @classmethod
     def of(cls, hits: list[Hit], search: Search) -> "HitTable":
         """Sort ``hits``, then apply ``clips``, ``per_sequence`` and ``limit``, in that order."""
-        runs: list[list[Hit]] = []
+        rows: list[list[Hit]] = []
         available = 0
         for _, in_sequence in groupby(sorted(hits), itemgetter(0, 1)):
             own: list[list[Hit]] = []
@@ -50,28 +50,24 @@ class HitTable:
             available += len(own)
             # Spread evenly, since neighbouring frames look alike.
             kept = min(len(own), search.per_sequence or len(own))
-            runs += [own[number * len(own) // kept] for number in range(kept)]
-        runs = runs[: search.limit]
-        if len(runs) < available:
-            log.info(
-                "Listing %s of %s %s.",
-                f"{len(runs):,}",
-                f"{available:,}",
-                "clips" if search.clips else "frames",
-            )
-        return cls(runs, search.clips)
+            rows += [own[number * len(own) // kept] for number in range(kept)]
+        rows = rows[: search.limit]
+        if len(rows) < available:
+            unit = "clips" if search.clips else "frames"
+            log.info("Listing %s of %s %s.", f"{len(rows):,}", f"{available:,}", unit)
+        return cls(rows, search.clips)
 
     def columns(self, *, positions: bool = False) -> dict[str, list[Any]]:
         """The table by column. A clip's ``frame``, and its position, are those of its first frame."""
-        firsts = [run[0] for run in self.runs]
+        firsts = [frames[0] for frames in self.rows]
         table: dict[str, list[Any]] = {
             "dataset": [hit.dataset for hit in firsts],
             "sequence": [hit.sequence for hit in firsts],
             "frame": [hit.frame for hit in firsts],
         }
         if self.clips:
-            table["last_frame"] = [run[-1].frame for run in self.runs]
-            table["frames"] = list(map(len, self.runs))
+            table["last_frame"] = [frames[-1].frame for frames in self.rows]
+            table["frames"] = list(map(len, self.rows))
         if positions:
             table["lat"] = [hit.lon_lat and hit.lon_lat[1] for hit in firsts]
             table["lon"] = [hit.lon_lat and hit.lon_lat[0] for hit in firsts]
@@ -79,7 +75,7 @@ class HitTable:
 
     def geojson(self, table: dict[str, list[Any]]) -> dict[str, Any]:
         """A feature for each row of ``table``, which is :meth:`columns` or that with a row per image."""
-        shapes = {(run[0].dataset, run[0].sequence, run[0].frame): _geometry(run) for run in self.runs}
+        shapes = {(row[0].dataset, row[0].sequence, row[0].frame): _geometry(row) for row in self.rows}
         if unplaced := sum(shape is None for shape in shapes.values()):
             log.warning(
                 "%s of %s hits have no position, so no geometry.", f"{unplaced:,}", f"{len(shapes):,}"
@@ -91,8 +87,8 @@ class HitTable:
         return {"type": "FeatureCollection", "features": features}
 
 
-def _geometry(run: list[Hit]) -> dict[str, Any] | None:
-    points = [hit.lon_lat for hit in run if hit.lon_lat]
+def _geometry(frames: list[Hit]) -> dict[str, Any] | None:
+    points = [hit.lon_lat for hit in frames if hit.lon_lat]
     if len(points) > 1:
         return {"type": "LineString", "coordinates": points}
     return {"type": "Point", "coordinates": points[0]} if points else None

@@ -1,4 +1,4 @@
-"""Binding ``--param`` values into a query, as RDF terms in VALUES blocks."""
+"""Binding a query's parameters to values, which enter it as RDF terms in VALUES blocks."""
 
 import math
 import re
@@ -47,16 +47,15 @@ def bind_parameters(index: Store, query: str, given: Mapping[str, object]) -> st
         if slots := list(re.finditer(rf"(?i:VALUES)\s*[?$]{name}\s*\{{[^{{}}]*\}}", code)):
             edits += [(*slot.span(), block) for slot in slots]
         else:
-            edits += [
-                (brace.end(), brace.end(), f" {block} ") for brace in _BRACES.finditer(code) if brace["group"]
-            ]
+            starts = [brace.end() for brace in _BRACES.finditer(code) if brace["group"]]
+            edits += [(start, start, f" {block} ") for start in starts]
     for start, end, text in sorted(edits, reverse=True):
         query = query[:start] + text + query[end:]
     return query
 
 
 def _term(name: str, value: object) -> Term:
-    """A Python value by its type; text by its look, as in Turtle. "0007" stays text."""
+    """The term for an undeclared parameter. Text is read as Turtle would, but "0007" stays text."""
     if isinstance(value, NamedNode | Literal):
         return value
     if isinstance(value, bool | int | float):
@@ -75,7 +74,7 @@ def _term(name: str, value: object) -> Term:
 
 
 class _DeclaredTerms:
-    """The terms for a declared parameter."""
+    """Checks a declared parameter's value, and expands it to terms: a class to its subclasses, say."""
 
     def __init__(self, index: Store) -> None:
         self._index = index

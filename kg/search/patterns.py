@@ -1,7 +1,7 @@
-"""Writing SPARQL from RDF terms, and reading its rows back as text.
+"""Building SPARQL patterns as text, and reading a query's rows back as text.
 
-Oxigraph joins bare triple patterns by one look-up a row, and sub-selects by hashing one scan of each.
-A look-up costs as much as scanning about 40 triples, so searches choose between the two by how they write.
+Oxigraph joins bare triple patterns by one index look-up per row, and sub-selects by a hash join of one scan
+of each. A look-up costs as much as scanning about 40 triples, so searches wrap large patterns in ``scan``.
 """
 
 import csv
@@ -27,6 +27,11 @@ def to_sparql(term: Term) -> str:
     return f"{Literal(term.value)}^^{to_sparql(term.datatype)}"
 
 
+def literal(value: str | float) -> str:
+    """A text or a number in SPARQL's syntax."""
+    return to_sparql(Literal(value))
+
+
 def values(variable: str, terms: Iterable[Term]) -> str:
     """Bind a variable to each of some terms."""
     return f"VALUES {variable} {{ {' '.join(map(to_sparql, terms))} }}"
@@ -35,6 +40,11 @@ def values(variable: str, terms: Iterable[Term]) -> str:
 def classes_as(variable: str, iris: Iterable[str]) -> str:
     """Bind a variable to each of some classes."""
     return values(variable, map(NamedNode, sorted(iris)))
+
+
+def including(classes: Iterable[str]) -> str:
+    """Each ``?frame`` that includes a ``?class`` from ``classes``."""
+    return together(classes_as("?class", classes), "?frame dso:includesType ?class")
 
 
 def together(*patterns: str) -> str:
@@ -56,17 +66,22 @@ def select(variables: str, *patterns: str, then: str = "") -> str:
 
 
 def scan(*patterns: str) -> str:
-    """Patterns that are read once and joined by hashing."""
+    """A sub-select of all variables, which Oxigraph reads once and joins by hashing."""
     return select("*", *patterns)
+
+
+def marking(frames: str, mark: str) -> str:
+    """Bind the variable ``mark`` for the frames that a pattern gives, and keep the others too."""
+    return f"OPTIONAL {select(f'?frame (true AS {mark})', frames)}"
 
 
 def unless(frames: str, mark: str) -> str:
     """Leave out the frames that a pattern gives. Virtuoso gets MINUS wrong where that has a GROUP BY."""
-    return together(f"OPTIONAL {select(f'?frame (true AS {mark})', frames)}", f"FILTER(!BOUND({mark}))")
+    return together(marking(frames, mark), f"FILTER(!BOUND({mark}))")
 
 
 def either(*alternatives: str) -> str:
-    """The solutions of each of some patterns."""
+    """The UNION of some patterns."""
     return "\nUNION\n".join(map(group, alternatives))
 
 

@@ -1,20 +1,30 @@
-"""A search as one SPARQL query, and an account of the frames that it could not judge."""
+"""Turning a search into one SPARQL query, running it, and reporting the frames that it left out."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
-from pyoxigraph import Literal
-
-from kg.search.class_conditions import ClassConditions
+from kg.search.class_conditions import ClassConditionBuilder
 from kg.search.conditions import Condition, Requirement
-from kg.search.context_conditions import ContextConditions
+from kg.search.context_conditions import ContextConditionBuilder
 from kg.search.hits import Hit
-from kg.search.patterns import count, group, rows, scan, select, to_sparql, together, unless, with_prefixes
+from kg.search.patterns import (
+    count,
+    group,
+    literal,
+    marking,
+    rows,
+    scan,
+    select,
+    together,
+    unless,
+    with_prefixes,
+)
 from kg.search.request import Search
 from kg.search.scope import Scope, report_unindexed
 from kg.search.vocabulary import Vocabulary
 from kg.store.state import Snapshot
+from scenedata.options import option
 from scenedata.report import log
 
 _FEW_FRAMES = 0.15
@@ -22,7 +32,7 @@ _FEW_FRAMES = 0.15
 
 
 class Plan:
-    """One search of one snapshot."""
+    """The query plan for one search of one snapshot."""
 
     def __init__(self, snapshot: Snapshot, search: Search) -> None:
         self._index = snapshot.index
@@ -31,8 +41,8 @@ class Plan:
         self.scope = Scope.of(self._index, search)
         vocabulary = Vocabulary(self._index)
         self._conditions = [
-            *ContextConditions(snapshot, vocabulary, self.scope, search).conditions(),
-            *ClassConditions(snapshot, vocabulary, self.scope, search).conditions(),
+            *ContextConditionBuilder(snapshot, vocabulary, self.scope, search).conditions(),
+            *ClassConditionBuilder(snapshot, vocabulary, self.scope, search).conditions(),
         ]
         self._needs = list(dict.fromkeys(need for each in self._conditions for need in each.needs))
 
@@ -44,26 +54,14 @@ class Plan:
         optional = [scan(f"{listed} dso:frameIndex ?index")]
         if self._search.clips:
             columns.append("?previous")
-            optional.append(
-                select(
-                    f"{listed} ?previous",
-                    scan(f"{listed} dso:occursAfter ?before"),
-                    scan("?before dso:frameIndex ?previous"),
-                )
-            )
+            before = [f"{listed} dso:occursAfter ?before", "?before dso:frameIndex ?previous"]
+            optional.append(select(f"{listed} ?previous", *map(scan, before)))
         if self._search.positions:
             columns += ["?lat", "?lon"]
-            located = [
-                f"{listed} dso:hasLocation ?point",
-                "?point dso:latitude ?lat",
-                "?point dso:longitude ?lon",
-            ]
-            optional.append(scan(*map(scan, located)))
-        body = group(
-            self._matching(),
-            scan(f"{listed} rdfs:label ?label"),
-            *(f"OPTIONAL {pattern}" for pattern in optional),
-        )
+            point = ["?point dso:latitude ?lat", "?point dso:longitude ?lon"]
+            optional.append(scan(scan(f"{listed} dso:hasLocation ?point"), *map(scan, point)))
+        labelled = scan(f"{listed} rdfs:label ?label")
+        body = group(self._matching(), labelled, *(f"OPTIONAL {pattern}" for pattern in optional))
         return with_prefixes(f"SELECT {' '.join(columns)}\nWHERE {body}")
 
     def run(self) -> list[Hit]:
@@ -72,8 +70,9 @@ class Plan:
             counting = aside.submit(self._left_out)
             found = rows(self._index, self.query)
             totals, left_out = counting.result()
-        if unnamed := [each.name for each in self.scope.others if each.detections_of and not self._is_named]:
-            log.info("Detections are searched only when --dataset names them: %s.", ", ".join(unnamed))
+        skipped = ", ".join(each.name for each in self.scope.others if each.detections_of)
+        if skipped and not (self._search.datasets or self._search.missed):
+            log.info("Detections are searched only when %s names them: %s.", option("datasets"), skipped)
         for lacking, counts in left_out.items():
             each = ", ".join(f"{name}: {frames:,} of {totals[name]:,}" for name, frames in counts.items())
             log.warning("Left out %s frames %s: %s.", f"{counts.total():,}", lacking, each)
@@ -85,10 +84,6 @@ class Plan:
             self._explain_empty(totals.total())
         return [Hit.of(row, self._search) for row in found]
 
-    @property
-    def _is_named(self) -> bool:
-        return bool(self._search.datasets or self._search.missed)
-
     def _matching(self) -> str:
         """The frames that meet every condition, with their dataset and sequence."""
         wanted = [each for each in self._conditions if not each.negated]
@@ -98,7 +93,7 @@ class Plan:
         def pattern(condition: Condition) -> str:
             return condition.exact(few_frames) if condition.exact else condition.outline
 
-        # A frame that meets a condition could answer it; one that merely fails to meet it may not have.
+        # A frame may lack a class only because it lacks the data, so negated conditions add their needs.
         needs = dict.fromkeys(need for each in unwanted for need in each.needs)
         barred = sorted({name for need in self._needs for name in need.unmet_by})
         return select(
@@ -107,11 +102,11 @@ class Plan:
             *(need.pattern for need in needs),
             self.scope.frames,
             *(unless(pattern(each), f"?has{number}") for number, each in enumerate(unwanted)),
-            *(f"FILTER(?dataset != {to_sparql(Literal(name))})" for name in barred),
+            *(f"FILTER(?dataset != {literal(name)})" for name in barred),
         )
 
     def _few_frames(self, wanted: list[Condition]) -> str | None:
-        """A pattern for the frames that the quick conditions leave, if those are few."""
+        """A pattern for the frames that the conditions' outlines and the scope leave, if those are few."""
         parts = [each.outline for each in wanted] + ([] if self.scope.is_whole_store else [self.scope.frames])
         if not parts:
             return None
@@ -120,38 +115,24 @@ class Plan:
         return candidates if count(self._index, candidates) <= _FEW_FRAMES * everywhere else None
 
     def _left_out(self) -> tuple[Counter[str], dict[str, Counter[str]]]:
-        """The frames of each dataset; and by what they lack, those that cannot answer."""
-        totals, answering = self._answering(self.scope.frames, self._needs)
-        left_out = {
-            need.lacking: totals - counts for need, counts in zip(self._needs, answering, strict=True)
-        }
+        """Count frames by dataset: all of them, and under each requirement's words those that lack it."""
+        totals, *meeting = self._count_frames(self.scope.frames, self._needs)
+        left_out = {}
+        for need, counts in zip(self._needs, meeting, strict=True):
+            counts |= Counter({name: totals[name] for name in need.met_by})
+            left_out[need.lacking] = totals - Counter({n: counts[n] for n in counts.keys() - need.unmet_by})
         if self.scope.detector:
-            compared, totals = totals, self._answering(self.scope.own_frames, [])[0]
+            compared, totals = totals, self._count_frames(self.scope.own_frames, [])[0]
             left_out["that could not be matched, for want of 3D boxes on both sides"] = totals - compared
         return totals, {lacking: counts for lacking, counts in left_out.items() if counts}
 
-    def _answering(self, frames: str, needs: list[Requirement]) -> tuple[Counter[str], list[Counter[str]]]:
-        """Count ``frames`` by dataset: all of them, and those that meet each need."""
+    def _count_frames(self, frames: str, needs: list[Requirement]) -> list[Counter[str]]:
+        """Count ``frames`` by dataset: all of them, then those that each requirement's pattern gives."""
         marks = [f"?meets{number}" for number in range(len(needs))]
-        optional = [
-            f"OPTIONAL {select(f'?frame (true AS {mark})', need.pattern)}"
-            for need, mark in zip(needs, marks, strict=True)
-        ]
+        pattern = group(frames, *map(marking, (need.pattern for need in needs), marks))
         counts = " ".join(f"(COUNT({mark}) AS ?count{number})" for number, mark in enumerate(["*", *marks]))
-        table = sorted(
-            rows(self._index, f"SELECT ?dataset {counts} {group(frames, *optional)} GROUP BY ?dataset")
-        )
-        answering = [
-            Counter(
-                {
-                    row[0]: int(row[1 if row[0] in need.met_by else column])
-                    for row in table
-                    if row[0] not in need.unmet_by
-                }
-            )
-            for column, need in enumerate(needs, start=2)
-        ]
-        return Counter({row[0]: int(row[1]) for row in table}), answering
+        table = sorted(rows(self._index, f"SELECT ?dataset {counts} {pattern} GROUP BY ?dataset"))
+        return [Counter({row[0]: int(row[at]) for row in table}) for at in range(1, len(needs) + 2)]
 
     def _explain_empty(self, total: int) -> None:
         log.warning("None of the %s frames matches.", f"{total:,}")

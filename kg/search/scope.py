@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from pyoxigraph import Literal, NamedNode, Store
 
-from kg.search.patterns import column, rows, scan, select, to_sparql, together, values
+from kg.search.patterns import column, literal, rows, scan, select, to_sparql, together, values
 from kg.search.request import Search
 from kg.store.manifest import Manifest
 from scenedata.errors import UserError, unknown
+from scenedata.options import option
 from scenedata.report import log
 
 _SEQUENCES = together(
@@ -25,7 +26,12 @@ class Dataset:
     name: str
     iri: str
     detections_of: str
-    """The annotated dataset's name, or ``""``."""
+    """For detections, the annotated dataset's name; else ``""``."""
+
+    @property
+    def term(self) -> str:
+        """The dataset's node in SPARQL's syntax."""
+        return to_sparql(NamedNode(self.iri))
 
 
 def datasets_in(index: Store) -> dict[str, Dataset]:
@@ -40,8 +46,8 @@ def report_unindexed(manifest: Manifest, named: Collection[str] = ()) -> None:
     """Say which datasets the index lacks. Asking for one of them by name is an error."""
     unseen = [graph.name for graph in manifest.of_kind("dataset") if not graph.indexed]
     message = (
-        f"Queries cannot see {', '.join(unseen)}: loaded with --no-index. "
-        "Load again without it, or publish and then use --endpoint."
+        f"Queries cannot see {', '.join(unseen)}: loaded with {option('index', False)}. "
+        "Load again without it, or publish and then query the endpoint."
     )
     if set(unseen) & set(named):
         raise UserError(message)
@@ -51,13 +57,14 @@ def report_unindexed(manifest: Manifest, named: Collection[str] = ()) -> None:
 
 @dataclass(frozen=True)
 class Scope:
-    """The frames to search. Conditions speak of ``?frame``; hits are named after ``listed``."""
+    """The frames that a search looks at. Its patterns call a sequence or a room ``?whole``."""
 
     datasets: list[Dataset]
     sequences: list[str]
     detector: Dataset | None
-    """Under ``--missed``: its frames are listed, and conditions read the annotated frames."""
+    """In a search for misses, the detections. Their frames are listed; conditions read the annotated ones."""
     others: list[Dataset]
+    """The store's datasets that are not searched."""
 
     @classmethod
     def of(cls, index: Store, search: Search) -> "Scope":
@@ -68,9 +75,8 @@ class Scope:
                 raise unknown("dataset", name, known)
         chosen = [known[name] for name in dict.fromkeys(search.datasets)]
         detector = _detector(chosen, list(known.values())) if search.missed else None
-        chosen = (
-            [detector] if detector else chosen or [each for each in known.values() if not each.detections_of]
-        )
+        annotated = [each for each in known.values() if not each.detections_of]
+        chosen = [detector] if detector else chosen or annotated
         if not chosen:
             raise UserError("The store holds no dataset to search. Add one with `scenekg load`.")
         others = [each for each in known.values() if each not in chosen]
@@ -98,11 +104,11 @@ class Scope:
 
     @property
     def is_whole_store(self) -> bool:
-        """Whether no frame is outside."""
+        """Whether every frame of the store is searched."""
         return not (self.others or self.sequences)
 
     def read_as(self, dataset: Dataset) -> str:
-        """The name of the dataset whose facts answer for this one's frames."""
+        """The name of the dataset that conditions read for ``dataset``: the annotated one, for misses."""
         return dataset.detections_of if self.detector else dataset.name
 
     def is_indoor(self, index: Store) -> bool:
@@ -111,29 +117,26 @@ class Scope:
         return all(each.iri in rooms for each in self.datasets)
 
     def _wholes(self, sequences: list[str]) -> str:
-        named = " ".join(
-            f"({to_sparql(NamedNode(each.iri))} {to_sparql(Literal(each.name))})" for each in self.datasets
-        )
+        """Each ``?whole`` of these names, or of any, with the names ``?dataset`` and ``?sequence``."""
+        named = " ".join(f"({each.term} {literal(each.name)})" for each in self.datasets)
+        chosen = values("?sequence", map(Literal, sequences)) if sequences else ""
         return select(
             "?whole ?dataset ?sequence",
             select("?whole ?source", _SEQUENCES),
             f"VALUES (?source ?dataset) {{ {named} }}",
-            scan(
-                values("?sequence", map(Literal, sequences)) if sequences else "",
-                "?whole rdfs:label ?sequence",
-            ),
+            scan(chosen, "?whole rdfs:label ?sequence"),
         )
 
 
 def _detector(chosen: list[Dataset], known: list[Dataset]) -> Dataset:
-    """The detections that are named; else the only ones, of a named dataset if there is one."""
+    """The detections to look for misses in: those named, or else the only ones of the searched datasets."""
     annotated = {each.name for each in chosen or known}
     found = [each for each in chosen if each.detections_of]
     found = found or [each for each in known if each.detections_of in annotated]
     if not found:
         whose = f" of {', '.join(each.name for each in chosen)}" if chosen else ""
-        raise UserError(f"--missed needs detections{whose}: scenekg load detections FILE --of NAME")
+        raise UserError(f"{option('missed')} needs detections{whose}: scenekg load detections FILE --of NAME")
     if len(found) > 1:
         names = ", ".join(each.name for each in found)
-        raise UserError(f"--missed looks at one detector; choose with --dataset among {names}.")
+        raise UserError(f"{option('missed')} takes one detector; choose {option('datasets')} among {names}.")
     return found[0]

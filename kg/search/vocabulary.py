@@ -1,4 +1,4 @@
-"""From a name that a user types to the classes that it stands for."""
+"""The class hierarchy as searches see it, read from the index so that an endpoint serves too."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -6,9 +6,9 @@ from collections.abc import Collection
 from pyoxigraph import Store
 
 import ontology
+from kg.closure import closure
 from kg.search.patterns import rows
 from ontology.spellings import fold
-from scenedata.errors import UserError, suggestion
 from scenedata.labels import LabelResolver
 from scenedata.names import DSO, expand, local_name
 
@@ -34,12 +34,7 @@ class Vocabulary:
 
     def under(self, iri: str) -> set[str]:
         """A class and its subclasses, at any depth."""
-        found, waiting = {iri}, [iri]
-        while waiting:
-            children = set(self._children.get(waiting.pop(), ())) - found
-            found |= children
-            waiting += children
-        return found
+        return closure([iri], self._children.__getitem__)
 
     def covered_by(self, iri: str) -> set[str]:
         """A class, its subclasses, and the events by which other datasets mark the same thing."""
@@ -50,23 +45,13 @@ class Vocabulary:
 
         Of several meanings, one in ``prefer`` wins; then the one that a load would choose.
         """
-        classes = self.under(DSO + "Entity")
+        classes = sorted(self.under(DSO + "Entity"))
         if expand(name) in classes:
             return expand(name)
-        folded = fold(name)
-        meanings = [
-            iri
-            for iri in sorted(classes)
-            if folded and folded in map(fold, (local_name(iri), self._labels.get(iri, "")))
-        ]
-        if len(meanings) != 1:  # reading the ontology's files is left until the store cannot tell
-            loaded_as = LabelResolver(ontology.known_labels(indoor)).get(name)
-            meanings = [loaded_as, *meanings] if loaded_as else meanings
-        if not meanings:
-            names = [
-                self._labels.get(iri) if "%" in iri else local_name(iri) for iri in sorted(prefer or classes)
-            ]
-            raise UserError(
-                f"Unknown class {name!r}.{suggestion(local_name(expand(name)), filter(None, names))}"
-            )
+        folded, labels = fold(name), self._labels
+        meanings = [c for c in classes if name and folded in map(fold, (local_name(c), labels.get(c, "")))]
+        if len(meanings) != 1:  # parsing the ontology's files is slow, so only if the store cannot decide
+            resolver = LabelResolver(ontology.known_labels(indoor), {name: meanings[0]} if meanings else {})
+            readable = (labels[iri] if "%" in iri else local_name(iri) for iri in sorted(prefer or classes))
+            meanings.insert(0, resolver.require(name, filter(None, readable)))
         return next((iri for iri in meanings if iri in prefer), meanings[0])

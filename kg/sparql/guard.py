@@ -20,7 +20,7 @@ from scenedata.errors import UserError
 T = TypeVar("T")
 MEMORY_VARIABLE = "SCENEKG_QUERY_MEMORY_GB"
 
-# Only the pages that a query touches are ever backed by memory.
+# A large stack is cheap: only the pages that a query touches are backed by memory.
 _LEAST_STACK_BYTES = 8 << 20
 _MOST_STACK_BYTES = 1 << 30
 _STACK_BYTES_PER_CHARACTER = 8192
@@ -31,7 +31,7 @@ _may_end_process = ContextVar("may_end_process", default=False)
 
 @contextmanager
 def as_command() -> Iterator[None]:
-    """Inside this block, Ctrl-C and the memory limit end the process: nothing else stops a query."""
+    """Inside this block, Ctrl-C and the memory limit end the process, the only way to stop a query."""
     token = _may_end_process.set(True)
     try:
         yield
@@ -40,8 +40,9 @@ def as_command() -> Iterator[None]:
 
 
 def guarded(work: Callable[[], T], query_characters: int = 0, *, in_write: bool = False) -> T:
-    """Call ``work``, which runs a query of this length. What it returns must not be Oxigraph's result.
+    """Call ``work``, which runs a query of this length, on a thread with a large enough stack.
 
+    ``work`` must return plain data, since Oxigraph's results cannot leave their thread.
     ``in_write`` keeps Ctrl-C a KeyboardInterrupt, so that the write can clear up after itself.
     """
     answers: list[T] = []
@@ -76,7 +77,7 @@ def guarded(work: Callable[[], T], query_characters: int = 0, *, in_write: bool 
 
 @contextmanager
 def _ending_at_interrupt() -> Iterator[None]:
-    """Python's own handler would wait for the GIL, which Oxigraph's parser holds."""
+    """Let Ctrl-C kill the process. Python's own handler would wait for the GIL, which the parser holds."""
     usual = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Checking and running a user's SPARQL."""
+"""Checking and running a user's SPARQL query, with errors that say what is wrong in it."""
 
 import re
 from collections.abc import Iterator
@@ -60,7 +60,7 @@ def code_of(query: str) -> str:
 
 
 def blanked(query: str) -> str:
-    """A query with as many spaces in place of its strings, IRIs and comments."""
+    """A query with its strings, IRIs and comments turned into spaces, so that offsets stay the same."""
     return _TEXT_AND_COMMENTS.sub(lambda match: " " * len(match[0]), query)
 
 
@@ -94,16 +94,15 @@ def _check_size(query: str) -> None:
 
 
 def _check_keywords(query: str, allow_service: bool, allow_graphs: bool) -> None:
-    # A word is a keyword if misspelling it breaks the query: no pattern finds them all.
+    # No regular expression finds every keyword. A word is one if misspelling it breaks the query.
     if _parses(query, "service", *(() if allow_graphs else ("graph", "from"))):
         return
     if not _parses(query, "service"):
         if allow_service and re.search("service", code_of(query), re.IGNORECASE):
             return
         if re.search(r"(?<![\w?$:/#])service", code_of(query), re.IGNORECASE):
-            raise ServiceRefusedError(
-                f"SERVICE calls another server; allow that with {option('allow_service', True)}."
-            )
+            allow = option("allow_service", True)
+            raise ServiceRefusedError(f"SERVICE calls another server; allow that with {allow}.")
         with _as_user_error(query):
             pyoxigraph.Store().query(_misspell(query, "service"), prefixes=PREFIXES)
     raise UserError(NO_GRAPHS)
@@ -143,9 +142,7 @@ def _explain(query: str, parser_message: str) -> str:
     declared = {*PREFIXES, *re.findall(r"PREFIX\s+([\w.-]*):", code, re.IGNORECASE), "_"}
     if undeclared := set(re.findall(r"(?<![\w?$:.-])([A-Za-z_][\w.-]*|):", code)) - declared:
         known = ", ".join(f"{prefix}:" for prefix in PREFIXES)
-        return (
-            f"The query uses the undeclared prefix '{min(undeclared)}:'. Those declared already are {known}."
-        )
+        return f"The query uses the undeclared prefix '{min(undeclared)}:'. Declared already: {known}."
     place = re.match(r"error at (\d+):(\d+): (.*)", parser_message, re.DOTALL)
     if place is None:
         return f"The query is not valid SPARQL: {parser_message[:200]}"

@@ -80,7 +80,7 @@ def write(result: Result, result_format: str, output: IO[bytes]) -> None:
 
 
 def shown(term: Any) -> str:
-    """A term for a person to read."""
+    """A term as a table shows it: ``dso:Car`` for an IRI, and the bare text of a literal."""
     if term is None:
         return ""
     return compact(term.value) if isinstance(term, NamedNode) else value(term)

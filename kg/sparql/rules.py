@@ -1,4 +1,4 @@
-"""Running CONSTRUCT rules in a scratch in-memory Oxigraph, before indexing."""
+"""Forward chaining: running CONSTRUCT rules on tables of triples, in a temporary in-memory Oxigraph."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -29,7 +29,7 @@ class Rule:
 
 @cache
 def built_in(name: str) -> Rule:
-    """The rule in ``queries/<name>.rq``. It spells out each predicate with a standard prefix."""
+    """The rule in ``queries/<name>.rq``, which must write each predicate with a standard prefix."""
     text = queries.text(name)
     names = re.findall(rf"\b(?:{'|'.join(PREFIXES)}):\w+", code_of(text))
     return Rule(name, text, frozenset(map(terms.iri, ["rdf:type", *names])))
@@ -41,7 +41,7 @@ def core_rules() -> list[Rule]:
 
 
 def predicates_of(rules: Iterable[Rule]) -> frozenset[str] | None:
-    """All that ``rules`` read."""
+    """The predicates that any of ``rules`` reads; None if one of them may read any."""
     named = [rule.predicates for rule in rules]
     return None if None in named else frozenset().union(*filter(None, named))
 
@@ -56,22 +56,19 @@ def derive(rules: Sequence[Rule], facts: pa.Table, background: pa.Table | None =
     (output,) = _outputs(rules, [terms.to_ntriples(_read_by(rules, seen))])
     derived = terms.distinct(terms.from_ntriples(output)).sort_by(terms.BY_PREDICATE)
     sequence = facts["sequence"].take(pc.index_in(derived["s"], value_set=facts["s"]))
-    return terms.triples_of(
-        derived["s"], derived["p"], derived["o"], np.asarray(sequence.fill_null(terms.NO_SEQUENCE))
-    )
+    return terms.with_sequences(derived, sequence.fill_null(terms.NO_SEQUENCE))
 
 
 def derive_apart(rules: Sequence[Rule], facts: pa.Table, background: pa.Table, sequences: range) -> pa.Table:
-    """As :func:`derive`, but on each of ``sequences`` alone, which then owns what was constructed."""
+    """As :func:`derive`, but each of ``sequences`` is run alone, and its output gets its number."""
     facts = _read_by(rules, facts).sort_by("sequence")
     lines, common = terms.lines(facts).to_pylist(), terms.to_ntriples(_read_by(rules, background))
     bounds = np.searchsorted(facts["sequence"], [*sequences, sequences.stop])
-    outputs = _outputs(
-        rules, (common + "".join(lines[start:end]).encode() for start, end in pairwise(bounds))
-    )
+    documents = (common + "".join(lines[start:end]).encode() for start, end in pairwise(bounds))
+    outputs = _outputs(rules, documents)
     derived = terms.from_ntriples(b"".join(outputs))
     owners = np.repeat(sequences, [output.count(b"\n") for output in outputs])
-    return terms.triples_of(derived["s"], derived["p"], derived["o"], owners)
+    return terms.with_sequences(derived, owners)
 
 
 def _read_by(rules: Sequence[Rule], triples: pa.Table) -> pa.Table:

@@ -1,4 +1,4 @@
-"""One write to a store: graphs added and removed, then published together."""
+"""A write transaction: graphs are added and removed, and then published together."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,11 @@ _DELETE_COST = 4
 
 
 class Change:
-    """What ``Store.write`` yields. Remove graphs before adding any: that decides how the index is built."""
+    """The open transaction that ``Store.write`` yields.
+
+    Remove graphs before adding any. The first addition decides, from how much was removed, whether the index
+    is cloned or built afresh.
+    """
 
     def __init__(self, path: Path, published: Manifest) -> None:
         self.path = path
@@ -45,7 +49,10 @@ class Change:
         return derived
 
     def new_graph(self, *, indexed: bool = True, extending: Graph | None = None) -> NewGraph:
-        """Start a graph, which :meth:`add` then names. One that is never added must stay without triples."""
+        """Start writing a graph, for :meth:`add`. ``extending`` begins it with the files of an existing one.
+
+        Triples are indexed as they are appended, so a graph that is never added must get none.
+        """
         content = NewGraph(self.path, self._index_part if indexed else None)
         if extending:
             content.start_from(self.state, extending)
@@ -81,7 +88,7 @@ class Change:
 
     @contextmanager
     def graph(self, **description: Any) -> Iterator[NewGraph]:
-        """Write the graph with these :class:`Graph` fields, in place of any of its name."""
+        """Write and add a graph with these :class:`Graph` fields, replacing any graph of the same name."""
         self.remove(description["name"])
         content = self.new_graph()
         yield content
@@ -96,7 +103,7 @@ class Change:
         return f"{prefix}-{number}"
 
     def rebuild_index(self) -> None:
-        """Build the index from the record alone."""
+        """Have :meth:`publish` build the index from the record, instead of cloning the published one."""
         self.close()
         self._must_rebuild = True
 
@@ -141,11 +148,13 @@ class Change:
         return builder.finish()
 
     def _started(self) -> IndexBuilder:
+        """The builder of the next generation, which is started on first use."""
         if self._builder is None:
             self._builder = self._clone() or self._fresh()
         return self._builder
 
     def _clone(self) -> IndexBuilder | None:
+        """A copy of the published index; None if it is damaged, or if building afresh is quicker."""
         old, kept = _in_index(self._published), _in_index(self.manifest)
         removed_triples = sum(graph.triples for graph in self._gone(old))
         generation = self._published.index

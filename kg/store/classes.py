@@ -1,14 +1,19 @@
-"""The entity classes that a store knows: the ontology's, minted ones, and a user's own."""
+"""The entity classes of a store: the ontology's, a user's own, and those minted for unknown labels."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
 
 import ontology
+from kg.closure import closure
 from kg.store import record, terms
 from kg.store.state import State
 from ontology import EntityClass
 from ontology.spellings import fold
-from scenedata.errors import UserError, suggestion
-from scenedata.names import expand, local_name
+from scenedata.labels import LabelResolver
+from scenedata.names import local_name
 
 
 def known_classes(state: State) -> dict[str, EntityClass]:
@@ -38,25 +43,29 @@ def known_classes(state: State) -> dict[str, EntityClass]:
     }
 
 
-def spellings(classes: dict[str, EntityClass], *, indoor: bool = False) -> dict[str, str]:
-    """Class IRIs by folded name or label (see ``fold``); the ontology's own meaning wins."""
-    own = ontology.entity_classes()
-    added = [each for each in classes.values() if each.iri not in own]
-    names = {fold(name): each.iri for each in added for name in (local_name(each.iri), each.label)}
-    return names | ontology.known_labels(indoor)
+def superclasses(iri: str, classes: Mapping[str, EntityClass]) -> set[str]:
+    """A class and all classes above it."""
+    return closure([iri], lambda each: classes[each].parents if each in classes else ())
 
 
-def find_class(name: str, classes: dict[str, EntityClass], *, indoor: bool = False) -> str:
-    """The IRI for what a user typed: ``Car``, ``dso:Car``, a full IRI, or a dataset's label."""
-    if expand(name) in classes:
-        return expand(name)
-    found = spellings(classes, indoor=indoor).get(fold(name))
-    if found is None:
-        raise UserError(f"Unknown class {name!r}.{suggestion(name, map(local_name, classes))}")
-    return found
+def class_names(classes: Iterable[EntityClass]) -> dict[str, str]:
+    """A table for :class:`LabelResolver`: each class by IRI, name and label. The last of namesakes wins."""
+    return {key: c.iri for c in classes for key in (c.iri, fold(local_name(c.iri)), fold(c.label))}
+
+
+def class_resolver(classes: Iterable[EntityClass], *, indoor: bool) -> LabelResolver:
+    """Resolves any spelling of ``classes``. The ontology's meaning wins over a class that was added."""
+    return LabelResolver(ontology.known_labels(indoor), class_names(classes))
+
+
+def minted_triples(iris: list[str], labels: list[str], parents: Any) -> pa.Table:
+    """The triples that declare new classes. ``parents`` is one term for all, or a column of terms."""
+    declared = {"rdf:type": terms.iri("owl:Class"), "rdfs:subClassOf": parents}
+    return terms.describe(terms.iris(iris), declared | {"rdfs:label": terms.texts(labels)})
 
 
 def _statements(state: State, predicate: str, subjects: list[str] | None = None) -> list[tuple[str, str]]:
+    """The subject and object terms of a predicate, in the datasets' schema layers and in loaded RDF."""
     wanted = {"p": [terms.iri(predicate)], "s": subjects}
     minted = record.scan(state, state.manifest.of_kind("dataset", "osm"), ["schema"], **wanted)
     loaded = record.scan(state, state.manifest.of_kind("rdf"), None, **wanted)

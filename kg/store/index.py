@@ -1,4 +1,4 @@
-"""Building one generation of the index, in the background."""
+"""Building the next generation of the Oxigraph index, on background threads."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -22,7 +22,7 @@ SMALL_WRITES_PER_COMPACTION = 10
 
 
 class IndexBuilder:
-    """An unpublished generation: empty, or a clone of a published one."""
+    """Writes a generation of the index that is not yet published, starting empty or from a clone."""
 
     def __init__(self, store: Path, clone_of: Generation | None) -> None:
         self._store = store
@@ -40,14 +40,14 @@ class IndexBuilder:
         self._changed_triples = 0
 
     def add(self, part: Path) -> None:
-        """Queue a part of the record."""
+        """Queue a Parquet part of the record for loading."""
         self._waiting.append(part)
         self._waiting_triples += pq.read_metadata(part).num_rows
         if self._waiting_triples >= BATCH_TRIPLES:
             self._submit()
 
     def delete(self, triples: pa.Table) -> None:
-        """Take triples out."""
+        """Delete triples from the index. DELETE DATA cannot name blank nodes, so those go one by one."""
         self._changed_triples += len(triples)
         named, blank = _split_by_blank_nodes(triples)
         self._database.update(f"DELETE DATA {{ {terms.to_ntriples(named).decode()} }}")
@@ -55,7 +55,7 @@ class IndexBuilder:
             self._database.remove(quad)
 
     def drain(self) -> None:
-        """Wait until every queued part is in."""
+        """Wait until every queued part is loaded."""
         self._submit()
         if len(self._batches) > 1:
             with progress("Indexing", len(self._batches)) as advance:

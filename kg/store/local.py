@@ -1,4 +1,4 @@
-"""The store's folder: snapshots for readers, one writer at a time, and clearing up."""
+"""A store in a local folder: snapshots for readers, one writer at a time, and garbage collection."""
 
 import fcntl
 import os
@@ -37,18 +37,17 @@ class Store:
         self.path = Path(path or os.environ.get("SCENEKG_STORE") or "scenekg-store").absolute()
 
     def manifest(self) -> Manifest:
-        """The published manifest of a store that holds something."""
+        """The published manifest. It is an error if nothing was ever written."""
         manifest = read_manifest(self.path)
         if manifest is None or manifest.index is None:
             raise UserError(
-                f"There is no store at {self.path}. "
-                "Make one with `scenekg load`, or name another with --store."
+                f"There is no store at {self.path}. Make one with `scenekg load`, or give another's path."
             )
         return manifest
 
     @contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
-        """Hold the present state. An index that is gone, or whose files changed size, is rebuilt first."""
+        """Keep the published state readable for a block. A missing or truncated index is rebuilt first."""
         while True:
             manifest = self.manifest()
             assert manifest.index is not None
@@ -60,7 +59,7 @@ class Store:
                 self._rebuild(manifest)
 
     def read(self, reader: Callable[[Snapshot], T]) -> T:
-        """Call ``reader`` on a snapshot; once more, after a rebuild, if it meets damage in the index."""
+        """Call ``reader`` on a snapshot. If it meets a damaged index, rebuild that and call it again."""
         with self.snapshot() as snapshot:
             try:
                 return reader(snapshot)
@@ -73,7 +72,7 @@ class Store:
 
     @contextmanager
     def write(self) -> Iterator["Change"]:
-        """Collect one change, and publish it if the block ends without an error."""
+        """Open a transaction, and publish it if the block ends without an error."""
         from kg.store.change import Change
 
         self._check_ours()

@@ -1,12 +1,14 @@
-"""``manifest.json``: the one file whose replacement publishes a write."""
+"""``manifest.json``, which lists a store's graphs and index. Replacing this file publishes a write."""
 
 import os
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, Literal
 from uuid import uuid4
 
 import msgspec
 
+from kg.closure import closure
 from scenedata.errors import UserError, unknown
 
 FORMAT_VERSION = 1
@@ -17,16 +19,17 @@ GraphKind = Literal[
     "ontology", "dataset", "rdf", "rules", "osm", "user-rules", "osm-rules", "run", "acceptance"
 ]
 LOADED_KINDS = ("dataset", "rdf")
+"""The kinds of graph that ``load`` makes."""
 
 
 class Graph(msgspec.Struct, frozen=True, kw_only=True):
-    """One named graph of the record."""
+    """The description of one named graph. Its triples are in ``graphs/<folder>``."""
 
     name: str
     kind: GraphKind
     checksum: str
     depends_on: tuple[str, ...] = ()
-    """Graphs that this one was derived from. It goes when one of them goes."""
+    """The graphs that this one was derived from. Removing any of them removes this one."""
     source: str = ""
     licence: str = ""
     options: dict[str, Any] = {}
@@ -34,11 +37,16 @@ class Graph(msgspec.Struct, frozen=True, kw_only=True):
     folder: str = ""
     triples: int = 0
     indexed: bool = True
-    """False for a dataset loaded with ``--no-index``, and for its rule output and map data."""
+    """False for a dataset that was loaded without the index, and for its rule output and map data."""
+
+    @property
+    def family(self) -> str:
+        """The name before any slash: ``kitti`` for ``kitti``, ``kitti/rules`` and ``kitti/osm``."""
+        return self.name.partition("/")[0]
 
 
 class Generation(msgspec.Struct, frozen=True):
-    """A published index, which never changes."""
+    """One published version of the index, in ``index/<folder>``. It never changes."""
 
     folder: str
     file_sizes: dict[str, int]
@@ -46,7 +54,7 @@ class Generation(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    """The state of a store."""
+    """What a store holds: its graphs, the user's rules and the current index."""
 
     format_version: int = FORMAT_VERSION
     id: str = msgspec.field(default_factory=lambda: uuid4().hex)
@@ -56,7 +64,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     rules: dict[str, str] = {}
     """The user's CONSTRUCT rules by name, in the order that they run."""
     last_number: dict[str, int] = {}
-    """By prefix, such as "run": a number is never used twice."""
+    """The last number given to each prefix, such as 3 for ``run-3``, so that no name is used twice."""
     index: Generation | None = None
 
     def of_kind(self, *kinds: str) -> list[Graph]:
@@ -71,16 +79,18 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return graph
 
     def family(self, name: str) -> list[Graph]:
-        """A dataset's facts, rule output and map data."""
-        return [graph for graph in self.graphs.values() if graph.name.partition("/")[0] == name]
+        """The graphs of one dataset: its facts, rule output and map data."""
+        return [graph for graph in self.graphs.values() if graph.family == name]
 
     def derived_from(self, name: str) -> list[Graph]:
         """Every graph that depends on ``name``, directly or not."""
-        found = {name}
-        for graph in self.graphs.values():  # a graph always comes after those that it depends on
-            if found.intersection(graph.depends_on):
-                found.add(graph.name)
-        return [graph for graph in self.graphs.values() if graph.name in found - {name}]
+        found = with_dependents([name], self.graphs.values()) - {name}
+        return [graph for graph in self.graphs.values() if graph.name in found]
+
+
+def with_dependents(names: Iterable[str], graphs: Collection[Graph]) -> set[str]:
+    """``names``, and the names of those ``graphs`` that were derived from them, directly or not."""
+    return closure(names, lambda name: (graph.name for graph in graphs if name in graph.depends_on))
 
 
 def read_manifest(store: Path) -> Manifest | None:

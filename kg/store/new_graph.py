@@ -1,4 +1,4 @@
-"""The folder of a graph that is being written."""
+"""A graph that is being written."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from kg.store import record
 from kg.store.manifest import Graph
-from kg.store.state import State
+from kg.store.state import State, layer_of
 
 _PART_TRIPLES = 700_000
 
 
 class NewGraph:
-    """Parts and tables in a fresh folder of a store. The next write deletes it unless it is published.
+    """Writes a graph's parts and tables into a new folder, which is deleted unless it gets published.
 
-    ``on_part`` hears of each finished part, so that it can be indexed while later ones are made.
+    ``on_part`` is called with each finished part, so that it can be indexed while later ones are made.
     """
 
     def __init__(self, store: Path, on_part: Callable[[Path], None] | None = None) -> None:
@@ -41,18 +41,18 @@ class NewGraph:
         table.to_parquet(self._next_table(name), index=False, compression="zstd")
 
     def take_over(self, other: "NewGraph") -> None:
-        """Move in what another process wrote."""
+        """Move the files that another process wrote into this graph."""
         for part in other.parts:
-            part.rename(self._next_part(part.name.partition("-")[0]))
+            part.rename(self._next_part(layer_of(part)))
             self._announce()
         for table in other.tables:
             table.rename(self._next_table(table.name.partition(".")[0]))
         self.triples += other.triples
 
     def start_from(self, state: State, graph: Graph) -> None:
-        """Begin with all of a graph, as hard links, and take its place when added."""
+        """Begin with hard links to the files of ``graph``, which this graph will replace."""
         for part in state.parts(graph):
-            self._next_part(part.name.partition("-")[0]).hardlink_to(part)
+            self._next_part(layer_of(part)).hardlink_to(part)
         for table in sorted(state.folder(graph).glob("tables/*.parquet")):
             self._next_table(table.name.partition(".")[0]).hardlink_to(table)
         self.triples, self.extends = graph.triples, graph

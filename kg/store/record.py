@@ -5,6 +5,7 @@ A part's name is ``<layer>-<number>.parquet``. The ``core`` layer holds scenes, 
 Tables kept beside the parts are ``tables/<name>.<number>.parquet``, each the next rows of its table.
 """
 
+import hashlib
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ _SMALLEST_ROW_GROUP = 2048
 
 
 def write_part(path: Path, triples: pa.Table) -> None:
-    """Write one part. Each block of one predicate is a row group, so that readers can skip it."""
+    """Write one part. Each Arrow chunk, mostly of one predicate, is a row group that readers can skip."""
     options = {"compression": "zstd", "use_dictionary": ["p", "sequence"], "write_page_checksum": True}
     with pq.ParquetWriter(path, terms.SCHEMA, **options) as writer:
         start = end = 0
@@ -69,7 +70,7 @@ def absent_from(triples: pa.Table, state: State, graphs: Iterable[Graph]) -> pa.
 
 
 def read_tables(state: State, graph: Graph, only: Iterable[str] = SCHEMAS) -> SceneTables:
-    """A dataset's typed tables, with the ``iri`` and ``class`` columns that its load added."""
+    """A dataset's scene tables, with the ``iri`` and ``class`` columns that loading added."""
     source = msgspec.convert(graph.details.get("reader", {}), Source)
     held = [name for name in only if state.table_files(graph, name)]
     return SceneTables.of(source, **{name: read_table(state, graph, name) for name in held})
@@ -83,7 +84,19 @@ def read_table(state: State, graph: Graph, name: str) -> pd.DataFrame:
         return pd.concat(map(pd.read_parquet, files), ignore_index=True)
 
 
+def checksum_of(value: object) -> str:
+    """The SHA-256 of a value's JSON, by which a write recognises unchanged inputs."""
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()
+
+
+def file_checksum(path: Path) -> str:
+    """The SHA-256 of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _may_hold(row_group: pq.RowGroupMetaData, filters: dict[str, list[Any]]) -> bool:
+    """Whether a row group's minimum and maximum leave room for a wanted value, in every filtered column."""
     for name, values in filters.items():
         bounds = row_group.column(terms.SCHEMA.get_field_index(name)).statistics
         if bounds is not None and bounds.has_min_max:

@@ -1,4 +1,4 @@
-"""A state of a store as readers see it: where its graphs and its index are."""
+"""A store as readers see it: one manifest, and where the files that it names are."""
 
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
@@ -14,11 +14,12 @@ from scenedata.errors import UserError
 
 T = TypeVar("T")
 HELD_GRAPHS = "graphs.txt"
+"""The file in a generation that lists its graphs' folders, which are kept while a reader holds it."""
 
 
 @dataclass(frozen=True)
 class State:
-    """Some graphs in a store's folder."""
+    """A store's folder with one manifest, published or not. It is enough for reading the record."""
 
     path: Path
     manifest: Manifest
@@ -36,11 +37,11 @@ class State:
         found = sorted(self.folder(graph).glob("*.parquet"), key=lambda path: path.stem.split("-")[-1])
         if len(found) != graph.details["parts"]:
             raise damaged_record(self.folder(graph), f"a part of {graph.name!r} is missing")
-        return [path for path in found if layers is None or path.stem.split("-")[0] in layers]
+        return [path for path in found if layers is None or layer_of(path) in layers]
 
 
 class Snapshot(State):
-    """One published state of a store. No write changes it while it is open."""
+    """A published state with its index. No write changes it while it is open."""
 
     @cached_property
     def index(self) -> pyoxigraph.Store:
@@ -53,13 +54,18 @@ class Snapshot(State):
 
 
 class Readable(Protocol):
-    """What reading needs of a store, which an endpoint offers too."""
+    """A source of snapshots: a local store, or a SPARQL endpoint."""
 
     def manifest(self) -> Manifest: ...
 
     def snapshot(self) -> AbstractContextManager[Snapshot]: ...
 
     def read(self, reader: Callable[[Snapshot], T]) -> T: ...
+
+
+def layer_of(part: Path) -> str:
+    """The layer of a part of the record, which starts its file name."""
+    return part.name.partition("-")[0]
 
 
 def damaged_record(path: Path, cause: str) -> UserError:

@@ -43,9 +43,14 @@ def segment(source_id: str) -> str:
     return quote(source_id, safe="") if source_id.strip(".") else source_id.replace(".", "%2E")
 
 
+def dataset_iri(base: str, name: str) -> str:
+    """The IRI of a dataset, a run or an acceptance, without angle brackets."""
+    return base + segment(name)
+
+
 def segments(source_ids: Any) -> pa.Array:
     """:func:`segment` for a column."""
-    return _mend(column(source_ids), r"[^\w.~-]|^\.+$", segment)
+    return _map_matching(column(source_ids), r"[^\w.~-]|^\.+$", segment)
 
 
 def iris(values: Any) -> pa.Array:
@@ -54,14 +59,16 @@ def iris(values: Any) -> pa.Array:
 
 
 def bare(terms: Any) -> pa.Array:
-    """Full IRIs for IRI terms."""
+    """The IRIs in a column of IRI terms, without their angle brackets."""
     return pc.utf8_slice_codeunits(column(terms), 1, -1)
 
 
 def texts(values: Any) -> pa.Array:
     """Plain string literals."""
     special = r'["\\\x00-\x1f\x7f\x{fffe}\x{ffff}]'
-    return join('"', _mend(column(values), special, lambda text: str(pyoxigraph.Literal(text))[1:-1]), '"')
+    return join(
+        '"', _map_matching(column(values), special, lambda text: str(pyoxigraph.Literal(text))[1:-1]), '"'
+    )
 
 
 def typed(lexical: pa.Array, datatype: str) -> pa.Array:
@@ -84,7 +91,7 @@ def decimal_text(values: Any, decimals: int) -> pa.Array:
     with np.errstate(over="ignore"):
         rounded = np.round(np.asarray(values, dtype=np.float64), decimals) + 0.0  # -0.0 becomes 0.0
     spelled = pa.array(rounded, mask=~np.isfinite(rounded)).cast(pa.string())
-    return _mend(spelled, "e", lambda text: np.format_float_positional(float(text), trim="-"))
+    return _map_matching(spelled, "e", lambda text: np.format_float_positional(float(text), trim="-"))
 
 
 def doubles(values: Any, decimals: int) -> pa.Array:
@@ -97,9 +104,8 @@ def date_times(utc: Any, utc_offset_min: Any) -> pa.Array:
     offset_min = column(utc_offset_min, pa.int64())
     shift = pc.multiply(offset_min.fill_null(0), 60_000_000).cast(pa.duration("us"))
     local = pc.add(column(utc, pa.timestamp("us")), shift).cast(pa.string())
-    clock = pc.replace_substring_regex(
-        pc.replace_substring(local, " ", "T"), r"\.?0*$", "", max_replacements=1
-    )
+    local = pc.replace_substring(local, " ", "T")
+    clock = pc.replace_substring_regex(local, r"\.?0*$", "", max_replacements=1)  # no trailing zeros
     offsets = offset_min.dictionary_encode()
     zones = pa.array([_zone(minutes) for minutes in offsets.dictionary.to_pylist()], pa.string())
     return typed(join(clock, zones.take(offsets.indices).fill_null("")), "dateTime")
@@ -110,18 +116,18 @@ def _zone(offset_min: int) -> str:
     return f"{'+' if offset_min > 0 else '-'}{hours:02}:{minutes:02}" if offset_min else "Z"
 
 
-def _mend(values: pa.Array, pattern: str, mend: Callable[[str], str]) -> pa.Array:
-    """Apply ``mend`` in Python to just the values that match ``pattern``."""
+def _map_matching(values: pa.Array, pattern: str, convert: Callable[[str], str]) -> pa.Array:
+    """Convert the values that match ``pattern``. The others, usually all, never enter Python."""
     matches = pc.match_substring_regex(values, pattern).fill_null(False)
     if not matches.true_count:
         return values
     distinct = values.filter(matches).dictionary_encode()
-    mended = pa.array([mend(value) for value in distinct.dictionary.to_pylist()], pa.string())
-    return pc.replace_with_mask(values, matches, mended.take(distinct.indices))
+    converted = pa.array([convert(value) for value in distinct.dictionary.to_pylist()], pa.string())
+    return pc.replace_with_mask(values, matches, converted.take(distinct.indices))
 
 
 def triples_of(subjects: Any, predicate: Any, objects: Any, sequence: Any = NO_SEQUENCE) -> pa.Table:
-    """Triples from columns of terms. A string stands for a constant column; rows with a null are left out."""
+    """A table of triples from three columns of terms, or constants. Rows with a null are left out."""
     given = (subjects, predicate, objects)
     length = max((len(terms) for terms in given if not isinstance(terms, str)), default=1)
     columns = [pa.repeat(terms, length) if isinstance(terms, str) else column(terms) for terms in given]
@@ -130,7 +136,7 @@ def triples_of(subjects: Any, predicate: Any, objects: Any, sequence: Any = NO_S
 
 
 def describe(subjects: Any, properties: dict[str, Any], sequence: Any = NO_SEQUENCE) -> pa.Table:
-    """Triples that give ``subjects`` one column of terms per property name."""
+    """Triples about ``subjects``, from a column of objects or a constant for each property name."""
     return concat(triples_of(subjects, iri(name), objects, sequence) for name, objects in properties.items())
 
 
@@ -139,13 +145,17 @@ def concat(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.concat_tables([SCHEMA.empty_table(), *tables])
 
 
+def with_sequences(triples: pa.Table, sequences: Any) -> pa.Table:
+    """``triples`` with another ``sequence`` column."""
+    return triples.set_column(SCHEMA.get_field_index("sequence"), "sequence", column(sequences, pa.int32()))
+
+
 def renumbered(triples: pa.Table, first_sequence: int) -> pa.Table:
-    """Triples whose sequences were numbered from 0, numbered from ``first_sequence``."""
+    """Add ``first_sequence`` to the ``sequence`` column, except where it is ``NO_SEQUENCE``."""
     if not first_sequence:
         return triples
     rows = triples["sequence"]
-    moved = pc.if_else(pc.less(rows, 0), rows, pc.add(rows, pa.scalar(first_sequence, rows.type)))
-    return triples.set_column(SCHEMA.get_field_index("sequence"), "sequence", moved)
+    return with_sequences(triples, pc.if_else(pc.less(rows, 0), rows, pc.add(rows, first_sequence)))
 
 
 def lines(triples: pa.Table, graph: str = "") -> pa.ChunkedArray:
@@ -199,6 +209,5 @@ def canonical(triples: pa.Table) -> pa.Table:
     scratch.bulk_load(to_ntriples(triples_of(numbered, "<urn:p>", literals.dictionary)), NTRIPLES)
     kept = from_ntriples(scratch.dump(format=NTRIPLES, from_graph=pyoxigraph.DefaultGraph()) or b"")
     respelled = column(kept["o"].take(pc.index_in(numbered, value_set=kept["s"])))
-    return triples.set_column(
-        2, "o", pc.replace_with_mask(objects, is_typed, respelled.take(literals.indices))
-    )
+    objects = pc.replace_with_mask(objects, is_typed, respelled.take(literals.indices))
+    return triples.set_column(2, "o", objects)

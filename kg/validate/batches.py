@@ -1,4 +1,4 @@
-"""Which nodes to check, in batches that fit in memory and hold all that the store says of each."""
+"""Choosing the nodes to validate, in batches that fit in memory and hold all triples about each node."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,10 +10,11 @@ import pyarrow as pa
 from kg.store import record, terms
 from kg.store.manifest import Graph, Manifest
 from kg.store.state import State
+from scenedata.options import option
 
 SAMPLE_SEQUENCES = 20
 SAMPLE_NODES = 200_000
-"""For what belongs to no sequence: RDF files, runs and map elements."""
+"""The sample's size for nodes outside any sequence: those of RDF files, runs and maps."""
 
 _TRIPLES_PER_BATCH = 1_000_000
 _NODES_PER_BATCH = 100_000
@@ -31,7 +32,7 @@ def chosen_graphs(manifest: Manifest, names: Sequence[str]) -> list[Graph]:
 
 
 def batches(state: State, graph: Graph, *, everything: bool) -> tuple[str, list[ReadBatch]]:
-    """What will be checked, in words, and a function that reads each batch of it."""
+    """Words for how much of ``graph`` will be checked, and a function that reads each batch of that."""
     family = state.manifest.family(graph.name)
     unsequenced = record.scan(state, family, sequence=[terms.NO_SEQUENCE])
     subjects = pa.chunked_array([part["s"].unique() for part in unsequenced], pa.string()).unique().sort()
@@ -47,6 +48,7 @@ def batches(state: State, graph: Graph, *, everything: bool) -> tuple[str, list[
 
 
 def _spread(total: int, most: int | None) -> np.ndarray:
+    """Up to ``most`` evenly spaced numbers below ``total``."""
     return np.linspace(0, total - 1, min(total, most or total)).round().astype(int)
 
 
@@ -55,12 +57,12 @@ def _split(items: list[T], size: int) -> list[list[T]]:
 
 
 def _scope(checked: int, total: int, unit: str) -> str:
-    return (
-        f"all {total:,} {unit}" if checked == total else f"{checked:,} of {total:,} {unit}; --all checks all"
-    )
+    sampled = f"{checked:,} of {total:,} {unit}; {option('everything', True)} checks all"
+    return f"all {total:,} {unit}" if checked == total else sampled
 
 
 def _sequences(state: State, graphs: list[Graph], rows: list[int]) -> pa.Table:
+    """The triples of some sequences, and what loaded RDF and acceptances add about their subjects."""
     own = terms.concat(record.scan(state, graphs, sequence=rows))
     others = state.manifest.of_kind("rdf", "acceptance")
     if not others:

@@ -13,6 +13,7 @@ from kg.validate.shapes import Violation
 from scenedata.errors import UserError
 from scenedata.extras import needing
 from scenedata.names import DSO, OWL, RDF, SSG, TYPE, compact
+from scenedata.options import option
 from scenedata.report import log
 
 MAX_ASSERTIONS = 20_000
@@ -25,9 +26,8 @@ _ACTIVE_PREDICATES = rf"^<({OWL}imports>|http://www\.lesfleursdunormal\.fr/)"
 def check_java() -> None:
     """Refuse to start without the Java that HermiT runs on."""
     if shutil.which("java") is None:
-        raise UserError(
-            "Reasoning needs Java. Install it (on Debian, default-jre-headless) or leave out --reason."
-        )
+        install = "Install it (on Debian, default-jre-headless)"
+        raise UserError(f"Reasoning needs Java. {install} or leave out {option('reason', True)}.")
 
 
 def contradictions(state: State) -> Iterator[Violation]:
@@ -37,9 +37,8 @@ def contradictions(state: State) -> Iterator[Violation]:
     added = _within_limit(terms.concat(record.scan(state, manifest.of_kind("rdf"))))
     # What the user says of a frame or an entity can contradict the class that its dataset gave it.
     mentioned = {*added["s"].unique().to_pylist(), *added["o"].unique().to_pylist()}
-    types = record.scan(
-        state, manifest.of_kind("dataset", "osm", "acceptance"), s=mentioned, p=[terms.iri(TYPE)]
-    )
+    facts = manifest.of_kind("dataset", "osm", "acceptance")
+    types = record.scan(state, facts, s=mentioned, p=[terms.iri(TYPE)])
     yield from reason(terms.concat([schema, added, *types]))
 
 
@@ -57,17 +56,15 @@ def reason(triples: pa.Table) -> list[Violation]:
         owlready2.sync_reasoner_hermit(world, debug=0, ignore_unsupported_datatypes=True)
         empty = sorted(each.iri for each in world.inconsistent_classes() if each is not owlready2.Nothing)
     except owlready2.OwlReadyInconsistentOntologyError:
-        return [
-            Violation("", "", "", "is inconsistent: under the ontology, these statements cannot all be true")
-        ]
+        problem = "is inconsistent: under the ontology, these statements cannot all be true"
+        return [Violation("", "", "", problem)]
     except (owlready2.OwlReadyError, TypeError, ValueError) as error:
         cause = " ".join(str(error).split("\n\tat ")[0].split())[:400]
         raise UserError(f"The reasoner cannot read the additions as OWL 2 DL: {cause}") from None
     finally:
         world.close()
-    return [
-        Violation(compact(iri), "", "", "is unsatisfiable: a member would be inconsistent") for iri in empty
-    ]
+    problem = "is unsatisfiable: a member would be inconsistent"
+    return [Violation(compact(iri), "", "", problem) for iri in empty]
 
 
 def _within_limit(added: pa.Table) -> pa.Table:
@@ -77,9 +74,7 @@ def _within_limit(added: pa.Table) -> pa.Table:
         pc.match_substring_regex(added["p"], f"^<({DSO}|{SSG}|{RDF}(subject|predicate|object)>)"),
         pc.and_(is_typing, pc.match_substring_regex(added["o"], f"^<({DSO}|{SSG})")),
     )
-    individuals = (
-        added["s"].filter(pc.and_(is_assertion, pc.invert(pc.starts_with(added["s"], "_")))).unique()
-    )
+    individuals = added["s"].filter(pc.and_not(is_assertion, pc.starts_with(added["s"], "_"))).unique()
     axioms = added.filter(pc.invert(pc.is_in(added["s"], individuals)))
     if len(added) - len(axioms) <= MAX_ASSERTIONS:
         return added

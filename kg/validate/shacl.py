@@ -1,7 +1,8 @@
-"""Running the shapes: pySHACL on one node of each signature, and Oxigraph on the SPARQL constraints."""
+"""SHACL validation: pySHACL checks one node of each signature, and Oxigraph the SPARQL constraints."""
 
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -11,10 +12,11 @@ import pyoxigraph
 import rdflib
 from rdflib import RDF, SH
 
+from kg.sparql.query import run_query
 from kg.store import terms
 from kg.validate.shapes import NodeShape, Violation, load_shapes
 from kg.validate.signatures import signatures
-from scenedata.names import PREFIXES, TYPE, XSD, compact
+from scenedata.names import TYPE, XSD, compact
 from scenedata.report import log
 
 MAX_REPORTED_PER_SIGNATURE = 1_000
@@ -33,19 +35,15 @@ logging.getLogger("rdflib.term").addHandler(logging.NullHandler())
 
 
 class ShaclChecker:
-    """Checks batches of the store that has this index."""
+    """Checks batches of triples. What a batch lacks, such as its objects' classes, is read from ``index``."""
 
     def __init__(self, index: pyoxigraph.Store) -> None:
         self._index = index
         self._shapes = load_shapes()
-        pairs = self._select(
-            f"SELECT ?class ?wider {{ VALUES ?wider {{ {' '.join(self._shapes.classes)} }} "
-            "?class rdfs:subClassOf* ?wider }"
-        )
-        itself = [(name, name) for name in self._shapes.classes]
-        self._wider = pd.DataFrame(
-            [*itself, *(tuple(map(str, pair)) for pair in pairs)], columns=["o", "class"], dtype="str"
-        )
+        classes = self._shapes.classes
+        query = f"SELECT ?o ?class {{ VALUES ?class {{ {' '.join(classes)} }} ?o rdfs:subClassOf* ?class }}"
+        pairs = [(name, name) for name in classes] + [tuple(map(str, pair)) for pair in self._select(query)]
+        self._superclasses = pd.DataFrame(pairs, columns=["o", "class"], dtype="str")
 
     def violations(self, batch: pa.Table) -> Iterator[Violation]:
         """What is wrong with the subjects of ``batch``, which must hold all their triples."""
@@ -75,13 +73,11 @@ class ShaclChecker:
                 yield from self._sparql(query, message, nodes.tolist())
 
     def _select(self, query: str, **options: Any) -> Any:
-        return self._index.query(query, prefixes=PREFIXES, **options)
+        return run_query(self._index, query, **options)
 
     def _classes(self, triples: pd.DataFrame) -> pd.Series:
         """By node, the shapes' classes that it belongs to, joined by spaces."""
-        objects = pd.Series(triples.loc[triples["p"].isin(self._shapes.predicates), "o"].unique()).astype(
-            "str"
-        )
+        objects = triples.loc[triples["p"].isin(self._shapes.predicates), "o"].drop_duplicates().astype("str")
         outside = objects[~objects.str.startswith('"') & ~objects.isin(triples["s"].cat.categories)]
         looked_up = [
             (node, str(quad.object))
@@ -90,13 +86,13 @@ class ShaclChecker:
         ]
         stated = triples.loc[triples["p"] == terms.iri(TYPE), ["s", "o"]].astype("str")
         types = pd.concat([stated, pd.DataFrame(looked_up, columns=["s", "o"], dtype="str")])
-        members = types.merge(self._wider)[["s", "class"]].drop_duplicates().sort_values("class")
+        members = types.merge(self._superclasses)[["s", "class"]].drop_duplicates().sort_values("class")
         joined = pa.table(members).group_by("s", use_threads=False).aggregate([("class", "list")])
         names = pc.binary_join(joined["class_list"], pa.scalar(" ", pa.large_string()))
         return pd.Series(pd.array(names, dtype="str"), index=pd.array(joined["s"], dtype="str"))
 
     def _graph(self, triples: pd.DataFrame, classes: pd.Series, nodes: pd.Index) -> rdflib.Graph:
-        """What the shapes can see of ``nodes``."""
+        """An rdflib graph of the triples and classes of ``nodes`` that the shapes mention."""
         rows = triples[triples["s"].isin(nodes) & triples["p"].isin(self._shapes.predicates)]
         lines = [f"{s} {p} {o} ." for s, p, o in rows.itertuples(index=False)]
         for node, names in classes[classes.index.isin([*nodes, *rows["o"].unique()])].items():
@@ -109,7 +105,7 @@ class ShaclChecker:
     def _core(
         self, graph: rdflib.Graph, targets: dict[NodeShape, pd.Index]
     ) -> Iterator[tuple[str, Violation]]:
-        """Each violation that pySHACL finds, after its node's term."""
+        """The violations of SHACL Core that pySHACL finds, each paired with its node's term."""
         import pyshacl
 
         shapes = rdflib.Graph() + self._shapes.core
@@ -117,21 +113,13 @@ class ShaclChecker:
             shapes += [(shape.node, SH.targetNode, _node(node)) for node in nodes]
         _, report, _ = pyshacl.validate(graph, shacl_graph=shapes, inplace=True)
         for result in report.subjects(RDF.type, SH.ValidationResult):
-            node, path, value, source, component, message = (
-                report.value(result, SH[name])
-                for name in (
-                    "focusNode",
-                    "resultPath",
-                    "value",
-                    "sourceShape",
-                    "sourceConstraintComponent",
-                    "resultMessage",
-                )
-            )
+            said = dict(report.predicate_objects(result))
+            node, path, source = said[SH.focusNode], said.get(SH.resultPath), said[SH.sourceShape]
+            component, message = said[SH.sourceConstraintComponent], said.get(SH.resultMessage)
             if component in _PROBLEMS and (source, SH.message, None) not in shapes:
                 parameter, wording = _PROBLEMS[component]
                 message = wording.format(compact(str(shapes.value(source, parameter))))
-            shown_value = _shown(value) if path else ""
+            shown_value = _shown(said.get(SH.value)) if path else ""
             yield node.n3(), Violation(_shown(node), _shown(path), shown_value, str(message))
 
     def _sparql(self, query: str, message: str, nodes: Sequence[str]) -> Iterator[Violation]:
@@ -146,12 +134,9 @@ class ShaclChecker:
             for node in nodes
             if node.startswith("_")
         ]
-        for solutions in results:
-            for row in solutions:
-                node, path, value = (
-                    row[name] and _rdflib_term(row[name]) for name in ("this", "path", "value")
-                )
-                yield Violation(_shown(node), _shown(path), _shown(value), message)
+        for row in chain.from_iterable(results):
+            node, path, value = (row[name] and _rdflib_term(row[name]) for name in ("this", "path", "value"))
+            yield Violation(_shown(node), _shown(path), _shown(value), message)
 
 
 def _is_target(shape: NodeShape, node: rdflib.term.Node, graph: rdflib.Graph) -> bool:
@@ -172,9 +157,8 @@ def _rdflib_term(term: Any) -> Any:
     if not isinstance(term, pyoxigraph.Literal):
         return (rdflib.BNode if isinstance(term, pyoxigraph.BlankNode) else rdflib.URIRef)(term.value)
     is_plain = term.language or term.datatype.value == XSD + "string"
-    return rdflib.Literal(
-        term.value, term.language, None if is_plain else term.datatype.value, normalize=False
-    )
+    datatype = None if is_plain else term.datatype.value
+    return rdflib.Literal(term.value, term.language, datatype, normalize=False)
 
 
 def _shown(term: Any) -> str:

@@ -1,4 +1,4 @@
-"""The SHACL shapes, taken apart into what pySHACL checks and what Oxigraph does."""
+"""Reading the SHACL shapes, and splitting them into SHACL Core, targets and SPARQL constraints."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +13,7 @@ import ontology
 BOUNDS = (SH.minInclusive, SH.maxInclusive, SH.minExclusive, SH.maxExclusive)
 _COUNTS = (SH.minCount, SH.maxCount)
 _TARGETS = (SH.targetClass, SH.targetSubjectsOf)
-# Nodes of one signature (see signatures.py) are sure to fare alike only under these.
+# Only under these SHACL terms are nodes of one signature (see signatures.py) sure to get the same verdict.
 _SUPPORTED = {
     *BOUNDS,
     *_COUNTS,
@@ -45,7 +45,10 @@ class NodeShape:
 
 @dataclass(frozen=True)
 class Shapes:
-    """``core`` is the shapes without targets or SPARQL. The rest is all that they can ask of a node."""
+    """All shapes. ``core`` is their graph without targets or SPARQL constraints, for pySHACL.
+
+    The fields from ``predicates`` on list all that the shapes mention, from which signatures are made.
+    """
 
     core: Graph
     node_shapes: tuple[NodeShape, ...]
@@ -71,21 +74,16 @@ def load_shapes() -> Shapes:
     def spelled(*predicates: Node, of: Node | None = None) -> frozenset[str]:
         return frozenset(value.n3() for value in values(*predicates, of=of))
 
-    node_shapes = tuple(
-        NodeShape(
-            shape,
-            spelled(SH.targetClass, of=shape),
-            spelled(SH.targetSubjectsOf, of=shape),
-            tuple(
-                (str(graph.value(each, SH.select)), str(graph.value(each, SH.message)))
-                for each in values(SH.sparql, of=shape)
-            ),
-        )
-        for shape in dict.fromkeys(shape for target in _TARGETS for shape in graph.subjects(target))
-    )
+    def node_shape(shape: Node) -> NodeShape:
+        constraints = values(SH.sparql, of=shape)
+        pairs = tuple((str(graph.value(c, SH.select)), str(graph.value(c, SH.message))) for c in constraints)
+        classes, subjects_of = spelled(SH.targetClass, of=shape), spelled(SH.targetSubjectsOf, of=shape)
+        return NodeShape(shape, classes, subjects_of, pairs)
+
+    targeting = dict.fromkeys(shape for target in _TARGETS for shape in graph.subjects(target))
     shapes = Shapes(
         core=graph,
-        node_shapes=node_shapes,
+        node_shapes=tuple(map(node_shape, targeting)),
         predicates=spelled(SH.path, SH.targetSubjectsOf),
         classes=spelled(SH["class"], SH.targetClass),
         constants=spelled(SH.hasValue, RDF.first),

@@ -1,9 +1,9 @@
-"""Grouping nodes that no shape can tell apart.
+"""Node signatures, which group the nodes that no SHACL shape can tell apart.
 
-pySHACL takes about a millisecond a node, and a dataset has millions, but they come in a few dozen signatures.
-A node's signature is its classes and, for each property, how many values it has and of what kinds. A value's
-kind is its classes, or its datatype and its place among the bounds that the shapes name. If one node of a
-signature conforms, they all do.
+pySHACL takes about a millisecond a node, and a dataset has millions, but only a few dozen signatures.
+A node's signature is its classes and, for each property, how many values it has and of what kinds.
+A value's kind is its classes, or its datatype and its place among the bounds that the shapes name.
+If one node conforms, so do all with its signature.
 """
 
 import numpy as np
@@ -32,9 +32,8 @@ def signatures(triples: pd.DataFrame, classes: pd.Series, shapes: Shapes) -> pd.
     codes = codes[triples["p"].isin(shapes.predicates)].drop_duplicates()
     # A sum of hashes does not depend on the order of a node's triples.
     signature = pd.util.hash_array(classes.reindex(subjects, fill_value="").to_numpy(object))
-    np.add.at(
-        signature, codes["s"], pd.util.hash_pandas_object(codes.drop(columns="s"), index=False).to_numpy()
-    )
+    hashes = pd.util.hash_pandas_object(codes.drop(columns="s"), index=False)
+    np.add.at(signature, codes["s"], hashes.to_numpy())
     return pd.Series(signature, index=subjects)
 
 
@@ -54,8 +53,7 @@ def _kinds(values: pd.Series, classes: pd.Series, shapes: Shapes) -> pd.Series:
     kinds[plain] = datatype[plain]
     for suffix, pattern in _NUMBERS.items():
         numbers = lexical[(datatype == suffix) & lexical.str.fullmatch(pattern)].astype("float64[pyarrow]")
-        place = sum(
-            np.searchsorted(shapes.bounds, numbers.to_numpy(float), side) for side in ("left", "right")
-        )
+        bounds, floats = shapes.bounds, numbers.to_numpy(float)
+        place = np.searchsorted(bounds, floats, "left") + np.searchsorted(bounds, floats, "right")
         kinds[numbers.index] = pd.Series(place, index=numbers.index).astype("str") + suffix
     return kinds.mask(values.isin(shapes.constants), values)

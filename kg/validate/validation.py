@@ -1,4 +1,4 @@
-"""Checking a store against the SHACL shapes, and its additions to the ontology against OWL."""
+"""Running every check on a store, and collecting the violations in one table."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from kg.validate.reasoning import check_java, contradictions
 from kg.validate.shacl import ShaclChecker
 from kg.validate.shapes import Violation
 from scenedata.errors import UserError
+from scenedata.options import option
 from scenedata.report import log, progress
 
 
@@ -19,9 +20,9 @@ def validate(
 ) -> pd.DataFrame:
     """One row per violation, with ``dataset``, ``node``, ``property``, ``value`` and ``problem``.
 
-    ``datasets`` names datasets, RDF files or runs; by default all are checked. Of each dataset only
-    :data:`SAMPLE_SEQUENCES` evenly spread sequences are, unless ``everything``. ``reason`` also runs
-    an OWL reasoner, which needs Java, over the ontology and every loaded RDF file.
+    ``datasets`` names datasets, RDF files or runs; by default all are checked. Only an evenly spread sample
+    of each is checked, unless ``everything``. ``reason`` also runs an OWL reasoner, which needs Java, over
+    the ontology and every loaded RDF file.
     """
     if reason:
         check_java()
@@ -32,7 +33,7 @@ def validate(
         checker = ShaclChecker(snapshot.index)
         for graph in chosen_graphs(snapshot.manifest, datasets):
             if not graph.indexed:
-                raise UserError(f"{graph.name} was loaded with --no-index, and validation needs the index.")
+                raise UserError(f"Cannot validate {graph.name}: it was loaded with {option('index', False)}.")
             scope, readers = batches(snapshot, graph, everything=everything)
             with progress(f"Checking {graph.name} ({scope})", len(readers)) as advance:
                 for read in readers:

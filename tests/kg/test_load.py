@@ -82,6 +82,15 @@ def test_labels_find_classes_of_a_users_own_ontology(graph, tmp_path):
     assert count(graph, "?f dso:includesType <urn:my:Tug>") == 1
 
 
+def test_the_ontologys_class_wins_a_shared_name_and_an_iri_chooses_another(graph, tmp_path):
+    parent = f"<http://www.w3.org/2000/01/rdf-schema#subClassOf> <{DSO}Vehicle> .\n"
+    graph.load("rdf", write(tmp_path / "own.nt", f"<urn:a#Car> {parent}<urn:b#Car> {parent}"))
+    rows = write(tmp_path / "lot.csv", "sequence,frame,label\ns,0,CAR\ns,1,Old_Timer\n")
+    graph.load("table", rows, label_map={"old timer": "urn:a#Car"})
+    assert graph.find(with_="car", datasets="lot")["frame"].tolist() == ["0"]
+    assert graph.find(with_="<urn:a#Car>", datasets="lot")["frame"].tolist() == ["1"]
+
+
 def test_loading_again_keeps_or_drops_what_was_derived(cli, graph, tmp_path):
     run = store_run(graph, "street", [("a", "1", "Bus", 0.9)])
     assert "unchanged" in cli("load", "table", "street.csv").err

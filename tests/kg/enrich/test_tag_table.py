@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 import ontology
@@ -37,6 +38,18 @@ def test_a_parent_needs_stating_only_once(tmp_path, rows):
     (tmp_path / "tags.csv").write_text(f"key,value,class,parent\n{rows}")
     own = read_user_tags(tmp_path / "tags.csv", ontology.entity_classes(), "urn:base/")
     assert list(own["parent"]) == ["https://w3id.org/scenekg/dso#Road"] * rows.count("\n")
+
+
+def test_a_dataframe_of_tags_is_read_as_its_file_is(tmp_path):
+    tags = pd.DataFrame(
+        {"key": "amenity", "value": ["cafe", "bar", "school"], "class": ["Café", "CAFÉ", "None"]}
+    )
+    tags.to_csv(tmp_path / "tags.csv", index=False)
+    read = [
+        read_user_tags(each, ontology.entity_classes(), "urn:b/") for each in (tags, tmp_path / "tags.csv")
+    ]
+    pd.testing.assert_frame_equal(*read)
+    assert list(read[0]["class"]) == ["urn:b/map-class/Caf%C3%A9", "urn:b/map-class/Caf%C3%A9", ""]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 
 import scenekg
+from kg.load.cluster import dask_runner
 from kg.store import record
 from scenedata.errors import UserError
+from scenedata.options import as_flag, option, spelled
 from scenedata.readers import table
 from scenedata.readers.driving import sequences
 from scenedata.synthetic.rooms import write_rooms
@@ -83,6 +85,13 @@ def cluster():
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as started:
         yield started
+
+
+def test_workers_spell_options_as_their_caller_does(cluster):
+    with dask_runner(None, cluster.scheduler_address) as runner:
+        assert list(runner.map(option, ["every_s"])) == ["every_s="]
+        with spelled(as_flag):
+            assert list(runner.map(option, ["every_s"])) == ["--every"]
 
 
 def test_dask_gives_the_same_triples_also_when_a_worker_is_killed(rows, small_groups, cluster, tmp_path):

@@ -1,4 +1,4 @@
-"""The part of a map graph that frames share. It is recorded once, under no sequence."""
+"""The triples of a map graph that belong to no one sequence: elements, features, sites and addresses."""
 
 from collections.abc import Collection
 
@@ -16,7 +16,10 @@ _FROM_SITES = ("dso:insideBoundary", "dso:geocodedAs")
 def shared_facts(
     state: State, graph: Graph, sequences: Collection[int], predicates: Collection[str] | None = None
 ) -> pa.Table:
-    """The triples about all that the frames of ``sequences`` lead to, repeated for each such sequence."""
+    """The shared triples about what the frames of ``sequences`` link to, copied for each such sequence.
+
+    A user's rule runs on one sequence at a time, and would not see them otherwise.
+    """
 
     def scan(names: Collection[str] | None, rows: Collection[int]) -> pa.Table:
         return terms.concat(record.scan(state, [graph], ["core", "detail"], p=names, sequence=rows))
