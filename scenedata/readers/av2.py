@@ -82,11 +82,12 @@ def _read_log(source: Source, min_points: int, name: str, folder: Path) -> Scene
             "has_pose": True,  # boxes are given relative to the ego vehicle
         }
     )
+    nearest_poses = poses.reindex(times_ns, method="nearest", tolerance=_SWEEP_NS)
+    frames = frames.assign(**geometry.ego_columns(nearest_poses[_POSITION + _ROTATION].to_numpy()))
     if city not in CITIES:
         warn_of("Logs whose map file names no known city, so without a position", first=name)
     elif len(poses):
-        nearest_poses = poses.reindex(times_ns, method="nearest", tolerance=_SWEEP_NS)
-        frames = frames.assign(**_geographic(nearest_poses, city))
+        frames = frames.assign(**_geographic(frames, city))
         warn_of("Frames without an ego pose, so without a position", frames["lat"].isna().sum(), first=name)
 
     if min_points:
@@ -137,13 +138,13 @@ def _files_by_time(folder: Path, ending: str) -> pd.Series:
     return pd.Series(names.values(), index=pd.Index(names, dtype="int64"), dtype="str").sort_index()
 
 
-def _geographic(poses: pd.DataFrame, city: str) -> dict[str, np.ndarray]:
-    """``lat``, ``lon`` and ``heading_deg`` of poses, which are UTM offsets from the city's origin."""
+def _geographic(frames: pd.DataFrame, city: str) -> dict[str, np.ndarray]:
+    """``lat``, ``lon`` and ``heading_deg`` of ego poses, which are UTM offsets from the city's origin."""
+    x_m, y_m, yaw_rad = frames[["ego_x_m", "ego_y_m", "ego_yaw_rad"]].to_numpy().T
     _, zone, origin_lat, origin_lon = CITIES[city]
     utm = Proj(proj="utm", zone=zone, ellps="WGS84")
     east_m, north_m = utm(origin_lon, origin_lat)
-    lon, lat = utm(east_m + poses["tx_m"].to_numpy(), north_m + poses["ty_m"].to_numpy(), inverse=True)
+    lon, lat = utm(east_m + x_m, north_m + y_m, inverse=True)
     # The grid's north is up to 1.5 degrees off true north in these cities.
     grid_rad = np.radians(utm.get_factors(origin_lon, origin_lat).meridian_convergence)
-    yaw_rad = geometry.yaw_rad(geometry.forward(poses[_ROTATION].to_numpy()))
     return {"lat": lat, "lon": lon, "heading_deg": geometry.heading_deg(yaw_rad - grid_rad)}

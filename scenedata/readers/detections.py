@@ -17,7 +17,7 @@ from scenedata.readers.driving.files import find_folders
 from scenedata.readers.driving.results_json import SCORING_RANGE_M, read_results
 from scenedata.readers.table import TimeFormat
 from scenedata.report import listing, log
-from scenedata.tables import DEFAULT_MIN_SCORE, FRAME_KEY, SceneTables, Source, row_of, rows_in
+from scenedata.tables import DEFAULT_MIN_SCORE, EGO_POSE, FRAME_KEY, SceneTables, Source, row_of, rows_in
 from scenedata.userfiles import UserTable, table_name
 
 
@@ -40,6 +40,7 @@ def read(
         raise UserError("The minimum score must be a number.")
     if of.source.indoor:
         raise UserError(f"{option('of')} names an indoor dataset; detections go with a driving dataset.")
+    of = replace(of, frames=_with_present_pose_columns(of))
     if not isinstance(path, pd.DataFrame):
         path = Path(path)
         if not path.exists():
@@ -55,6 +56,20 @@ def read(
         path, columns=columns, min_score=min_score, time_format=time_format, encoding=encoding, sheet=sheet
     )
     return _on_annotated_frames(table_name(path), own, of)
+
+
+def _with_present_pose_columns(of: SceneTables) -> pd.DataFrame:
+    """The frames of ``of``. A store of format 1 holds ``POSE_COLUMNS`` as ``ego_x_m`` to ``ego_qz``."""
+    frames = of.frames
+    if "ego_qw" not in frames:
+        return frames
+    former = [name.replace("pose_", "ego_") for name in geometry.POSE_COLUMNS]
+    poses = frames[former].to_numpy(float)
+    world_poses = np.full_like(poses, np.nan) if of.source.vocabulary == "kitti" else poses
+    columns = dict(zip(geometry.POSE_COLUMNS, poses.T, strict=True)) | geometry.ego_columns(world_poses)
+    is_former = frames["ego_qw"].notna()  # appended sequences have the present columns
+    renewed = {name: np.where(is_former, old, frames.get(name, np.nan)) for name, old in columns.items()}
+    return frames.drop(columns=former[3:]).assign(**renewed)
 
 
 def _read_json_results(path: Path, source: Source, of: SceneTables) -> SceneTables:
@@ -141,6 +156,9 @@ def _on_annotated_frames(path: str, own: SceneTables, of: SceneTables) -> SceneT
     _report_unknown_frames(path, _names(own.frames[found < 0]), len(found))
     own, found = own.with_frames(found >= 0), found[found >= 0]
     frames = of.frames.iloc[found].reset_index(drop=True).assign(has_pose=own.frames["has_pose"])
+    for group in (EGO_POSE, ["elapsed_s"]):
+        if frames[group].isna().all(axis=None):
+            frames[group] = own.frames[group]
     spellings = own.frames[["sequence"]].assign(name=frames["sequence"]).drop_duplicates()
     if len(set(found)) < len(found) or spellings["name"].duplicated().any():
         raise UserError(f"{path} spells one sequence or frame in two ways, such as 7 and 007.")

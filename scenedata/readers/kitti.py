@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pyproj import Proj
 from scipy.spatial.transform import Rotation
 
 from scenedata.errors import UserError
@@ -15,12 +16,13 @@ from scenedata.readers.driving.assemble import assemble, images_of
 from scenedata.readers.driving.files import find_folders
 from scenedata.readers.driving.sequences import FRAME_INTERVAL_S, in_groups, read_sequences
 from scenedata.report import listing, log
-from scenedata.tables import SceneTables, Source
+from scenedata.tables import EGO_POSE, SceneTables, Source
 
 LICENCE = "CC BY-NC-SA 3.0"
 
 _SPLIT_FOLDERS = ("label_02", "oxts", "calib")
 _OXTS_VALUES = 30
+_CAMERA_FROM_GPS_M = (1.08, -0.32, 0.72)  # ahead, left and up, in KITTI's drawing of its vehicle
 # The transforms between the rectified camera and the GPS unit: each one's name in the tracking set, its
 # name in KITTI's other sets, and the columns of its three-row matrix.
 _CALIBRATION_CHAIN = (
@@ -74,7 +76,8 @@ def _locate(path: Path) -> tuple[Path, Path]:
 def _read_sequence(source: Source, split: Path, name: str, labels: Path) -> SceneTables | None:
     oxts, calibration = (split / kind / f"{name}.txt" for kind in ("oxts", "calib"))
     rows = kitti_rows.read_rows(labels) if labels.exists() else None
-    fixes = _gps_fixes(oxts) if oxts.exists() else pd.DataFrame()
+    origin_m = (0, 0, 0) if calibration.exists() else _CAMERA_FROM_GPS_M
+    fixes = _gps_fixes(oxts, origin_m) if oxts.exists() else pd.DataFrame()
     pictures = sum(1 for _ in (split / "image_02" / name).glob("[0-9]*.png"))
     labelled = 0 if rows is None else rows["frame_index"].to_numpy().max(initial=-1) + 1
     count = max(len(fixes), pictures, labelled)
@@ -104,12 +107,24 @@ def _read_sequence(source: Source, split: Path, name: str, labels: Path) -> Scen
     return assemble(source, frames, boxes, images=images)
 
 
-def _gps_fixes(path: Path) -> pd.DataFrame:
-    """Each frame's position and heading. The last value of a line is read only to notice a cut-off file."""
+def _gps_fixes(path: Path, origin_m: tuple[float, float, float]) -> pd.DataFrame:
+    """Each frame's position and heading, and the ego pose in metres east and north of the first fix.
+
+    ``origin_m`` is the point from which boxes are measured: ahead of, left of and above the GPS unit.
+    """
     lines = kitti_rows.read_lines(path)
-    lat, lon, yaw_rad, _ = kitti_rows.read_floats(path, lines, [0, 1, 5, _OXTS_VALUES - 1]).T
+    if not lines:
+        return pd.DataFrame()
+    # The last value of a line is read only to notice a cut-off file.
+    values = kitti_rows.read_floats(path, lines, [*range(6), _OXTS_VALUES - 1])
+    lat, lon, altitude_m, _, _, yaw_rad, _ = values.T
     kitti_rows.refuse_lines(path, lines, (abs(lat) > 90) | (abs(lon) > 180), "the position is out of range")
-    return pd.DataFrame({"lat": lat, "lon": lon, "heading_deg": geometry.heading_deg(yaw_rad)})
+    east_m, north_m = Proj(proj="aeqd", lat_0=lat[0], lon_0=lon[0], ellps="WGS84")(lon, lat)
+    offset_m = Rotation.from_euler("xyz", values[:, 3:6]).apply(origin_m)
+    ego = np.column_stack([np.column_stack([east_m, north_m, altitude_m]) + offset_m, yaw_rad])
+    return pd.DataFrame(ego, columns=EGO_POSE).assign(
+        lat=lat, lon=lon, heading_deg=geometry.heading_deg(yaw_rad)
+    )
 
 
 def _ego_pose(path: Path) -> list[float]:

@@ -92,13 +92,12 @@ def _geographic(frames: pd.DataFrame, places: pd.Series) -> dict[str, np.ndarray
     unmapped = places[origins[0].isna().to_numpy() & frames["has_pose"]]
     warn_of("Frames on a map of unknown origin, so without a position", len(unmapped))
     lat, lon = np.radians(origins.to_numpy()).T
-    poses = frames[geometry.POSE_COLUMNS].to_numpy()
-    bearing, arc = np.arctan2(poses[:, 0], poses[:, 1]), np.hypot(poses[:, 0], poses[:, 1]) / _EARTH_RADIUS_M
+    east_m, north_m, yaw_rad = frames[["ego_x_m", "ego_y_m", "ego_yaw_rad"]].to_numpy().T
+    bearing, arc = np.arctan2(east_m, north_m), np.hypot(east_m, north_m) / _EARTH_RADIUS_M
     sin_lat = np.sin(lat) * np.cos(arc) + np.cos(lat) * np.sin(arc) * np.cos(bearing)
     east = np.arctan2(np.sin(bearing) * np.sin(arc) * np.cos(lat), np.cos(arc) - np.sin(lat) * sin_lat)
-    heading_deg = geometry.heading_deg(geometry.yaw_rad(geometry.forward(poses[:, 3:])))
     return {
         "lat": np.degrees(np.arcsin(sin_lat)),
         "lon": np.degrees(lon + east),
-        "heading_deg": np.where(np.isnan(lat), np.nan, heading_deg),
+        "heading_deg": np.where(np.isnan(lat), np.nan, geometry.heading_deg(yaw_rad)),
     }

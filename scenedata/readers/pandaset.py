@@ -166,8 +166,9 @@ def _frames(folder: Path, annotated_count: int) -> pd.DataFrame:
         # The lidar looks along its +y: a quarter turn about its own z puts x ahead.
         ahead = np.array([turn.w - turn.z, turn.x + turn.y, turn.y - turn.x, turn.z + turn.w]) / np.sqrt(2)
         poses[row] = [at.x, at.y, at.z, *ahead]
-    heading_deg = geometry.heading_deg(geometry.yaw_rad(geometry.forward(poses[:, 3:])))
-    return frames.assign(heading_deg=heading_deg, **geometry.pose_columns(poses))
+    ego = geometry.ego_columns(poses)
+    heading_deg = geometry.heading_deg(ego["ego_yaw_rad"])
+    return frames.assign(heading_deg=heading_deg, **ego, **geometry.pose_columns(poses))
 
 
 def _cuboids(files: dict[int, Path]) -> pd.DataFrame:

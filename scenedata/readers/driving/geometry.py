@@ -3,8 +3,13 @@
 import numpy as np
 import pandas as pd
 
-POSE_COLUMNS = ["ego_x_m", "ego_y_m", "ego_z_m", "ego_qw", "ego_qx", "ego_qy", "ego_qz"]
-"""Extra columns of ``frames``: the ego pose, in the coordinates in which the format gives boxes."""
+from scenedata.tables import EGO_POSE
+
+POSE_COLUMNS = ["pose_x_m", "pose_y_m", "pose_z_m", "pose_qw", "pose_qx", "pose_qy", "pose_qz"]
+"""Extra columns of ``frames``: the ego pose, in the coordinates in which the format gives boxes.
+
+Those are the world's, except in KITTI, which gives boxes from its camera. Results are placed with this pose.
+"""
 
 _ROWS_AT_ONCE = 50_000
 
@@ -39,9 +44,18 @@ def heading_deg(from_east_rad: np.ndarray) -> np.ndarray:
 
 
 def pose_columns(poses: np.ndarray) -> dict[str, np.ndarray]:
-    """The columns of ``frames`` for (n, 7) poses, which are NaN where unknown."""
-    known = np.isfinite(poses).all(axis=1) & poses[:, 3:].any(axis=1)
-    return {"has_pose": known} | dict(zip(POSE_COLUMNS, poses.T, strict=True))
+    """``has_pose`` and ``POSE_COLUMNS`` for (n, 7) poses, which are NaN where unknown."""
+    return {"has_pose": _is_pose(poses)} | dict(zip(POSE_COLUMNS, poses.T, strict=True))
+
+
+def ego_columns(world_poses: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns ``EGO_POSE`` for (n, 7) poses in a level world frame, which are NaN where unknown."""
+    level = np.column_stack([world_poses[:, :3], yaw_rad(forward(world_poses[:, 3:]))])
+    return dict(zip(EGO_POSE, np.where(_is_pose(world_poses), level.T, np.nan), strict=True))
+
+
+def _is_pose(poses: np.ndarray) -> np.ndarray:
+    return np.isfinite(poses).all(axis=1) & poses[:, 3:].any(axis=1)
 
 
 def in_ego_frame(

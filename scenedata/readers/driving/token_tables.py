@@ -17,7 +17,7 @@ from scenedata.options import option
 from scenedata.readers.driving import token_records as records
 from scenedata.readers.driving.assemble import clock_columns
 from scenedata.readers.driving.files import find_folders, read_pieces
-from scenedata.readers.driving.geometry import map_boxes, pose_columns
+from scenedata.readers.driving.geometry import ego_columns, map_boxes, pose_columns
 from scenedata.report import listing, log
 
 T = TypeVar("T")
@@ -133,7 +133,8 @@ class TokenTables:
         self._dangling("sample_data", "sample", no_frame, "readings left out")
         self._dangling("sample_data", "calibrated_sensor", no_sensor, "readings give no image")
 
-        frames = frames.assign(**pose_columns(self._poses(nearest, len(frames))))
+        poses = self._poses(nearest, len(frames))
+        frames = frames.assign(**pose_columns(poses), **ego_columns(poses))
         unposed = (~frames["has_pose"]).sum()
         warn_of(f"Of {len(frames):,} frames, those without an ego pose get no position or distances", unposed)
         listed = pd.DataFrame(sorted(images), columns=["row", "camera", "path"])

@@ -9,7 +9,7 @@ import pytest
 
 from scenedata.errors import UserError
 from scenedata.readers import reader
-from scenedata.tables import SCHEMAS, row_of
+from scenedata.tables import EGO_POSE, SCHEMAS, row_of
 from tests.driving_files import FRAMES, WRITERS
 
 FRAME, ENTITY = ["sequence", "frame"], ["sequence", "entity"]
@@ -54,6 +54,9 @@ def test_the_hand_worked_car_is_ahead_and_to_the_left(name, tmp_path):
     np.testing.assert_allclose(measured, [[10, 3, 1, 4, 2, 1.5, math.pi / 2]] * FRAMES, atol=1e-9)
     assert boxes["entity"].nunique() == 1
     assert tables.images["frame"].nunique() == FRAMES
+    np.testing.assert_allclose(tables.frames["ego_yaw_rad"], math.pi / 2)
+    ego_m = {"kitti": [0, 0, 110], "av2": [0, 0, 0]}.get(name, [100, 200, 0])
+    np.testing.assert_allclose(tables.frames[EGO_POSE[:3]], [ego_m] * FRAMES, atol=1e-6)
     if name != "lyft":
         assert np.cos(np.radians(tables.frames["heading_deg"])).min() > 0.999
 
