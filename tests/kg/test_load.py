@@ -111,7 +111,7 @@ def test_loading_again_keeps_or_drops_what_was_derived(cli, graph, tmp_path):
     [
         (["load", "nuscenes", "absent"], "absent"),
         (["load", "nuscene", "."], "Did you mean 'nuscenes'"),
-        (["load", "kitti"], "PATH"),
+        (["load", "kitti"], "Give the path of the kitti data"),
         (["load", "table", "street.csv", "--name", "a/b"], "slash"),
         (["load", "table", "street.csv", "--version", "1"], "--version does not apply"),
         (["load", "table", "street.csv", "--every", "0"], "positive"),

@@ -72,7 +72,7 @@ def test_a_bad_query_is_one_short_message(cli, graph, query, message):
 
 @pytest.mark.parametrize("pattern", ["SERVICE <urn:x> {}", "sErViCex:q{}", "?a ?b ?c.SERVICE SILENT ?u {}"])
 def test_service_needs_leave(pattern):
-    with pytest.raises(scenekg.UserError, match="--allow-service"):
+    with pytest.raises(scenekg.UserError, match="allow_service=True"):
         check_query(f"PREFIX x: <urn:x> SELECT * {{ {pattern} }}")
 
 

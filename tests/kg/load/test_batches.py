@@ -175,7 +175,7 @@ def test_an_append_keeps_the_first_loads_options_and_finds_its_images(tmp_path):
     first = write(tmp_path / "a.csv", header + "a,0,lorry,1,1,a.png\n")
     second = write(tmp_path / "later" / "b.csv", header + "b,0,lorry,1,1,b.png\n")
     graph = loaded(tmp_path / "store", first, label_map="lorry=Bus", boxes=False)
-    with pytest.raises(UserError, match="another --label-map"):
+    with pytest.raises(UserError, match="another label_map="):
         graph.load("table", second, name="d", append=True, label_map="lorry=Car")
     with pytest.raises(UserError, match="Unknown dataset 'b'"):
         graph.load("table", second, append=True)
