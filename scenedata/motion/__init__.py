@@ -1,0 +1,1 @@
+"""Tracks, motion and events of drives: array code from tables to tables."""

@@ -1,0 +1,129 @@
+"""Motion and events, from a drive's typed tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from scenedata.motion.intervals import Intervals
+from scenedata.motion.kinds import Kind
+from scenedata.motion.kinematics import Kinematics, smooth
+from scenedata.motion.manoeuvres import manoeuvres
+from scenedata.motion.runs import Runs
+from scenedata.motion.sightings import NO_POSE, NO_TIME, Boxes, causes, identify, sight
+from scenedata.motion.thresholds import Thresholds
+from scenedata.tables import FRAME_KEY, SceneTables
+
+FACINGS = ("same", "opposite", "across")
+EVENTS = (
+    *("Moving", "Stationary", "Walking", "Running", "Accelerating", "Braking", "HardBraking"),
+    *("LeftTurn", "RightTurn", "UTurn", "Reversing", "LaneChangeLeft", "LaneChangeRight"),
+    *("Following", "Oncoming", "Passing", "CutIn", "CutOut", "CrossingPath", "NearMiss"),
+)
+"""The classes that events get. An event has its narrowest class only: a walking person has no Moving row."""
+
+
+@dataclass(frozen=True)
+class Motion:
+    """What the objects of some sequences do. A value that cannot be told is missing, never 0."""
+
+    states: pd.DataFrame
+    """A row for each row of ``observations``, in its order: ``sequence``, ``frame``, ``entity``, ``track``,
+    ``world_x_m``, ``world_y_m``, ``heading_rad``, ``speed_mps``, ``acceleration_mps2`` (along the motion, so
+    negative when slowing) and ``facing`` (one of ``FACINGS``, compared with the recording vehicle)."""
+    ego: pd.DataFrame
+    """A row for each row of ``frames``, in its order, with the same columns but ``entity`` and ``track``."""
+    events: pd.DataFrame
+    """A row an interval: ``sequence``, ``event`` (one of ``EVENTS``); the actor's ``track``, its ``entity``
+    at the start, and ``is_ego``; the other party's ``other_track``, ``other_entity`` and ``other_is_ego``;
+    ``frame`` and ``last_frame`` (inclusive), ``start_s``, ``end_s``; the actor's ``top_speed_mps``, and the
+    least ``gap_m`` and ``ttc_s`` of the two. The recording vehicle has no track or entity."""
+    unjudged: pd.DataFrame
+    """``sequence``, ``frame`` and ``cause`` of each frame whose objects' motion cannot be told: "no time",
+    "no pose", "no boxes" or "no ids". With the last two, the recording vehicle's own motion is known."""
+
+
+def derive_motion(
+    tables: SceneTables, kinds: Mapping[str, Kind], thresholds: Thresholds | None = None
+) -> Motion:
+    """Derive the motion and events of whole sequences. No sequence's result depends on another.
+
+    Args:
+        tables: Only ``frames``, ``entities`` and ``observations`` are read.
+        kinds: The kind of each label. A label that is left out is ``Kind.OTHER``.
+        thresholds: The defaults, if None.
+    """
+    thresholds = thresholds or Thresholds.read()
+    boxes = identify(tables, kinds)
+    cause = causes(tables, boxes)
+    seen, sighting = sight(tables, boxes, timed=~np.isin(cause, [NO_TIME, NO_POSE]))
+    motion = smooth(seen, thresholds)
+    frames, rows = tables.frames[FRAME_KEY], tables.observations
+    of_ego, of_boxes = np.split(sighting, [len(frames)])
+    ego, states = _states(motion, of_ego), _states(motion, of_boxes)
+    # A box's own yaw says which way it faces even where there is no pose or time.
+    turned = states["heading_rad"] - tables.frames["ego_yaw_rad"].to_numpy()[boxes.frame]
+    facing = _facing(np.where(np.isnan(turned), rows["yaw_rad"], turned), thresholds)
+    return Motion(
+        states=rows[[*FRAME_KEY, "entity"]].assign(track=boxes.track_name, **states, facing=facing),
+        ego=frames.assign(**ego, facing=_facing(ego["heading_rad"] * 0, thresholds)),
+        events=_events(list(manoeuvres(motion, thresholds)), motion, tables, boxes),
+        unjudged=frames.assign(cause=cause)[cause != ""].reset_index(drop=True),
+    )
+
+
+def _states(motion: Kinematics, sighting: np.ndarray) -> dict[str, np.ndarray]:
+    columns = {
+        "world_x_m": motion.place.real,
+        "world_y_m": motion.place.imag,
+        "heading_rad": np.angle(motion.heading),
+        "speed_mps": motion.speed_mps,
+        "acceleration_mps2": motion.acceleration_mps2,
+    }
+    return {name: np.append(values, np.nan)[sighting] for name, values in columns.items()}
+
+
+def _facing(turned_rad: np.ndarray, thresholds: Thresholds) -> pd.api.extensions.ExtensionArray:
+    cosine, least = np.cos(turned_rad), np.cos(np.radians(thresholds["facing"].within_deg))
+    codes = np.select([cosine >= least, cosine <= -least, np.isfinite(cosine)], [0, 1, 2], -1)
+    return pd.array(FACINGS, dtype="str").take(codes, allow_fill=True)
+
+
+def _events(found: list[Intervals], motion: Kinematics, tables: SceneTables, boxes: Boxes) -> pd.DataFrame:
+    seen = motion.seen
+
+    def joined(values: list[np.ndarray | float]) -> np.ndarray:
+        return np.concatenate(
+            [np.broadcast_to(v, len(part.actor)) for v, part in zip(values, found, strict=True)]
+        )
+
+    event = joined([EVENTS.index(part.event) for part in found])
+    actor = Runs(joined([part.actor.first for part in found]), joined([part.actor.last for part in found]))
+    other = joined([part.other for part in found])
+    order = np.lexsort((other, actor.first, event, seen.frame[actor.first]))
+    actor, other = actor[order], other[order]
+
+    def party(sighting: np.ndarray, prefix: str) -> dict[str, object]:
+        row = np.where(sighting < 0, -1, seen.observation[sighting])
+        return {
+            f"{prefix}track": boxes.track_name.array.take(row, allow_fill=True),
+            f"{prefix}entity": tables.observations["entity"].array.take(row, allow_fill=True),
+            f"{prefix}is_ego": (sighting >= 0) & (row < 0),
+        }
+
+    return pd.DataFrame(
+        {
+            "sequence": tables.frames["sequence"].array.take(seen.frame[actor.first]),
+            "event": pd.array(EVENTS, dtype="str").take(event[order]),
+            **party(actor.first, ""),
+            **party(other, "other_"),
+            "frame": tables.frames["frame"].array.take(seen.frame[actor.first]),
+            "last_frame": tables.frames["frame"].array.take(seen.frame[actor.last]),
+            "start_s": seen.time_s[actor.first],
+            "end_s": seen.time_s[actor.last],
+            "top_speed_mps": actor.reduce(np.fmax, motion.speed_mps),
+            "gap_m": joined([part.gap_m for part in found])[order],
+            "ttc_s": joined([part.ttc_s for part in found])[order],
+        }
+    )

@@ -1,0 +1,149 @@
+"""Smoothed place, velocity, acceleration and heading of every sighting, and whether it moves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scenedata.motion.kinds import ON_FOOT, WHEELED, Kind
+from scenedata.motion.runs import Runs, earliest, latest, starts, steps
+from scenedata.motion.sightings import Sightings
+from scenedata.motion.smoothing import Splines, jitter_m
+from scenedata.motion.thresholds import Thresholds
+
+# Errors of boxes closer in time than this are not independent: annotators interpolate between key frames.
+_INDEPENDENT_S = 0.25
+# A track must be seen for this long before its standing still says anything.
+_STANDING_S = 0.4
+# A movement must be this many times as long as the error of one box.
+_SIGNIFICANT = 5.0
+# The splines are tuned for metres. A yaw is smoothed as a point on a circle of this radius.
+_YAW_RADIUS_M = 3.0
+
+
+@dataclass(frozen=True)
+class Kinematics:
+    """The motion of each sighting. Places and directions are complex: x + iy in the world."""
+
+    seen: Sightings
+    piece: np.ndarray
+    """Numbers the stretches of a track that have no long gap or jump. No event spans two."""
+    noise_m: np.ndarray
+    """The error of the piece's boxes along one axis."""
+    place: np.ndarray
+    velocity: np.ndarray
+    """NaN where a piece is too short to tell."""
+    acceleration_mps2: np.ndarray
+    """Along the motion."""
+    heading: np.ndarray
+    """Of length 1; NaN for an object without a yaw that never moves."""
+    moving: np.ndarray
+
+    @cached_property
+    def speed_mps(self) -> np.ndarray:
+        """The length of the velocity."""
+        return np.abs(self.velocity)
+
+    @cached_property
+    def forward_mps(self) -> np.ndarray:
+        """The velocity along the heading."""
+        return (self.velocity * self.heading.conj()).real
+
+    @cached_property
+    def wheeled(self) -> np.ndarray:
+        """Whether each sighting is of a vehicle or a cyclist."""
+        return np.isin(self.seen.kind, WHEELED)
+
+    @cached_property
+    def pieces(self) -> Runs:
+        """The rows of each piece."""
+        return Runs.of(self.piece)
+
+
+def smooth(seen: Sightings, thresholds: Thresholds) -> Kinematics:
+    """Smooth all tracks."""
+    limits = thresholds["smoothing"]
+    step_s = steps(seen.time_s, seen.track)
+    piece = np.cumsum(starts(seen.track) | (step_s > limits.max_gap_s)) - 1
+    pieces = Runs.of(piece)
+    least_m = np.select(
+        [seen.is_ego, seen.detected], [limits.ego_noise_m, limits.detection_noise_m], limits.box_noise_m
+    )
+    noise_m = np.maximum(least_m, _piece_mean(jitter_m(seen.place, seen.time_s, piece), piece, least_m))
+
+    splines = Splines(pieces, seen.time_s)
+    duration_s = pieces.change(seen.time_s)
+    share = np.clip(duration_s / np.maximum(pieces.sizes - 1, 1) / _INDEPENDENT_S, 0.01, 1)[piece]
+    origin = seen.place[pieces.first][piece]
+    offset, weights = seen.place - origin, share / noise_m**2
+    error = np.abs(offset - splines.at_rows(splines.fit(offset, weights)))
+    fitted = splines.fit(offset, weights / (1 + (error / (2.5 * noise_m)) ** 4))
+    place, velocity = origin + splines.at_rows(fitted), splines.at_rows(fitted, 1)
+
+    moving = _moving(seen, piece, place, velocity, noise_m, thresholds)
+    still = ~pieces.reduce(np.logical_or, moving)[piece] & ~seen.is_ego
+    velocity[still] = 0
+    velocity[~moving & (duration_s[piece] < _STANDING_S) & (seen.kind != Kind.FIXED)] = np.nan
+    speed = np.abs(velocity)
+    along = (splines.at_rows(fitted, 2) * velocity.conj()).real / np.maximum(speed, 0.1)
+    heading = _heading(seen, piece, splines, share, velocity, moving, thresholds)
+    return Kinematics(seen, piece, noise_m, place, velocity, along, heading, moving)
+
+
+def _piece_mean(values: np.ndarray, piece: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
+    """The mean of each piece's known values and one ``prior`` value, for each row."""
+    known = np.isfinite(values)
+    return (np.bincount(piece, np.where(known, values, 0))[piece] + prior) / (
+        np.bincount(piece, known)[piece] + 1
+    )
+
+
+def _moving(
+    seen: Sightings,
+    piece: np.ndarray,
+    place: np.ndarray,
+    velocity: np.ndarray,
+    noise_m: np.ndarray,
+    thresholds: Thresholds,
+) -> np.ndarray:
+    limits = thresholds["moving"]
+    scale = np.where(np.isin(seen.kind, ON_FOOT), limits.on_foot_share, 1)
+    speed = np.abs(velocity) / scale
+    runs = Runs.where((speed > limits.stop_speed_mps) & (seen.kind != Kind.FIXED), piece)
+    runs = runs.bridged(piece, seen.time_s, thresholds["smoothing"].bridge_s)
+    reach_m = np.zeros(len(place))
+    reach_m[runs.rows()] = np.abs(place[runs.rows()] - np.repeat(place[runs.first], runs.sizes))
+    needed_m = np.maximum(limits.distance_m * scale, _SIGNIFICANT * noise_m)[runs.first]
+    real = (runs.reduce(np.maximum, speed) >= limits.start_speed_mps) & (
+        runs.reduce(np.maximum, reach_m) >= needed_m
+    )
+    return runs[real].mask(len(place))
+
+
+def _heading(
+    seen: Sightings,
+    piece: np.ndarray,
+    splines: Splines,
+    share: np.ndarray,
+    velocity: np.ndarray,
+    moving: np.ndarray,
+    thresholds: Thresholds,
+) -> np.ndarray:
+    """The way each object points: by its boxes' yaw, or without one by its travel."""
+    has_yaw = np.isfinite(seen.yaw_rad)
+    pointing = np.where(has_yaw, np.exp(1j * np.nan_to_num(seen.yaw_rad)), 0)
+    # Detectors often turn a box round. Twice the yaw is the same either way, so that is what is smoothed.
+    doubled = splines.at_rows(splines.fit(pointing**2 * _YAW_RADIUS_M, share / 0.2**2))
+    angle = np.angle(doubled)
+    laps = np.cumsum(np.abs(steps(angle, piece)) > np.pi)
+    axis = np.exp(0.5j * angle) * (1 - 2 * (laps % 2))
+    votes = np.bincount(piece, (pointing * axis.conj()).real)
+    forward = np.where(moving, (velocity * axis.conj()).real, 0)
+    fast = np.bincount(piece, forward * (np.abs(forward) > thresholds["reversing"].top_speed_mps))
+    heading = axis * np.where(np.where(fast == 0, votes, fast) < 0, -1, 1)[piece]
+
+    before = latest(moving, piece)
+    nearest = np.where(before < 0, earliest(moving, piece), before)
+    travel = np.where(nearest < 0, np.nan, np.exp(1j * np.angle(velocity))[nearest])
+    by_travel = (np.bincount(piece, has_yaw) == 0)[piece] | (moving & ~np.isin(seen.kind, WHEELED))
+    return np.where(seen.is_ego, pointing, np.where(by_travel, travel, heading))
