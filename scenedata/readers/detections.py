@@ -15,7 +15,8 @@ from scenedata.readers.driving import geometry, kitti_rows
 from scenedata.readers.driving.assemble import assemble
 from scenedata.readers.driving.files import find_folders
 from scenedata.readers.driving.results_json import SCORING_RANGE_M, read_results
-from scenedata.readers.table import TimeFormat
+from scenedata.readers.table import Coordinates, TimeFormat
+from scenedata.readers.table.frames import frame_rows
 from scenedata.report import listing, log
 from scenedata.tables import DEFAULT_MIN_SCORE, EGO_POSE, FRAME_KEY, SceneTables, Source, row_of, rows_in
 from scenedata.userfiles import UserTable, table_name
@@ -27,6 +28,7 @@ def read(
     of: SceneTables,
     min_score: float = DEFAULT_MIN_SCORE,
     columns: dict[str, str] | None = None,
+    coordinates: Coordinates | None = None,
     time_format: TimeFormat | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -47,13 +49,13 @@ def read(
             raise UserError(f"{path} does not exist.")
         by_suffix = {".json": _read_json_results, ".txt": _read_kitti_results}
         from_format = _read_kitti_results if path.is_dir() else by_suffix.get(path.suffix.lower())
-        if from_format and (columns or time_format or encoding or sheet):
+        if from_format and (columns or coordinates or time_format or encoding or sheet):
             raise UserError(f"{path} is not a table, so it takes no option such as {option('columns')}.")
         if from_format:
             source = replace(of.source, path=str(path.resolve()), min_score=min_score, scoring_range_m={})
             return from_format(path, source, of)
-    own = table.read(
-        path, columns=columns, min_score=min_score, time_format=time_format, encoding=encoding, sheet=sheet
+    own = table.read_for(
+        of, path, min_score, coordinates, time_format, columns=columns, encoding=encoding, sheet=sheet
     )
     return _on_annotated_frames(table_name(path), own, of)
 
@@ -120,7 +122,7 @@ def _read_kitti_results(path: Path, source: Source, of: SceneTables) -> SceneTab
     empty = sorted(files.keys() - set(rows["sequence"].unique()))
     warn_of("Empty files, read as no detections", [files[name] for name in empty])
     rows = rows.assign(frame=rows["frame_index"].astype("str"))
-    rows = rows.assign(frame_row=_frame_rows(rows, frames))
+    rows = rows.assign(frame_row=frame_rows(rows, frames))
     listed = rows.drop_duplicates(FRAME_KEY)
     _report_unknown_frames(path, _names(listed[listed["frame_row"] < 0]), len(listed))
     boxes = kitti_rows.boxes_of(rows[rows["frame_row"] >= 0], frames)
@@ -152,7 +154,7 @@ def _assemble(source: Source, of: SceneTables, frames: pd.DataFrame, boxes: pd.D
 
 def _on_annotated_frames(path: str, own: SceneTables, of: SceneTables) -> SceneTables:
     """Put a table's rows on the frames of ``of``, under that dataset's spelling of their ids."""
-    found = _frame_rows(own.frames, of.frames)
+    found = frame_rows(own.frames, of.frames)
     _report_unknown_frames(path, _names(own.frames[found < 0]), len(found))
     own, found = own.with_frames(found >= 0), found[found >= 0]
     frames = of.frames.iloc[found].reset_index(drop=True).assign(has_pose=own.frames["has_pose"])
@@ -177,16 +179,6 @@ def _on_annotated_frames(path: str, own: SceneTables, of: SceneTables) -> SceneT
         images=images if len(images) else respelled(own.images),
         **{name: respelled(getattr(own, name)) for name in contents},
     )
-
-
-def _frame_rows(rows: pd.DataFrame, frames: pd.DataFrame) -> np.ndarray:
-    """Each row's position in ``frames``, or -1. As spreadsheets drop zeros, 7 may also match 000007."""
-
-    def unpadded(ids: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame({key: ids[key].str.replace(r"^0+(\d+)$", r"\1", regex=True) for key in FRAME_KEY})
-
-    exact = row_of(rows, frames, FRAME_KEY)
-    return np.where(exact >= 0, exact, row_of(unpadded(rows), unpadded(frames), FRAME_KEY))
 
 
 def _names(frames: pd.DataFrame) -> list[str]:

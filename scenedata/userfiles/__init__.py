@@ -2,7 +2,7 @@
 
 from scenedata.userfiles.headers import normal_header
 from scenedata.userfiles.tables import UserTable, read_user_table, table_name
-from scenedata.userfiles.values import numbered_ids, numbers, refuse, whole_numbers
+from scenedata.userfiles.values import numbered_ids, numbers, refuse, refuse_rounded_ids, whole_numbers
 
 __all__ = [
     "UserTable",
@@ -11,6 +11,7 @@ __all__ = [
     "numbers",
     "read_user_table",
     "refuse",
+    "refuse_rounded_ids",
     "table_name",
     "whole_numbers",
 ]

@@ -1,6 +1,7 @@
 """Finding a table's header, and naming its columns."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -14,12 +15,20 @@ MAX_TITLE_ROWS = 100
 
 def normal_header(header: str) -> str:
     """A header in lower case, with an underscore for each run of spaces: ``Road Type`` is ``road_type``."""
-    return re.sub(r"[\s_]+", "_", header.strip().strip("\ufeff").casefold())
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFC", header.strip().strip("\ufeff").casefold()))
 
 
 def renaming_advice(column: str) -> str:
     """A sentence for an error message, on how to say which header holds ``column``."""
     return f"Name its header with {option('columns')} ({column}=HEADER)."
+
+
+class MissingColumnError(UserError):
+    """A table lacks the needed header ``column``. It has ``headers``."""
+
+    def __init__(self, message: str, column: str = "", headers: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.column, self.headers = column, headers
 
 
 class ExpectedColumns:
@@ -68,7 +77,8 @@ class ExpectedColumns:
                 ours = next((name for name, theirs in self.renamed.items() if theirs == header), header)
                 advice = f" {renaming_advice(ours)}" if self._can_rename else ""
                 nearest = suggestion(header, named)
-                raise UserError(f"{source} has no column {header!r}.{nearest} Its columns: {found}.{advice}")
+                message = f"{source} has no column {header!r}.{nearest} Its columns: {found}.{advice}"
+                raise MissingColumnError(message, header, named)
         for header, times in Counter(named).items():
             if times > 1:
                 raise UserError(f"{source} has {times} columns named {header!r}; rename all but one.")

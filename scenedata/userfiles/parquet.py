@@ -1,6 +1,7 @@
 """Parquet tables: one file or a folder of them, whole or a group of rows at a time."""
 
 import math
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -95,12 +96,15 @@ def split_by(path: Path, expected: ExpectedColumns, key: str, rows_per_group: in
                     limits.check_shape(f"{path}: the {key} {value[:80]!r}", sizes[value], len(header))
     grouped: list[list[str]] = [[]]
     rows = 0
-    for value, count in sizes.items():
+    spellings: defaultdict[str, list[str]] = defaultdict(list)
+    for value in sizes:
+        spellings[unicodedata.normalize("NFC", value)].append(value)
+    for value, alike in spellings.items():
         if rows >= rows_per_group and value:
             grouped.append([])
             rows = 0
-        grouped[-1].append(value)
-        rows += count if value else 0
+        grouped[-1] += alike
+        rows += sum(sizes[each] for each in alike) if value else 0
 
     def selection(values: list[str]) -> RowSelection:
         holding = {row_group for value in values for row_group in row_groups_of[value]}

@@ -1,7 +1,11 @@
 """Parsing a column of text as numbers or ids. An error names the line and the value."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from scenedata.errors import UserError
 
@@ -13,6 +17,9 @@ _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _GROUPED = r"[+-]?[1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+"
 _SPACES = " '\u2019\xa0\u202f\u2009"
 _MAX_WHOLE = 2**31
+_SCIENTIFIC = r"-?[0-9]([.,][0-9]+)?[eE]\+[0-9]{2,3}"
+_FIRST_ROUNDED_POWER = 11  # spreadsheets write shorter numbers in full
+_SAMPLED_ROWS = 1_000
 _DECIMALS_OR_THOUSANDS = "is ambiguous: its mark may be for decimals or for thousands; drop the mark."
 
 
@@ -36,6 +43,23 @@ def present(column: pd.Series) -> pd.Series:
 def is_number(column: pd.Series) -> pd.Series:
     """Which values are plain numbers, with a decimal point or a decimal comma."""
     return column.str.replace(",", ".").str.fullmatch(_NUMBER)
+
+
+def mostly_numbers(rows: pd.DataFrame, key: str) -> bool:
+    """Whether a table has this column, and over half of its first filled cells start like a number."""
+    if key not in rows:
+        return False
+    cells = present(rows[key][~rows[key].isin(ABSENT)].head(_SAMPLED_ROWS))
+    return 2 * cells.str.match("[-+\u2212.]*[0-9]").sum() > (cells != "").sum()
+
+
+def composed(column: pd.Series) -> pd.Series:
+    """The text with each accent joined to its letter (Unicode's NFC), as macOS and some tools split them."""
+    if pc.all(pc.string_is_ascii(pa.array(column)), min_count=0).as_py():
+        return column
+    codes, distinct = pd.factorize(column)
+    texts = pd.array([unicodedata.normalize("NFC", text) for text in distinct], dtype="str")
+    return pd.Series(texts.take(codes), index=column.index, name=column.name)
 
 
 def as_float(column: pd.Series) -> np.ndarray:
@@ -79,6 +103,20 @@ def whole_numbers(source: object, column: pd.Series, default: int) -> np.ndarray
     unfit = (text != "").to_numpy() & ~fits
     refuse(source, column, unfit[codes], f"is not a whole number from 0 to {_MAX_WHOLE - 1:,}.")
     return np.where(fits, values, default).astype(np.int64)[codes]
+
+
+def refuse_rounded_ids(source: object, column: pd.Series) -> None:
+    """Raise if a column of ids has one like ``3.15973E+17``, whose last digits are lost."""
+    if not column.str.contains("+", regex=False).any():
+        return
+    scientific = column.where(column.str.fullmatch(_SCIENTIFIC), "0e+00")
+    digits = scientific.str.replace(r"[-.,]|[eE].*", "", regex=True).str.len()
+    power = scientific.str.replace(r".*\+", "", regex=True).astype(int)
+    problem = (
+        "is an id that was rounded as a number, by a spreadsheet or a column of floats, so that different "
+        "ids look alike. Go back to the original file, and import this column as text."
+    )
+    refuse(source, column, (power >= _FIRST_ROUNDED_POWER) & (digits <= power), problem)
 
 
 def numbered_ids(source: object, column: pd.Series) -> pd.Series:

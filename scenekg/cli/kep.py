@@ -100,6 +100,10 @@ def predict(
     min_score: Annotated[
         float | None, typer.Option(help="--table: a detection scored lower is weak.  [default: 0.5]")
     ] = None,
+    coordinates: Annotated[
+        Literal["vehicle", "world"] | None,
+        typer.Option(help="--table: what x and y are measured from, if the table leaves a doubt."),
+    ] = None,
     time_format: Annotated[
         Literal["dmy", "mdy", "ymd", "seconds", "excel"] | None,
         typer.Option(help="--table: how to read times."),

@@ -31,6 +31,10 @@ def load(
         list[str] | None,
         typer.Option(metavar="OURS=YOURS,...", help="table: your headers, such as label=category."),
     ] = None,
+    coordinates: Annotated[
+        Literal["vehicle", "world"] | None,
+        typer.Option(help="table: what x and y are measured from, if the table leaves a doubt."),
+    ] = None,
     time_format: Annotated[
         Literal["dmy", "mdy", "ymd", "seconds", "excel"] | None,
         typer.Option(help="table: how to read times that could mean two things."),
@@ -75,7 +79,7 @@ def load(
     headers = dict(key_values(",".join(columns).split(","), "columns")) if columns else None
     given: dict[str, Any] = {"of": of, "version": version, "scans": scans, "columns": headers}
     given |= {"min_score": min_score, "min_points": min_points}
-    given |= {"time_format": time_format, "encoding": encoding, "sheet": sheet}
+    given |= {"coordinates": coordinates, "time_format": time_format, "encoding": encoding, "sheet": sheet}
     reader_options = {option: value for option, value in given.items() if value is not None}
     scenekg.open(store, base=base).load(
         format_name,

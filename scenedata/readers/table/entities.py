@@ -9,11 +9,10 @@ from scenedata.omissions import warn_of
 from scenedata.options import option
 from scenedata.readers.table.frames import first_rows
 from scenedata.report import Count, log
-from scenedata.tables import FRAME_KEY
+from scenedata.tables import FRAME_KEY, SCHEMAS
 from scenedata.userfiles import numbers, whole_numbers
 from scenedata.userfiles.values import ABSENT
 
-_MEASURES = {"score": "score", "x": "x_m", "y": "y_m", "z": "z_m"}
 _NO_TRACK = (*ABSENT, "-1")
 
 
@@ -34,20 +33,21 @@ class EntityTables:
         return placed
 
 
-def entity_tables(name: str, rows: pd.DataFrame, frame_of_row: np.ndarray, min_score: float) -> EntityTables:
-    """Split the labelled rows into entities and weak detections."""
-    found = rows[[*FRAME_KEY, "label"]].reset_index(drop=True)
+def entity_tables(
+    name: str, rows: pd.DataFrame, measures: pd.DataFrame, frame_of_row: np.ndarray, min_score: float
+) -> EntityTables:
+    """Split the labelled rows into entities and weak detections. ``measures`` has each row's box."""
+    found = rows[[*FRAME_KEY, "label"]].reset_index(drop=True).join(measures)
     found["frame_row"] = frame_of_row
     found["count"] = whole_numbers(name, rows["count"], default=1) if "count" in rows else 1
     found["track"] = _tracks(rows["id"], frame_of_row).array if "id" in rows else ""
-    for column, measure in _MEASURES.items():
-        found[measure] = numbers(name, rows[column]) if column in rows else np.nan
+    found["score"] = numbers(name, rows["score"]) if "score" in rows else np.nan
 
     labelled = found["label"] != ""
     _warn_of_rows(f"{name}: rows with a score but no label", rows.index[~labelled & (found["score"] > 0)])
     found = found[labelled & (found["count"] > 0)]
     weak = found["score"] < min_score
-    weak_detections = found.loc[weak, [*FRAME_KEY, "label", *_MEASURES.values()]]
+    weak_detections = found.loc[weak, found.columns.intersection(list(SCHEMAS["weak_detections"]))]
     if weak.any():
         log.info("%s: rows scored under %g, kept as weak detections: %s.", name, min_score, Count(weak.sum()))
     if (found["score"] > 1).any() and min_score <= 1:
@@ -62,9 +62,9 @@ def entity_tables(name: str, rows: pd.DataFrame, frame_of_row: np.ndarray, min_s
         found = found.drop(index=repeats)
 
     entities = _entities(found.iloc[first_rows(found["number"].to_numpy())])
-    observations = found[[*FRAME_KEY, "count", *_MEASURES.values()]].assign(
+    observations = found[[*FRAME_KEY, "count", "score", *measures]].assign(
         entity=entities["entity"].array.take(found["number"].to_numpy()),
-        is_box=found[["score", "x_m", "y_m"]].notna().any(axis=1),
+        is_box=found.filter(["score", "x_m", "y_m", "left_px"]).notna().any(axis=1),
     )
     return EntityTables(entities, observations, weak_detections, found["frame_row"].to_numpy())
 
