@@ -17,7 +17,8 @@ FRAME_KEY = ["sequence", "frame"]
 _PLACE = dict.fromkeys(["x_m", "y_m", "z_m"], "float64")
 _BOX = _PLACE | dict.fromkeys(["length_m", "width_m", "height_m", "yaw_rad"], "float64")
 # A rectangle in a camera image, from its top left corner.
-_PIXELS = dict.fromkeys(["left_px", "top_px", "right_px", "bottom_px"], "float64")
+PIXEL_BOX = ["left_px", "top_px", "right_px", "bottom_px"]
+_PIXELS = dict.fromkeys(PIXEL_BOX, "float64")
 # How well the sensors saw a box, on the source's own scales: KITTI's occlusion (0 to 3) and truncation,
 # nuScenes' visibility level (1 to 4), and the number of lidar and radar points inside.
 _SIGHT = dict.fromkeys(["occluded", "truncated", "visibility", "points"], "float64")
@@ -55,7 +56,7 @@ SCHEMAS: dict[str, dict[str, str]] = {
     | _PIXELS
     | _SIGHT,
     # Detections scored too low to be entities.
-    "weak_detections": _FRAME | {"label": "str", "score": "float64"} | _BOX | _PIXELS,
+    "weak_detections": _FRAME | {"label": "str", "score": "float64"} | _BOX | _PIXELS | {"track": "str"},
     # Parts of the image that the annotators left unlabelled, such as KITTI's DontCare.
     "ignored_regions": _FRAME | _PIXELS,
     # Entity to entity; `predicate` is a full IRI.
@@ -101,6 +102,8 @@ class Source:
     """The score under which a row became a weak detection; None if the source has no scores."""
     scoring_range_m: dict[str, float] = field(default_factory=dict)
     """By label, the distance beyond which the benchmark of a detection format ignores a box."""
+    ignored_classes: tuple[str, ...] = ()
+    """The IRIs of annotated classes which that benchmark leaves out, though it scores a wider class."""
 
 
 @dataclass(frozen=True)

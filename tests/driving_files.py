@@ -14,10 +14,14 @@ HALF = math.sqrt(0.5)
 START_S = 1_557_539_956  # 2019-05-11 01:59:16 UTC
 
 
-def write_json(path, content):
+def write_text(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(content, indent=1))
+    path.write_text(text)
     return path
+
+
+def write_json(path, content):
+    return write_text(path, json.dumps(content, indent=1))
 
 
 def edit_json(path, change):
@@ -136,6 +140,23 @@ def kitti(root, name="0000"):
         (root / "training" / kind).mkdir(parents=True, exist_ok=True)
         (root / "training" / kind / f"{name}.txt").write_text(text)
     return root / "training/label_02" / f"{name}.txt"
+
+
+def kitti_object_row(label="Car", score=""):
+    return kitti_row(0, 0, label, score).split(" ", 2)[2]
+
+
+def kitti_objects(root, names=("000001", "000123")):
+    """The object layout, with the tracking files' car in each frame."""
+    calibration = (
+        "R0_rect: 1 0 0 0 1 0 0 0 1\nTr_velo_to_cam: 0 -1 0 0 0 0 -1 0 1 0 0 0\n"
+        "Tr_imu_to_velo: 1 0 0 -1 0 1 0 0 0 0 1 -1\n\n"
+    )
+    dont_care = "DontCare -1 -1 -10 1 1 9 9 -1 -1 -1 -1000 -1000 -1000 -10\n"
+    for name in names:
+        write_text(root / f"training/label_2/{name}.txt", kitti_object_row() + dont_care)
+        write_text(root / f"training/calib/{name}.txt", calibration)
+    return root / "training"
 
 
 def av2(root, name="log-a", split="val"):

@@ -44,7 +44,8 @@ def match_detections(
     # A detector's classes are those that it ever reports, and those that its benchmark's format lists.
     known = {*detected["class"].unique(), *detections.weak_detections["class"].unique()}
     known |= {labelling.classes[label] for label in detections.source.scoring_range_m}
-    compatible = compatible_classes(known, known | set(annotated["class"].unique()), known_classes(state))
+    scored = set(annotated["class"].unique()) - set(detections.source.ignored_classes)
+    compatible = compatible_classes(known, known | scored, known_classes(state))
 
     comparable = (annotated_row >= 0) & (graph.details["boxes"] > 0)
     if not on_map:
@@ -61,7 +62,10 @@ def match_detections(
     frame_paths = id_paths(annotations, found, "frame")
     box_iris = terms.join(boxes_iri, frame_paths, "/", terms.segments(found["entity"]))
     matched_box = pd.Series(box_iris, dtype="str").set_axis(pairs.index)
-    _report(of, comparable, len(pairs), len(detected))
+    if graph.details["boxes"]:
+        _report(of, comparable, len(pairs), len(detected))
+    else:
+        log.warning("%s has no boxes, so no detection is matched and `find --missed` finds nothing.", of)
 
     frames = detections.frames[comparable]
     compared = terms.triples_of(
@@ -117,7 +121,9 @@ def _boxes(tables: SceneTables, frames: pd.DataFrame, axes: list[str]) -> pd.Dat
     boxes = tables.observations[tables.observations["is_box"]]
     boxes = boxes.assign(frame_row=row_of(boxes, frames, _FRAME_KEY))
     boxes = boxes[boxes["frame_row"] >= 0]
-    classes = tables.entities["class"].array.take(row_of(boxes, tables.entities, ["sequence", "entity"]))
+    # A dataset without labels, such as a test split, stores no entities and so no column of classes.
+    classes = tables.entities.get("class", tables.entities["label"]).array
+    classes = classes.take(row_of(boxes, tables.entities, ["sequence", "entity"]))
     return boxes[["frame_row", "score"]].assign(x=boxes[axes[0]], y=boxes[axes[1]], **{"class": classes})
 
 

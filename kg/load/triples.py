@@ -16,6 +16,11 @@ METRE_DECIMALS = 3
 DEGREE_DECIMALS = 7
 SCORE_DECIMALS = 6
 _POINT_BYTES = 12
+_SIGHT_PROPERTIES = {
+    **{name: f"dso:{name}" for name in ("occluded", "truncated", "visibility", "points")},
+    **{f"{side}_px": f"dso:image{side.title()}" for side in ("left", "top", "right", "bottom")},
+}
+"""By column, what only some sources say of a box: how well it was seen, and where in the image."""
 
 Rows = dict[str, pd.DataFrame]
 
@@ -171,6 +176,9 @@ class TripleWriter:
             "dso:yaw": doubles(boxes["yaw_rad"], 4),
             "dso:score": doubles(boxes["score"], SCORE_DECIMALS),
         }
+        for column, name in _SIGHT_PROPERTIES.items():
+            if boxes[column].notna().any():
+                properties[name] = doubles(boxes[column], 2)
         if "matched_box" in boxes:
             properties["dso:matches"] = iris(boxes["matched_box"])
         return _about(boxes, nodes, properties)

@@ -38,6 +38,7 @@ _POSE_TYPES = {"timestamp_ns": pa.int64()} | dict.fromkeys(_POSITION + _ROTATION
 _BOX_TYPES = (
     _POSE_TYPES | dict.fromkeys(_SIZE, pa.float64()) | dict.fromkeys(["track_uuid", "category"], pa.string())
 )
+_POINTS = "num_interior_pts"
 _SWEEP_NS = 100_000_000  # the lidar turns ten times a second
 
 
@@ -59,8 +60,8 @@ def _find_logs(path: Path) -> dict[str, Path]:
 
 
 def _read_log(source: Source, min_points: int, name: str, folder: Path) -> SceneTables | None:
-    box_types = _BOX_TYPES | ({"num_interior_pts": pa.int64()} if min_points else {})
-    rows, poses = _read_feather(folder / _ANNOTATIONS, box_types), _read_feather(folder / _POSES, _POSE_TYPES)
+    rows = _read_feather(folder / _ANNOTATIONS, _BOX_TYPES, optional={_POINTS: pa.float64()})
+    poses = _read_feather(folder / _POSES, _POSE_TYPES)
     warn_of(f"Logs without {_ANNOTATIONS}, as in the test split", rows.empty, first=name)
     warn_of(f"Logs without {_POSES}, so without a position", poses.empty, first=name)
     poses = poses.drop_duplicates("timestamp_ns").set_index("timestamp_ns").sort_index()
@@ -90,12 +91,14 @@ def _read_log(source: Source, min_points: int, name: str, folder: Path) -> Scene
         frames = frames.assign(**_geographic(frames, city))
         warn_of("Frames without an ego pose, so without a position", frames["lat"].isna().sum(), first=name)
 
+    rows["points"] = rows[_POINTS].where(rows[_POINTS] >= 0) if _POINTS in rows else np.nan
     if min_points:
-        sparse = rows["num_interior_pts"] < min_points
+        warn_of(f"Logs without point counts, so unchanged by {option('min_points')}", _POINTS not in rows)
+        sparse = rows["points"] < min_points
         warn_of(f"Boxes under {option('min_points')}, left out", sparse.sum())
         rows = rows[~sparse]
     columns = {"track_uuid": "track", "category": "label", "tx_m": "x_m", "ty_m": "y_m", "tz_m": "z_m"}
-    boxes = rows[[*columns, *_SIZE]].rename(columns=columns)
+    boxes = rows[[*columns, *_SIZE, "points"]].rename(columns=columns)
     boxes["frame_row"] = np.searchsorted(times_ns, rows["timestamp_ns"])
     boxes["yaw_rad"] = geometry.yaw_rad(geometry.forward(rows[_ROTATION].to_numpy()))
     paths = {}
@@ -107,11 +110,13 @@ def _read_log(source: Source, min_points: int, name: str, folder: Path) -> Scene
     return assemble(source, frames, boxes, sequences=sequences, images=images_of(frames, paths))
 
 
-def _read_feather(path: Path, types: dict[str, pa.DataType]) -> pd.DataFrame:
-    """The named columns of a Feather file, or no rows if it is absent."""
-    schema = pa.schema(types)
+def _read_feather(
+    path: Path, types: dict[str, pa.DataType], optional: dict[str, pa.DataType] | None = None
+) -> pd.DataFrame:
+    """A Feather file's columns ``types``, and any of ``optional``; no rows if it is absent."""
+    wanted = types | (optional or {})
     if not path.exists():
-        return schema.empty_table().to_pandas()
+        return pa.schema(wanted).empty_table().to_pandas()
     check_file(path)
     try:
         file = dataset(path, format="feather")
@@ -120,7 +125,8 @@ def _read_feather(path: Path, types: dict[str, pa.DataType]) -> pd.DataFrame:
                 raise UserError(f"{path} has no column {name!r}.")
         if file.count_rows() > MAX_ROWS:  # read from the headers, before anything is unpacked
             raise UserError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
-        table = file.to_table(list(types))
+        schema = pa.schema({name: kind for name, kind in wanted.items() if name in file.schema.names})
+        table = file.to_table(schema.names)
         table.validate(full=True)
         table = table.cast(schema)
     except (pa.ArrowException, OSError) as error:

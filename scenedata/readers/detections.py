@@ -2,19 +2,23 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError
+from scenedata.files import check_file
 from scenedata.omissions import warn_of
 from scenedata.options import option
 from scenedata.readers import table
-from scenedata.readers.driving import geometry, kitti_rows
+from scenedata.readers.driving import geometry, kitti_results, kitti_rows
 from scenedata.readers.driving.assemble import assemble
-from scenedata.readers.driving.files import find_folders
-from scenedata.readers.driving.results_json import SCORING_RANGE_M, read_results
+from scenedata.readers.driving.files import is_hidden, open_zip
+from scenedata.readers.driving.kitti_calibration import POSE_AT_CAMERA
+from scenedata.readers.driving.results_json import MAX_RESULTS_BYTES, NOT_PEDESTRIANS, Results, decode_results
+from scenedata.readers.driving.unknown_frames import frame_names, report_unknown_frames
 from scenedata.readers.table import Coordinates, TimeFormat
 from scenedata.readers.table.frames import frame_rows
 from scenedata.report import listing, log
@@ -33,7 +37,7 @@ def read(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> SceneTables:
-    """Read nuScenes or Lyft results (``.json``), KITTI results (``.txt`` or a folder), or any table.
+    """Read nuScenes or Lyft results (``.json``), KITTI's (``.txt``, a folder), a zip of either, or a table.
 
     The result has the frames that the file covers, with their time, pose and images from ``of``.
     Rows scored under ``min_score`` are weak detections. The other options are the table reader's.
@@ -47,13 +51,17 @@ def read(
         path = Path(path)
         if not path.exists():
             raise UserError(f"{path} does not exist.")
-        by_suffix = {".json": _read_json_results, ".txt": _read_kitti_results}
-        from_format = _read_kitti_results if path.is_dir() else by_suffix.get(path.suffix.lower())
-        if from_format and (columns or coordinates or time_format or encoding or sheet):
-            raise UserError(f"{path} is not a table, so it takes no option such as {option('columns')}.")
-        if from_format:
-            source = replace(of.source, path=str(path.resolve()), min_score=min_score, scoring_range_m={})
-            return from_format(path, source, of)
+        if path.is_dir() or path.suffix.lower() in (".json", ".txt", ".zip"):
+            if columns or coordinates or time_format or encoding or sheet:
+                raise UserError(f"{path} is not a table, so it takes no option such as {option('columns')}.")
+            source = replace(
+                of.source,
+                path=str(path.resolve()),
+                min_score=min_score,
+                scoring_range_m={},
+                ignored_classes=(),
+            )
+            return _read_benchmark_format(path, source, of)
     own = table.read_for(
         of, path, min_score, coordinates, time_format, columns=columns, encoding=encoding, sheet=sheet
     )
@@ -74,11 +82,29 @@ def _with_present_pose_columns(of: SceneTables) -> pd.DataFrame:
     return frames.drop(columns=former[3:]).assign(**renewed)
 
 
-def _read_json_results(path: Path, source: Source, of: SceneTables) -> SceneTables:
-    """Read nuScenes' or Lyft's results, whose boxes are in map coordinates."""
-    results = read_results(path)
+def _read_benchmark_format(path: Path, source: Source, of: SceneTables) -> SceneTables:
+    """Read results as a benchmark takes them: loose, or in a zip."""
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    if suffix == ".json":
+        check_file(path, MAX_RESULTS_BYTES)
+        return _from_json_results(path, decode_results(path, path.read_bytes()), source, of)
+    if suffix != ".zip":
+        return _read_kitti_results(path, None, source, of)
+    with open_zip(path, MAX_RESULTS_BYTES) as archive:
+        names = [name for name in map(PurePosixPath, archive.namelist()) if not is_hidden(name)]
+        in_json = [str(name) for name in names if name.suffix == ".json"]
+        if not in_json or of.source.vocabulary == "kitti":
+            return _read_kitti_results(path, archive, source, of)
+        if len(in_json) > 1:
+            raise UserError(f"{path} holds several JSON files; unpack it and name one of {listing(in_json)}.")
+        results = decode_results(path / in_json[0], archive.read(in_json[0]))
+    return _from_json_results(path, results, source, of)
+
+
+def _from_json_results(path: Path, results: Results, source: Source, of: SceneTables) -> SceneTables:
+    """Place nuScenes' or Lyft's results, whose boxes are in map coordinates."""
     found = row_of(pd.DataFrame({"frame": pd.array(results.tokens, "str")}), of.frames, ["frame"])
-    _report_unknown_frames(path, np.array(results.tokens)[found < 0].tolist(), len(found))
+    report_unknown_frames(path, np.array(results.tokens)[found < 0].tolist(), len(found))
     covered = np.unique(found[found >= 0])
     frames = of.frames.iloc[covered].reset_index(drop=True)
     # Only a dataset read from nuScenes' or Lyft's tables has the ego poses that turn these into distances.
@@ -94,40 +120,26 @@ def _read_json_results(path: Path, source: Source, of: SceneTables) -> SceneTabl
         frame_row=frame_row, **geometry.map_boxes(frames, frame_row, results.numbers[box_frame >= 0])
     )
     if of.source.vocabulary != "lyft":
-        source = replace(source, vocabulary="nuscenes-detections", scoring_range_m=dict(SCORING_RANGE_M))
+        source = replace(
+            source,
+            vocabulary="nuscenes-tracking" if results.is_tracking else "nuscenes-detections",
+            scoring_range_m=results.scoring_range_m,
+            ignored_classes=NOT_PEDESTRIANS,
+        )
     # A tracker's ids often start again in each sequence.
-    source = replace(source, global_ids=source.global_ids and not boxes["track"].notna().any())
+    source = replace(source, global_ids=source.global_ids and not results.is_tracking)
     return _assemble(source, of, frames, boxes)
 
 
-def _read_kitti_results(path: Path, source: Source, of: SceneTables) -> SceneTables:
-    """Read KITTI results. A file covers its whole sequence, as a frame without detections has no row."""
-    folders = find_folders(path, ["[0-9]*.txt"], depth=3) if path.is_dir() else []
-    if path.is_dir() and len(folders) != 1:
-        several = f"several sets of results; name one of {listing(folders)}"
-        raise UserError(f"{path} holds {several if folders else 'no KITTI result files (0000.txt...)'}.")
-    files = {file.stem: file for file in (sorted(folders[0].glob("[0-9]*.txt")) if folders else [path])}
-    known = of.sequences["sequence"]
-    if not known.isin(files).any():
-        raise UserError(
-            f"{path} names none of the sequences of {option('of')}. KITTI tracking results have one file a "
-            f"sequence, such as {known.iloc[0]}.txt; a table's name ends in .csv or .tsv."
-        )
-    frames = of.frames[of.frames["sequence"].isin(files)].reset_index(drop=True)
+def _read_kitti_results(path: Path, archive: ZipFile | None, source: Source, of: SceneTables) -> SceneTables:
+    """Read KITTI's results, whose boxes are in the camera's coordinates."""
+    frames, rows = kitti_results.read_results(path, archive, of.frames)
     if geometry.POSE_COLUMNS[0] not in frames:
-        frames = frames.assign(**dict(zip(geometry.POSE_COLUMNS, kitti_rows.POSE_AT_CAMERA, strict=True)))
-    rows = pd.concat(
-        [kitti_rows.read_rows(file, scored=True).assign(sequence=name) for name, file in files.items()]
-    )
-    empty = sorted(files.keys() - set(rows["sequence"].unique()))
-    warn_of("Empty files, read as no detections", [files[name] for name in empty])
-    rows = rows.assign(frame=rows["frame_index"].astype("str"))
-    rows = rows.assign(frame_row=frame_rows(rows, frames))
-    listed = rows.drop_duplicates(FRAME_KEY)
-    _report_unknown_frames(path, _names(listed[listed["frame_row"] < 0]), len(listed))
-    boxes = kitti_rows.boxes_of(rows[rows["frame_row"] >= 0], frames)
-    frames = frames.assign(has_pose=bool(boxes["x_m"].notna().any()))
-    if len(boxes) and boxes["x_m"].isna().all():
+        frames = frames.assign(**dict(zip(geometry.POSE_COLUMNS, POSE_AT_CAMERA, strict=True)))
+    boxes = kitti_rows.boxes_of(rows, frames)
+    is_2d = len(boxes) > 0 and boxes["x_m"].isna().all()
+    frames = frames.assign(has_pose=not is_2d)
+    if is_2d:
         log.warning("%s has no 3D boxes, so its detections have no distance.", path)
     if ((boxes["score"] < 0) | (boxes["score"] > 1)).any():
         span = f"{boxes['score'].min():g} to {boxes['score'].max():g}"
@@ -146,7 +158,7 @@ def _assemble(source: Source, of: SceneTables, frames: pd.DataFrame, boxes: pd.D
         frames,
         strong,
         states=pd.DataFrame({"box_row": attributes.index, "label": attributes.array}),
-        weak_detections=weak_detections.join(weak[["label", "score", "x_m", "y_m", "z_m"]]),
+        weak_detections=weak_detections.join(weak.drop(columns=["frame_row", "attribute"], errors="ignore")),
         sequences=rows_in(of.sequences, frames, ["sequence"]),
         images=rows_in(of.images, frames, FRAME_KEY),
     )
@@ -155,7 +167,7 @@ def _assemble(source: Source, of: SceneTables, frames: pd.DataFrame, boxes: pd.D
 def _on_annotated_frames(path: str, own: SceneTables, of: SceneTables) -> SceneTables:
     """Put a table's rows on the frames of ``of``, under that dataset's spelling of their ids."""
     found = frame_rows(own.frames, of.frames)
-    _report_unknown_frames(path, _names(own.frames[found < 0]), len(found))
+    report_unknown_frames(path, frame_names(own.frames[found < 0]), len(found))
     own, found = own.with_frames(found >= 0), found[found >= 0]
     frames = of.frames.iloc[found].reset_index(drop=True).assign(has_pose=own.frames["has_pose"])
     for group in (EGO_POSE, ["elapsed_s"]):
@@ -179,15 +191,3 @@ def _on_annotated_frames(path: str, own: SceneTables, of: SceneTables) -> SceneT
         images=images if len(images) else respelled(own.images),
         **{name: respelled(getattr(own, name)) for name in contents},
     )
-
-
-def _names(frames: pd.DataFrame) -> list[str]:
-    return (frames["sequence"] + "/" + frames["frame"]).tolist()
-
-
-def _report_unknown_frames(path: Path | str, unknown: list[str], total: int) -> None:
-    """Warn of the frames that the annotated dataset lacks, or refuse if it lacks all ``total``."""
-    annotated = f"the dataset named by {option('of')}"
-    if unknown and len(unknown) == total:
-        raise UserError(f"None of the {total:,} frames in {path} is in {annotated} (first: {unknown[0]}).")
-    warn_of(f"Of {total:,} frames, those that {annotated} lacks are left out", unknown)

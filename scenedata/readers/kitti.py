@@ -1,4 +1,4 @@
-"""The reader of KITTI tracking: labels, GPS and heading, and the paths of the left colour images."""
+"""The reader of KITTI's tracking and object sets: labels, GPS, and the paths of the left colour images."""
 
 from functools import partial
 from pathlib import Path
@@ -14,70 +14,106 @@ from scenedata.options import option
 from scenedata.readers.driving import geometry, kitti_rows
 from scenedata.readers.driving.assemble import assemble, images_of
 from scenedata.readers.driving.files import find_folders
+from scenedata.readers.driving.kitti_calibration import POSE_AT_CAMERA, ego_pose
 from scenedata.readers.driving.sequences import FRAME_INTERVAL_S, in_groups, read_sequences
-from scenedata.report import listing, log
+from scenedata.report import listing, log, progress
 from scenedata.tables import EGO_POSE, SceneTables, Source
 
 LICENCE = "CC BY-NC-SA 3.0"
 
-_SPLIT_FOLDERS = ("label_02", "oxts", "calib")
+_LABEL_FOLDERS = ("label_02", "label_2")
+_SPLIT_FOLDERS = (*_LABEL_FOLDERS, "oxts", "calib", "image_2")
+_SPLIT_MARKERS = (*_LABEL_FOLDERS, "oxts", "image_2", "calib/??????.txt")
 _OXTS_VALUES = 30
-_CAMERA_FROM_GPS_M = (1.08, -0.32, 0.72)  # ahead, left and up, in KITTI's drawing of its vehicle
-# The transforms between the rectified camera and the GPS unit: each one's name in the tracking set, its
-# name in KITTI's other sets, and the columns of its three-row matrix.
-_CALIBRATION_CHAIN = (
-    ("R_rect", "R0_rect", 3),
-    ("Tr_velo_cam", "Tr_velo_to_cam", 4),
-    ("Tr_imu_velo", "Tr_imu_to_velo", 4),
-)
+_CAMERA_FROM_GPS_M = (1.08, -0.32, 0.72)  # ahead, left and up, on KITTI's vehicle
+_FRAMES_PER_GROUP = 2_000
+_UNCALIBRATED = "without calib for the GPS unit, so measured from the camera"
 
 
 def read(path: Path, group: dict[str, Path] | None = None) -> SceneTables:
-    """Read the dataset's root, one split, a folder of label files, or one sequence's file."""
+    """Read the dataset's root, one split, a folder of label files, or one such file."""
     path = path.resolve()
     split, labels = _locate(path)
     source = Source(str(path), str(split), LICENCE, "kitti")
-    sequences = group or _label_files(path, split, labels)
-    return read_sequences("KITTI sequences", sequences, partial(_read_sequence, source, split))
+    per_frame, files = _label_files(path, split, labels)
+    if per_frame:
+        return _read_frames(source, split, group or files)
+    return read_sequences("KITTI sequences", group or files, partial(_read_sequence, source, split))
 
 
 def groups(path: Path) -> list[dict[str, Path]]:
     """The sequences, in groups that :func:`read` takes."""
-    return in_groups(_label_files(path.resolve(), *_locate(path.resolve())))
+    per_frame, files = _label_files(path.resolve(), *_locate(path.resolve()))
+    return in_groups(files, _FRAMES_PER_GROUP) if per_frame else in_groups(files)
 
 
-def _label_files(path: Path, split: Path, labels: Path) -> dict[str, Path]:
-    """Each sequence's label file, by name. In the test split these files do not exist."""
-    if path.is_file() and path.parent == labels:
-        return {path.stem: path}
-    files = [path] if path.is_file() else [*labels.glob("[!.]*.txt"), *split.glob("oxts/[!.]*.txt")]
+def _label_files(path: Path, split: Path, labels: Path) -> tuple[bool, dict[str, Path]]:
+    """Whether the layout is the object set's, and each sequence's label file, which a test split lacks."""
+
+    def listed(folder: Path, pattern: str = "*.txt") -> list[Path]:
+        found = sorted(file for file in folder.glob(pattern) if not file.name.startswith("."))
+        return [file for file in found if file.stem == path.stem] if path.is_file() else found
+
+    files = [path] if path.is_file() and path.parent == labels else listed(labels)
+    per_frame = kitti_rows.are_object_files(files)
+    if per_frame is None:
+        per_frame = labels.name == "label_2"
+    if not per_frame:
+        files += listed(split / "oxts")
+    elif not files:  # beside labelled frames, one without a label file would pass for an empty street
+        files = listed(split / "calib") + listed(split / "image_2", "*.[pj][np]g")
     if not files:
-        raise UserError(f"{path} holds no KITTI tracking files (label_02/0000.txt, oxts/0000.txt...).")
-    return {name: labels / f"{name}.txt" for name in sorted(file.stem for file in files)}
+        raise UserError(
+            f"{path} holds no KITTI files (label_02/0000.txt, oxts/0000.txt, label_2/000000.txt...)."
+        )
+    return per_frame, {name: labels / f"{name}.txt" for name in sorted(file.stem for file in files)}
 
 
 def _locate(path: Path) -> tuple[Path, Path]:
     """The split's folder, and the folder of its label files."""
     folder = path.parent if path.is_file() else path
     if folder.name in _SPLIT_FOLDERS:
-        return folder.parent, folder.parent / "label_02"
-    splits = [] if path.is_file() else find_folders(path, ["label_02", "oxts"], depth=3)
+        return folder.parent, folder if folder.name in _LABEL_FOLDERS else _label_folder(folder.parent)
+    splits = [] if path.is_file() else find_folders(path, _SPLIT_MARKERS, depth=3)
     if not splits:
         return folder, folder
-    labelled = [split for split in splits if (split / "label_02").is_dir()] or splits
+    labelled = [split for split in splits if _label_folder(split).is_dir()] or splits
     if len(labelled) > 1:
         raise UserError(f"{path} holds several splits; name one of {listing(labelled)}.")
     for other in (split for split in splits if split not in labelled):
         name = option("name")
         log.warning("%s has no labels and reuses the sequence names; load it under another %s.", other, name)
-    return labelled[0], labelled[0] / "label_02"
+    return labelled[0], _label_folder(labelled[0])
+
+
+def _label_folder(split: Path) -> Path:
+    """Where a split's labels are, or would be if it had any."""
+    expected = split / ("label_02" if (split / "oxts").is_dir() else "label_2")
+    return next((split / name for name in _LABEL_FOLDERS if (split / name).is_dir()), expected)
+
+
+def _read_frames(source: Source, split: Path, files: dict[str, Path]) -> SceneTables:
+    """Read the object layout. Its frames are shuffled stills, so each is a sequence of its own."""
+    with progress(f"Reading {len(files):,} KITTI frames", len(files)) as advance:
+        poses = []
+        for name in files:
+            poses.append(ego_pose(split / "calib" / f"{name}.txt"))
+            advance(1)
+    warn_of(f"Frames {_UNCALIBRATED}", [name for name, pose in zip(files, poses, strict=True) if not pose])
+    frames = pd.DataFrame({"sequence": list(files), "frame": list(files), "frame_index": 0, "elapsed_s": 0.0})
+    frames = frames.assign(**geometry.pose_columns(np.array([pose or POSE_AT_CAMERA for pose in poses])))
+    in_jpeg = {file.stem for file in split.glob("image_2/*.jpg")}
+    paths = [f"image_2/{name}.{'jpg' if name in in_jpeg else 'png'}" for name in files]
+    labelled = next(iter(files.values())).exists()
+    warn_of("Frames without labels, as in the test split", 0 if labelled else len(files))
+    rows = kitti_rows.read_rows(list(files.values()), per_frame=True) if labelled else None
+    return _assemble(source, frames, rows, "file_row", images_of(frames, {"image_2": paths}))
 
 
 def _read_sequence(source: Source, split: Path, name: str, labels: Path) -> SceneTables | None:
-    oxts, calibration = (split / kind / f"{name}.txt" for kind in ("oxts", "calib"))
-    rows = kitti_rows.read_rows(labels) if labels.exists() else None
-    origin_m = (0, 0, 0) if calibration.exists() else _CAMERA_FROM_GPS_M
-    fixes = _gps_fixes(oxts, origin_m) if oxts.exists() else pd.DataFrame()
+    oxts, pose = split / "oxts" / f"{name}.txt", ego_pose(split / "calib" / f"{name}.txt")
+    rows = kitti_rows.read_rows([labels]) if labels.exists() else None
+    fixes = _gps_fixes(oxts, (0, 0, 0) if pose else _CAMERA_FROM_GPS_M) if oxts.exists() else pd.DataFrame()
     pictures = sum(1 for _ in (split / "image_02" / name).glob("[0-9]*.png"))
     labelled = 0 if rows is None else rows["frame_index"].to_numpy().max(initial=-1) + 1
     count = max(len(fixes), pictures, labelled)
@@ -89,22 +125,31 @@ def _read_sequence(source: Source, split: Path, name: str, labels: Path) -> Scen
         warn_of("Frames past the end of their oxts, so without a position", count - len(fixes), first=oxts)
     else:
         warn_of("Sequences without oxts, so without a position", first=name)
-    warn_of("Sequences without calib, so measured from the camera", not calibration.exists(), first=name)
+    warn_of(f"Sequences {_UNCALIBRATED}", not pose, first=name)
 
     indices = np.arange(count)
-    pose = _ego_pose(calibration) if calibration.exists() else kitti_rows.POSE_AT_CAMERA
     frames = pd.DataFrame(
         {
             "sequence": name,
             "frame": indices.astype(str),
             "frame_index": indices,
             "elapsed_s": (indices * FRAME_INTERVAL_S).round(6),
-            **geometry.pose_columns(np.tile(pose, (count, 1))),
+            **geometry.pose_columns(np.tile(pose or POSE_AT_CAMERA, (count, 1))),
         }
     ).join(fixes)
-    boxes = None if rows is None else kitti_rows.boxes_of(rows.assign(frame_row=rows["frame_index"]), frames)
     images = images_of(frames, {"image_02": [f"image_02/{name}/{index:06}.png" for index in indices]})
-    return assemble(source, frames, boxes, images=images)
+    return _assemble(source, frames, rows, "frame_index", images)
+
+
+def _assemble(
+    source: Source, frames: pd.DataFrame, rows: pd.DataFrame | None, frame_column: str, images: pd.DataFrame
+) -> SceneTables:
+    """Build the tables from label rows, whose ``frame_column`` holds positions in ``frames``."""
+    if rows is None:
+        return assemble(source, frames, None, images=images)
+    rows = rows.assign(frame_row=rows[frame_column])
+    regions = kitti_rows.ignored_regions(rows, frames)
+    return assemble(source, frames, kitti_rows.boxes_of(rows, frames), images=images, ignored_regions=regions)
 
 
 def _gps_fixes(path: Path, origin_m: tuple[float, float, float]) -> pd.DataFrame:
@@ -125,20 +170,3 @@ def _gps_fixes(path: Path, origin_m: tuple[float, float, float]) -> pd.DataFrame
     return pd.DataFrame(ego, columns=EGO_POSE).assign(
         lat=lat, lon=lon, heading_deg=geometry.heading_deg(yaw_rad)
     )
-
-
-def _ego_pose(path: Path) -> list[float]:
-    """The pose of the GPS unit, above the rear axle, in the rectified camera's coordinates."""
-    lines = {values[0].rstrip(":"): {line: values} for line, values in kitti_rows.read_lines(path).items()}
-    camera_from_ego = np.eye(4)
-    for name, other_name, width in _CALIBRATION_CHAIN:
-        line = lines.get(name) or lines.get(other_name)
-        if line is None:
-            raise UserError(f"{path} has no line {name}.")
-        step = np.eye(4)
-        step[:3, :width] = kitti_rows.read_floats(path, line, list(range(1, 3 * width + 1))).reshape(3, width)
-        if not np.isclose(np.linalg.det(step), 1, atol=0.01):
-            raise UserError(f"{path}: {name} is not a rotation.")
-        camera_from_ego = camera_from_ego @ step
-    x, y, z, w = Rotation.from_matrix(camera_from_ego[:3, :3]).as_quat()
-    return [*camera_from_ego[:3, 3], w, x, y, z]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scenedata.readers.driving.assemble import assemble, clock_columns
+from scenedata.readers.driving.assemble import assemble
 from scenedata.readers.driving.token_tables import TABLES, TokenTables, find_tables
 from scenedata.tables import SceneTables, Source
 
@@ -17,11 +17,11 @@ def read(path: Path, *, version: str | None = None) -> SceneTables:
     # The test split has neither annotations nor instances; a folder with only one of them is incomplete.
     if (folder / "sample_annotation.json").exists() or (folder / "instance.json").exists():
         required |= {"sample_annotation", "instance", "category"}
-    tables = TokenTables(folder, optional=set(TABLES) - required)
+    tables = TokenTables(folder, optional=set(TABLES) - required, zone=_ZONE)
     sequences, frames, images, boxes, states = tables.read()
     return assemble(
         Source(str(folder), str(folder.parent), LICENCE, "lyft", global_ids=True),
-        frames.assign(**clock_columns(frames["time"].dt.as_unit("us").astype("int64").to_numpy(), _ZONE)),
+        frames,
         boxes,
         states=states,
         sequences=sequences.drop(columns="logfile"),

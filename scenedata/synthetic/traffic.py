@@ -41,6 +41,7 @@ ATTRIBUTES = (
     SITTING := "pedestrian.sitting_lying_down",
 )
 _AT_REST = {MOVING: STOPPED, WALKING: STANDING}
+_BRAKING_M_S2 = 2.0
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,9 @@ GROUPS = (
     ),
     Group("bicycle rack", 4, ((RACK, "", 1), (BICYCLE, UNRIDDEN, 3)), left_m=11),
     Group("cyclist", 3, ((BICYCLE, RIDDEN, 1.2),), -3, 4, at_night=0.4, in_rain=0.2),
-    Group("motorcycle", 2, ((MOTORCYCLE, RIDDEN, 1),), 3.5, 8, at_night=2.5, in_rain=0.3),
+    Group("motorcycle", 2, ((MOTORCYCLE, RIDDEN, 1),), -3.5, 8, at_night=2.5, in_rain=0.3),
     Group("bus stop", 3, ((BUS, STOPPED, 1), (BENDY_BUS, STOPPED, 0.15), (ADULT, SITTING, 2)), in_rain=2),
-    Group("freight", 4, ((TRUCK, MOVING, 1), (TRAILER, MOVING, 0.9)), 3.5, 6),
+    Group("freight", 4, ((TRUCK, MOVING, 1), (TRAILER, MOVING, 0.9)), -3.5, 6),
     Group("delivery", 2, ((TRUCK, PARKED, 1), (CART, "", 1.2), (ADULT, STANDING, 1)), at_night=0.2),
     Group("police", 1.5, ((POLICE_CAR, STOPPED, 1), (OFFICER, STANDING, 1.5)), at_night=3),
     Group("ambulance", 1, ((AMBULANCE, PARKED, 1), (WHEELCHAIR, "", 0.9), (ADULT, STANDING, 1))),
@@ -147,10 +148,19 @@ def draw_tracks(rng: np.random.Generator, group: Group, road: Road, times_s: np.
             first = max(middle - before, 0)
             seen_s = times_s[first : middle + after + 1]
             start_m = road.speed_m_s * times_s[middle] + place * (SIZES_M[category][1] + 2) + rng.normal(0, 3)
-            along_m = start_m + group.speed_m_s * (np.minimum(seen_s, halt_s) - times_s[middle])
+            along_m = start_m + _travel_m(group.speed_m_s, seen_s - times_s[middle], halts=halt_s < np.inf)
             position_m, yaw_rad = road.at(along_m, group.left_m + rng.uniform(-1, 1))
             size_m = (np.array(SIZES_M[category]) * rng.uniform(0.9, 1.1, 3)).round(3).tolist()
             states = [_AT_REST.get(attribute, attribute) if t > halt_s else attribute for t in seen_s]
             facing_rad = yaw_rad + np.pi * (group.speed_m_s < 0)
             tracks.append(Track(category, size_m, int(first), position_m, facing_rad, states))
     return tracks
+
+
+def _travel_m(speed_m_s: float, times_s: np.ndarray, *, halts: bool) -> np.ndarray:
+    """Where a thing is along the road, from its place at time 0. If it ``halts``, it brakes to stop there."""
+    if not halts:
+        return speed_m_s * times_s
+    to_go_s = np.maximum(-times_s, 0)
+    braking_s = np.minimum(to_go_s, abs(speed_m_s) / _BRAKING_M_S2)
+    return -np.sign(speed_m_s) * _BRAKING_M_S2 * braking_s**2 / 2 - speed_m_s * (to_go_s - braking_s)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from scenedata.names import HAS_PARTICIPANT
 from scenedata.omissions import warn_of
@@ -16,7 +17,7 @@ _SHARED_WITH_EVENTS = ("x_m", "y_m", "score")
 """The columns that an event's observation copies from its participant's box."""
 
 
-def clock_columns(time_us: np.ndarray, zone: str | None = None) -> dict[str, object]:
+def clock_columns(time_us: np.ndarray | ExtensionArray, zone: str | None = None) -> dict[str, object]:
     """``time`` for microseconds since 1970 UTC, and ``utc_offset_min`` in the IANA ``zone`` if given."""
     time = pd.to_datetime(time_us, unit="us", utc=True)
     if zone is None:

@@ -1,15 +1,19 @@
-"""Finding a dataset's folders, and reading a JSON array that is too large to hold at once."""
+"""Finding a dataset's folders, opening a zip, and reading a JSON array that is too large to hold at once."""
 
+import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
+from zipfile import ZipFile
 
 import msgspec
 
 from scenedata.errors import UserError
 from scenedata.files import MEGABYTE, check_file
+from scenedata.userfiles.limits import ZIP_ERRORS, check_expansion, unzipped_bytes
 
 T = TypeVar("T")
 
@@ -19,6 +23,7 @@ MAX_RECORD_BYTES = 32 * MEGABYTE
 
 _PIECE_BYTES = MEGABYTE
 _LAST_BOUNDARY = re.compile(rb".*\}\s*(,)\s*\{", re.DOTALL)
+_NOT_A_NUMBER = re.compile(rb"-?Infinity(?=\s*[,\]}])|NaN(?=\s*[,\]}])")
 
 
 def find_folders(path: Path, markers: Iterable[str], *, depth: int) -> list[Path]:
@@ -32,6 +37,27 @@ def find_folders(path: Path, markers: Iterable[str], *, depth: int) -> list[Path
             break
         level = [child for folder in level for child in sorted(folder.glob("[!._]*/"))]
     return found
+
+
+def is_hidden(relative: PurePath) -> bool:
+    """Whether a path is hidden, or is among what macOS adds to a zip."""
+    return any(part.startswith(".") or part == "__MACOSX" for part in relative.parts)
+
+
+@contextmanager
+def open_zip(path: Path, limit_bytes: int) -> Iterator[ZipFile]:
+    """Open a zip whose contents stay within ``limit_bytes``, and report any damage met in the block."""
+    try:
+        check_expansion(path, unzipped_bytes(path), limit_bytes)
+        with ZipFile(path) as archive:
+            yield archive
+    except ZIP_ERRORS as error:
+        raise UserError(f"{path} is damaged, encrypted or not a zip file: {error}.") from None
+
+
+def nan_as_null(data: bytes) -> bytes:
+    """Replace NaN and Infinity, which are not JSON. Python's json module writes them, as for a velocity."""
+    return _NOT_A_NUMBER.sub(b"null", data) if b"NaN" in data or b"Infinity" in data else data
 
 
 def read_pieces(path: Path, record: type[T]) -> Iterator[list[T]]:
@@ -55,6 +81,10 @@ def read_pieces(path: Path, record: type[T]) -> Iterator[list[T]]:
                 message = re.sub(r"\$\[(\d+)", lambda at: f"$[{done + int(at[1])}", str(error))  # noqa: B023
                 raise UserError(f"{path}: {message}.") from None
             except (ValueError, RecursionError):
+                if (mended := nan_as_null(pending)) != pending:
+                    file.seek(-len(more), os.SEEK_CUR)
+                    pending = mended
+                    continue
                 if not more or len(pending) > MAX_RECORD_BYTES:
                     place = f" after record {done:,}" if done else ""
                     raise UserError(f"{path} is cut off or is not JSON{place}.") from None

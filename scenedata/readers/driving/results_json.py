@@ -14,7 +14,9 @@ import pandas as pd
 from msgspec import Raw, Struct
 
 from scenedata.errors import UserError
-from scenedata.files import MEGABYTE, check_file, decode_json
+from scenedata.files import MEGABYTE, decode_json
+from scenedata.names import DSO
+from scenedata.readers.driving.files import nan_as_null
 from scenedata.readers.driving.token_records import Quaternion, Vector
 
 MAX_RESULTS_BYTES = 4_096 * MEGABYTE
@@ -25,10 +27,11 @@ SCORING_RANGE_M = {
     **dict.fromkeys(["bicycle", "motorcycle", "pedestrian"], 40.0),
     **dict.fromkeys(["car", "bus", "truck", "trailer", "construction_vehicle"], 50.0),
 }
-"""By label, the distance beyond which nuScenes' detection benchmark ignores a box."""
+"""By label, the distance beyond which nuScenes' benchmarks ignore a box."""
 
-# NaN and Infinity are not JSON, but Python's json module writes them, as for an unknown velocity.
-_NOT_A_NUMBER = re.compile(rb"-?Infinity(?=\s*[,\]}])|NaN(?=\s*[,\]}])")
+_NOT_TRACKED = {"barrier", "traffic_cone", "construction_vehicle"}
+NOT_PEDESTRIANS = tuple(DSO + name for name in ("PersonalMobilityRider", "Stroller", "Wheelchair"))
+"""What nuScenes annotates under ``human.pedestrian``, and both its benchmarks leave out."""
 
 
 class _Box(Struct, gc=False):
@@ -61,14 +64,25 @@ class Results:
     numbers: np.ndarray
     """(boxes, 10): translation, size and rotation."""
 
+    @property
+    def is_tracking(self) -> bool:
+        """Whether the boxes have track ids."""
+        return bool(self.boxes["track"].notna().any())
 
-def read_results(path: Path) -> Results:
-    """Read ``{"results": {token: [box...]}}``, or Lyft's plain list of boxes."""
+    @property
+    def scoring_range_m(self) -> dict[str, float]:
+        """The labels of this file's benchmark, with their ranges. Trackers may report more than seven."""
+        left_out = _NOT_TRACKED - set(self.boxes["label"].unique()) if self.is_tracking else set()
+        return {label: range_m for label, range_m in SCORING_RANGE_M.items() if label not in left_out}
+
+
+def decode_results(path: Path, data: bytes) -> Results:
+    """Decode ``{"results": {token: [box...]}}``, or Lyft's plain list of boxes. Errors name ``path``."""
     tokens: list[str] = []
     # To save memory, each distinct (label, track, attribute) is held once, and a box refers to it by number.
     kinds: dict[tuple[str, object, str | None], int] = defaultdict(count().__next__)
     numbers, scores, kind_rows, counts = array("d"), array("d"), array("q"), []
-    for token, boxes in _frames(path):
+    for token, boxes in _frames(path, data):
         tokens.append(token)
         counts.append(len(boxes))
         numbers.fromlist(list(chain.from_iterable([b.translation + b.size + b.rotation for b in boxes])))
@@ -90,12 +104,9 @@ def read_results(path: Path) -> Results:
     return Results(tokens, columns, np.asarray(numbers).reshape(-1, 10))
 
 
-def _frames(path: Path) -> Iterator[tuple[str, list[_Box]]]:
+def _frames(path: Path, data: bytes) -> Iterator[tuple[str, list[_Box]]]:
     """Yield each frame's sample token with its boxes."""
-    check_file(path, MAX_RESULTS_BYTES)
-    data = path.read_bytes().removeprefix(BOM_UTF8)
-    if b"NaN" in data or b"Infinity" in data:
-        data = _NOT_A_NUMBER.sub(b"null", data)
+    data = nan_as_null(data.removeprefix(BOM_UTF8))
     if re.match(rb"\s*\[", data):
         by_token = defaultdict(list)
         for box in decode_json(data, list[_Box], path):

@@ -12,8 +12,6 @@ from scenedata.tables import SceneTables
 FRAME_INTERVAL_S = 0.1
 """The time between frames of KITTI and PandaSet, used where the files give no times."""
 
-_SEQUENCES_PER_GROUP = 4
-
 
 def find_sequences(path: Path, markers: Iterable[str], expected: str, *, depth: int) -> dict[str, Path]:
     """The folders that :func:`find_folders` finds, by name. ``expected`` describes one, for the error."""
@@ -26,11 +24,10 @@ def find_sequences(path: Path, markers: Iterable[str], expected: str, *, depth: 
     return dict(sorted(named.items()))
 
 
-def in_groups(sequences: Mapping[str, Path]) -> list[dict[str, Path]]:
-    """Split sequences into groups of a few, each of which one worker reads."""
+def in_groups(sequences: Mapping[str, Path], size: int = 4) -> list[dict[str, Path]]:
+    """Split sequences into groups of ``size``, each of which one worker reads."""
     listed = list(sequences.items())
-    starts = range(0, len(listed), _SEQUENCES_PER_GROUP)
-    return [dict(listed[start : start + _SEQUENCES_PER_GROUP]) for start in starts]
+    return [dict(listed[start : start + size]) for start in range(0, len(listed), size)]
 
 
 def read_sequences(

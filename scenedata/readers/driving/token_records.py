@@ -6,8 +6,8 @@ from msgspec import Meta, Raw, Struct
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
-# Lyft writes timestamps as floats. The bound is the year 2255, past which float64 drops microseconds.
-Microseconds = Annotated[float, Meta(ge=0, le=2**53)]
+# nuScenes writes whole microseconds, Lyft floats, and converters any unit from seconds to nanoseconds.
+Timestamp = Annotated[float, Meta(ge=0, le=9e18)]
 
 
 class Record(Struct, gc=False):
@@ -31,7 +31,7 @@ class Log(Record):
 
 
 class Sample(Record):
-    timestamp: Microseconds
+    timestamp: Timestamp
     scene_token: str
     prev: str | None = None
     next: str | None = None
@@ -39,6 +39,11 @@ class Sample(Record):
 
 class Instance(Record):
     category_token: str
+
+
+class Visibility(Struct):
+    token: str | int
+    level: str | int | None = None
 
 
 class Sensor(Record):
@@ -71,6 +76,7 @@ class Annotation(Struct, gc=False):
     translation: Vector
     size: Vector
     rotation: Quaternion
-    attribute_tokens: tuple[str, ...] = ()
-    num_lidar_pts: int = -1
-    num_radar_pts: int = -1
+    attribute_tokens: tuple[str, ...] | None = None
+    visibility_token: str | int | None = None
+    num_lidar_pts: float | None = None
+    num_radar_pts: float | None = None

@@ -4,6 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import chain, count
+from math import nan
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,9 +16,9 @@ from scenedata.files import decode_json
 from scenedata.omissions import once_per_kind, warn_of
 from scenedata.options import option
 from scenedata.readers.driving import token_records as records
-from scenedata.readers.driving.assemble import clock_columns
 from scenedata.readers.driving.files import find_folders, read_pieces
 from scenedata.readers.driving.geometry import ego_columns, map_boxes, pose_columns
+from scenedata.readers.driving.timestamps import time_columns
 from scenedata.report import listing, log
 
 T = TypeVar("T")
@@ -27,6 +28,11 @@ TABLES = (
     *("scene", "sample", "log", "category", "attribute", "instance", "sample_annotation"),
     *("sensor", "calibrated_sensor", "sample_data", "ego_pose"),
 )
+_VISIBILITY_LEVELS = {
+    name: level
+    for names in (("v0-40", "v40-60", "v60-80", "v80-100"), ("none", "partial", "most", "full"))  # T4's words
+    for level, name in enumerate(names, start=1)
+}
 
 
 def find_tables(path: Path, version: str | None, dataset: str) -> Path:
@@ -34,6 +40,11 @@ def find_tables(path: Path, version: str | None, dataset: str) -> Path:
     folders = find_folders(path, ["scene.json", "sample.json", "sample_annotation.json"], depth=3)
     if not folders:
         raise UserError(f"{path} holds no {dataset} tables (scene.json, sample.json...).")
+    if all((each / "object_ann.json").exists() and not (each / "scene.json").exists() for each in folders):
+        raise UserError(
+            f"{path} holds nuImages (object_ann.json, and no scene.json), not {dataset}: still images with "
+            "2D boxes, and no scenes or 3D boxes. To search its labels, write them as a table and load that."
+        )
     names = [folder.name for folder in folders]
     if version is not None:
         folders = [folder for folder in folders if version in (folder.name, folder.name.partition("-")[2])]
@@ -49,8 +60,8 @@ def find_tables(path: Path, version: str | None, dataset: str) -> Path:
 class TokenTables:
     """One folder of tables. A link to a token that no record has is warned of, and is no error."""
 
-    def __init__(self, folder: Path, *, optional: Collection[str] = ()) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, *, optional: Collection[str] = (), zone: str | None = None) -> None:
+        self.folder, self.zone = folder, zone
         self.absent = [name for name in TABLES if not self._path(name).is_file()]
         for name in self.absent:
             if name not in optional:
@@ -80,13 +91,10 @@ class TokenTables:
         if not kept:
             raise UserError(f"{self._path('sample')} holds no frame of any scene in scene.json.")
         rows = [(scenes[sample.scene_token].name, sample.timestamp, sample.token) for sample in kept]
-        frames = pd.DataFrame(sorted(rows), columns=["sequence", "time_us", "frame"])
-        time_us = frames.pop("time_us").round().astype("int64")
-        by_sequence = time_us.groupby(frames["sequence"])
+        frames = pd.DataFrame(sorted(rows), columns=["sequence", "timestamp", "frame"])
         frames = frames.assign(
-            frame_index=by_sequence.cumcount(),
-            elapsed_s=(time_us - by_sequence.transform("min")) / 1e6,
-            **clock_columns(time_us.to_numpy()),
+            frame_index=frames.groupby("sequence").cumcount(),
+            **time_columns(self._path("sample"), frames["timestamp"], frames["sequence"], self.zone),
         )
 
         drives = [logs.get(scene.log_token, records.Log("")) for scene in scenes.values()]
@@ -114,7 +122,7 @@ class TokenTables:
             if calibrated.sensor_token in sensors
         }
         row_of_frame = dict(zip(frames["frame"].tolist(), count()))
-        time_us = frames["time"].dt.as_unit("us").astype("int64").tolist()
+        timestamps = frames.pop("timestamp").tolist()
         nearest: dict[int, tuple[float, str]] = {}
         images, no_frame, no_sensor = [], [], []
         for piece in self._pieces("sample_data", records.SampleData):
@@ -123,7 +131,7 @@ class TokenTables:
                 if row is None:
                     no_frame.append(reading.sample_token)
                     continue
-                candidate = (abs(reading.timestamp - time_us[row]), reading.ego_pose_token)
+                candidate = (abs(reading.timestamp - timestamps[row]), reading.ego_pose_token)
                 nearest[row] = min(nearest.get(row, candidate), candidate)
                 sensor = mounted.get(reading.calibrated_sensor_token)
                 if sensor is None:
@@ -160,7 +168,9 @@ class TokenTables:
             "frame_row": frame_row,
             "track": pd.Categorical.from_codes(instance_row, tracks),
             "label": labels.take(instance_row),
-        } | map_boxes(frames, frame_row, numbers)
+            "visibility": numbers[:, 10].copy(),
+            "points": numbers[:, 11].copy(),
+        } | map_boxes(frames, frame_row, numbers[:, :10])
         if not len(links):
             log.warning("%s has no annotations, as in a test split; only its frames are loaded.", self.folder)
         return pd.DataFrame(boxes, copy=False), self._states(list_row, attribute_lists)
@@ -170,12 +180,12 @@ class TokenTables:
     ) -> tuple[np.ndarray, np.ndarray, list[tuple[str, ...]]]:
         """Read sample_annotation.json into compact arrays.
 
-        Returns (n, 10) translation, size and rotation; (n, 3) positions of each box's frame, instance and
-        list of attribute tokens; and the distinct lists of attribute tokens.
+        Returns (n, 12) translation, size, rotation, visibility and points; (n, 3) positions of each box's
+        frame, instance and list of attribute tokens; and the distinct lists of attribute tokens.
         """
         frame_row, track_row = dict(zip(frames, count())), dict(zip(tracks, count()))
         list_row: dict[tuple[str, ...], int] = defaultdict(count().__next__)
-        numbers, links = array("d"), array("q")
+        numbers, links, levels = array("d"), array("q"), self._visibility_levels()
         for piece in self._pieces("sample_annotation", records.Annotation):
             kept = [box for box in piece if box.sample_token in frame_row and box.instance_token in track_row]
             if len(kept) < len(piece):
@@ -184,16 +194,40 @@ class TokenTables:
                 lost = [box.instance_token for box in piece if box.instance_token not in track_row]
                 self._dangling("sample_annotation", "instance", lost, "boxes left out")
             if min_points:
-                seen = [box for box in kept if not 0 <= _points(box) < min_points]
+                seen = [box for box in kept if not _points(box) < min_points]
                 warn_of(f"Boxes under {option('min_points')}, left out", len(kept) - len(seen))
                 kept = seen
-            numbers.fromlist(list(chain.from_iterable([b.translation + b.size + b.rotation for b in kept])))
+            measures = [
+                (
+                    *box.translation,
+                    *box.size,
+                    *box.rotation,
+                    levels.get(box.visibility_token, nan),
+                    _points(box),
+                )
+                for box in kept
+            ]
+            numbers.fromlist(list(chain.from_iterable(measures)))
             rows = [
-                (frame_row[box.sample_token], track_row[box.instance_token], list_row[box.attribute_tokens])
+                (
+                    frame_row[box.sample_token],
+                    track_row[box.instance_token],
+                    list_row[box.attribute_tokens or ()],
+                )
                 for box in kept
             ]
             links.fromlist(list(chain.from_iterable(rows)))
-        return np.asarray(numbers).reshape(-1, 10), np.asarray(links).reshape(-1, 3), list(list_row)
+        return np.asarray(numbers).reshape(-1, 12), np.asarray(links).reshape(-1, 3), list(list_row)
+
+    def _visibility_levels(self) -> dict[str | int | None, float]:
+        """The level, 1 to 4, of each visibility token. Without their table, the tokens are the levels."""
+        levels = {str(level): float(level) for level in range(1, 5)}
+        if self._path("visibility").is_file():
+            named = levels | _VISIBILITY_LEVELS
+            listed = chain.from_iterable(self._pieces("visibility", records.Visibility))
+            levels |= {str(row.token): named.get(str(row.level), nan) for row in listed if row.level}
+        as_numbers = {int(token): level for token, level in levels.items() if token.isdecimal()}
+        return dict(chain(levels.items(), as_numbers.items()))
 
     def _states(self, list_row: np.ndarray, attribute_lists: list[tuple[str, ...]]) -> pd.DataFrame:
         """``box_row`` and ``label`` for each attribute of each box; ``list_row`` names each box's list."""
@@ -240,6 +274,7 @@ class TokenTables:
             warn_of(what, len(tokens), first=tokens[0])
 
 
-def _points(box: records.Annotation) -> int:
-    """Lidar and radar points in a box, or -1 where they were not counted."""
-    return -1 if box.num_lidar_pts < 0 else box.num_lidar_pts + max(box.num_radar_pts, 0)
+def _points(box: records.Annotation) -> float:
+    """Lidar and radar points in a box, or NaN where they were not counted, which files write as -1."""
+    lidar, radar = box.num_lidar_pts, box.num_radar_pts
+    return nan if lidar is None or lidar < 0 else lidar + radar if radar and radar > 0 else lidar

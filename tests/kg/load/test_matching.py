@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 import scenekg
 from kg.load.matching import match
+from tests import driving_files
+from tests.driving_files import kitti_row, map_box, write_json
 from tests.small_stores import count, write
 
 TRUTH = """sequence,frame,label,id,x,y,weather
@@ -111,3 +113,44 @@ def test_matching_agrees_with_a_plain_loop(detections, annotations, seed):
         if apart.min() <= 2:
             expected[row] = apart.idxmin()
     assert match(detected, annotated, {("a", "a"), ("b", "b")}).to_dict() == expected
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("tracking", []), ("detection", ["f0"])])
+def test_a_benchmark_expects_only_its_own_classes(tmp_path, kind, expected):
+    """The results hold the adult alone. Only the detection benchmark scores cones, and neither strollers."""
+    folder = driving_files.nuscenes(tmp_path)
+    people = [f"human.pedestrian.{name}" for name in ("adult", "stroller", "wheelchair", "personal_mobility")]
+    names = [*people, "movable_object.trafficcone", "movable_object.barrier", "vehicle.construction"]
+    boxes = [map_box(sample_token="f0", instance_token=name) for name in reversed(names)]
+    write_json(folder / "category.json", [{"token": name, "name": name} for name in names])
+    write_json(folder / "instance.json", [{"token": name, "category_token": name} for name in names])
+    write_json(folder / "sample_annotation.json", boxes)
+    found = map_box(**{f"{kind}_name": "pedestrian", f"{kind}_score": 1})
+    found |= {"tracking_id": "1"} if kind == "tracking" else {}
+    graph = scenekg.open(tmp_path / "store")
+    graph.load("nuscenes", folder)
+    graph.load("detections", write_json(tmp_path / "net.json", {"results": {"f0": [found]}}), of="nuscenes")
+
+    assert missed(graph, "Pedestrian") == []
+    assert missed(graph, "Object") == expected
+    recall = graph.query("detector-recall")
+    assert (recall["boxes"].sum(), recall["found"].sum()) == (4 if expected else 1, 1)
+
+
+def test_detections_of_drives_without_labels(tmp_path, caplog):
+    driving_files.kitti(tmp_path).unlink()
+    graph = scenekg.open(tmp_path / "store")
+    graph.load("kitti", tmp_path / "training")
+    graph.load("detections", write(tmp_path / "0000.txt", kitti_row(1, score=0.9)), of="kitti", name="net")
+    assert graph.find(with_="Car:within=11", datasets="net")["frame"].tolist() == ["1"]
+    assert "kitti has no boxes" in caplog.text
+
+
+def test_a_box_says_how_it_was_seen_only_where_that_is_known(tmp_path):
+    graph = scenekg.open(tmp_path / "store")
+    graph.load("kitti", driving_files.kitti_objects(tmp_path))
+    graph.load("nuscenes", driving_files.nuscenes(tmp_path))
+    seen = "?box dso:occluded ?o ; dso:truncated ?t ; dso:imageLeft ?left ; dso:imageBottom ?bottom"
+    assert graph.query(f"SELECT ?o ?t ?left ?bottom {{ {seen} }}").to_numpy().tolist() == [[0, 0, 10, 50]] * 2
+    assert sorted(graph.query("SELECT ?n { ?box dso:points ?n }")["n"]) == [0, 1, 2]
+    assert count(graph, "?box dso:visibility ?level") == 0

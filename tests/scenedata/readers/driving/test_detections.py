@@ -1,13 +1,16 @@
 import math
 import re
+import zipfile
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from scenedata.errors import UserError
 from scenedata.readers import detections, kitti, lyft, nuscenes
+from scenedata.tables import EGO_POSE, typed
 from tests import driving_files
-from tests.driving_files import kitti_row, map_box, write_json
+from tests.driving_files import kitti_row, map_box, write_json, write_text
 
 
 @pytest.fixture
@@ -152,3 +155,25 @@ def test_real_results(real_data):
         81,
         905,
     )
+
+
+def test_nuscenes_results_in_the_zip_that_the_benchmark_takes(annotated, tmp_path):
+    path = write_json(tmp_path / "r.json", {"results": {"f1": [detection(0.9)]}})
+    with zipfile.ZipFile(tmp_path / "r.zip", "w") as archive:
+        archive.write(path, "run/r.json")
+        archive.writestr("__MACOSX/run/._r.json", "\0")
+    zipped, loose = (detections.read(each, of=annotated) for each in (tmp_path / "r.zip", path))
+    pd.testing.assert_frame_equal(zipped.observations, loose.observations)
+
+
+@pytest.mark.parametrize("name", ["nuscenes", "kitti"])
+def test_results_are_placed_on_a_dataset_of_store_format_1(annotated, tracked, tmp_path, name):
+    of, path = {
+        "nuscenes": (annotated, write_json(tmp_path / "r.json", {"results": {"f0": [detection(0.9)]}})),
+        "kitti": (tracked, write_text(tmp_path / "0000.txt", kitti_row(0, score=0.9))),
+    }[name]
+    former = of.frames.drop(columns=EGO_POSE).rename(columns=lambda column: column.replace("pose_", "ego_"))
+    tables = detections.read(path, of=replace(of, frames=typed("frames", former)))
+    assert tables.observations[["x_m", "y_m"]].iloc[0].tolist() == pytest.approx([10, 3])
+    ego = [100, 200, 0, math.pi / 2] if name == "nuscenes" else [math.nan] * 4
+    assert tables.frames[EGO_POSE].iloc[0].tolist() == pytest.approx(ego, nan_ok=True)
