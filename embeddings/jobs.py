@@ -15,6 +15,7 @@ from learning.checkpoints import Checkpoint
 from learning.process_group import ProcessGroup
 from scenedata.errors import UserError
 from scenedata.export import Export
+from scenedata.files import user_path
 from scenedata.folders import check_writable
 from scenedata.report import Count, log
 
@@ -27,6 +28,7 @@ def train(
     seed: int = 0,
     device: str = "auto",
     resume: bool = False,
+    replace: bool = False,
 ) -> TrainedModel:
     """Train on an export, under the paper's split, or on named triples.
 
@@ -36,8 +38,8 @@ def train(
     processes = ProcessGroup.join(device)
     graph, checksum, checkpoint = sources.read_graph(source, seed), sources.checksum(source), None
     if out:
-        check_writable(Path(out), KIND)
-        checkpoint = Checkpoint(Path(out), {"data checksum": checksum, "seed": seed}, processes)
+        check_writable(user_path(out), KIND)
+        checkpoint = Checkpoint(user_path(out), {"data checksum": checksum, "seed": seed}, processes)
     sizes = map(Count, (len(graph.train), graph.node_count, graph.relation_count, len(graph.valid)))
     log.info("Training %s on %s triples (%s nodes, %s relations), validating on %s.", settings.model, *sizes)
     fitted = fit(
@@ -47,6 +49,7 @@ def train(
         device=processes,
         checkpoint=checkpoint,
         resume=resume,
+        replace=replace,
         log_level=logging.INFO,
     )
     export = source if isinstance(source, Export) else None

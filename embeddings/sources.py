@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from embeddings.graph import COLUMNS, NODE_COLUMNS, PARTS, Graph, hold_out, split_export, triple_ids
 from scenedata.errors import UserError
 from scenedata.export import Export
+from scenedata.files import user_path
 from scenedata.folders import folder_kind
 from scenedata.report import log
 from scenedata.userfiles import UserTable, read_user_table, table_name
@@ -31,10 +32,11 @@ _MAX_HELD_OUT = 2_000
 def open_source(data: Data) -> Source:
     """Load an export's folder, or sort triples into their parts without reading them yet."""
     if isinstance(data, Path | str):
-        if folder_kind(Path(data)):
-            return Export.load(Path(data))
+        data = user_path(data)
+        if folder_kind(data):
+            return Export.load(data)
         if not Path(data, "train.txt").is_file():
-            state = "is not" if Path(data).exists() else "does not exist; expected"
+            state = "is not" if data.exists() else "does not exist; expected"
             raise UserError(f"{data} {state} a scenekg export or a folder with a train.txt.")
         return {part: file for part in PARTS if (file := Path(data, f"{part}.txt")).exists()}
     if isinstance(data, Mapping) and not {"train"} <= set(data) <= set(PARTS):
@@ -55,7 +57,7 @@ def checksum(source: Source) -> str:
         named = read_triples(train)
         lines = named["head"] + "\t" + named["relation"] + "\t" + named["tail"] + "\n"
         return hashlib.sha256(lines.str.cat().encode()).hexdigest()
-    with Path(train).open("rb") as file:
+    with user_path(train).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -101,7 +103,7 @@ def read_triples(table: UserTable) -> pd.DataFrame:
             raise UserError(f"{place(table, gaps.idxmax())}: expected a head, a relation and a tail.")
         return named
     try:
-        text = Path(table).read_text(encoding="utf-8-sig")
+        text = user_path(table).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{table} is not UTF-8 text: {error}") from None
     lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()

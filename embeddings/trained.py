@@ -22,6 +22,7 @@ from learning.curves import Curves
 from learning.device import resolve_device
 from scenedata.errors import UserError
 from scenedata.export import ExportInfo
+from scenedata.files import user_path
 from scenedata.folders import read_info, write_folder
 from scenedata.options import Names, listed
 from scenedata.runs import Run
@@ -186,7 +187,7 @@ class TrainedModel:
         # The weights are copied, since safetensors refuses the views that some PyKEEN models hold.
         state = self.embedding.state_dict()
         weights = {name: value.to("cpu", copy=True).contiguous() for name, value in state.items()}
-        with write_folder(Path(path), KIND, msgspec.to_builtins(self.info)) as folder:
+        with write_folder(user_path(path), KIND, msgspec.to_builtins(self.info)) as folder:
             save_file(weights, folder / "weights.safetensors")
             for name, table in zip(_TABLES, tables, strict=True):
                 table.to_parquet(folder / f"{name}.parquet", index=False, compression="zstd")
@@ -212,7 +213,7 @@ class TrainedModel:
             >>> scenekg.embed.TrainedModel.load("m", "cpu").graph.node_count
             2
         """
-        path, target = Path(path), resolve_device(device)
+        path, target = user_path(path), resolve_device(device)
         try:
             info = msgspec.convert(read_info(path, KIND), ModelInfo)
             triples, nodes, relations, classes, labels = (

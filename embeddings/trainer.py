@@ -118,6 +118,7 @@ def fit(
     device: str | ProcessGroup = "auto",
     checkpoint: Checkpoint | None = None,
     resume: bool = False,
+    replace: bool = False,
     log_level: int = logging.DEBUG,
 ) -> Fitted:
     """Train on integer triples, in memory.
@@ -138,7 +139,7 @@ def fit(
     parts: dict[str, Any] = {"trainer": trainer, "stopping": stopping, "curves": curves}
     if checkpoint:
         checkpoint.settings |= settings.fixed_on_resume()
-    epoch = checkpoint.start(parts, resume=resume) if checkpoint else 0
+    epoch = checkpoint.start(parts, resume=resume, replace=replace) if checkpoint else 0
     last_epoch = settings.epochs or (settings.max_epochs if validation else _EPOCHS_WITHOUT_VALIDATION)
     if epoch > last_epoch:
         raise UserError(

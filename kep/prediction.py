@@ -15,6 +15,7 @@ from kep.model.ranking import STORE_COLUMNS, Selection, rank
 from kep.model.trained import Model, as_model
 from scenedata.errors import UserError
 from scenedata.export import Export
+from scenedata.files import user_path
 from scenedata.folders import folder_kind
 from scenedata.names import INCLUDES_TYPE
 from scenedata.options import option
@@ -45,12 +46,12 @@ class Ranker:
 
 def load_ranker(model: Model | Path | str) -> Ranker:
     """Open a KEP model, or the folder of an embedding. Only the latter imports torch."""
-    if isinstance(model, Model) or folder_kind(Path(model)) != "embedding model":
+    if isinstance(model, Model) or folder_kind(user_path(model)) != "embedding model":
         model = as_model(model)
         return Ranker(model.info, partial(rank, model))
     from embeddings.trained import TrainedModel
 
-    trained = TrainedModel.load(Path(model))
+    trained = TrainedModel.load(user_path(model))
     info = ModelInfo(trained.info.settings.model, trained.info.seed, trained.info.data_checksum, None)
     return Ranker(info, partial(_rank_with_embedding, trained))
 

@@ -13,6 +13,7 @@ from kep.model.parts import Domain, ModelInfo
 from kep.model.trained import KIND, Model
 from scenedata.errors import UserError
 from scenedata.export import Export
+from scenedata.files import user_path
 from scenedata.folders import check_writable
 from scenedata.options import option
 from scenedata.report import progress
@@ -35,7 +36,7 @@ def train(
     """
     method = check_method(method or ("hole" if preset == "paper" else "best"))
     if out is not None:
-        check_writable(Path(out), KIND)
+        check_writable(user_path(out), KIND)
 
     corpus = read_corpus(export, truth=truth, with_map=preset == "paper", aliases=aliases)
     corpus = corpus.with_accepted() if with_accepted else corpus

@@ -41,9 +41,12 @@ class Checkpoint:
         self.path = out.with_name(f"{out.name}.checkpoint")
         self.settings = json.loads(json.dumps(settings))
 
-    def start(self, parts: Mapping[str, Stateful], *, resume: bool) -> int:
-        """Return the number of epochs already done, having restored ``parts`` if ``resume`` is set."""
-        done = self._restore(parts, resume)
+    def start(self, parts: Mapping[str, Stateful], *, resume: bool, replace: bool = False) -> int:
+        """Return the number of epochs already done, having restored ``parts`` if ``resume`` is set.
+
+        An interrupted run's checkpoint is given up only with ``replace``.
+        """
+        done = 0 if replace and not resume else self._restore(parts, resume)
         if self.processes.broadcast(done) != done:
             raise UserError(f"To resume, every machine must see the same {self.path}.")
         return done
@@ -54,15 +57,17 @@ class Checkpoint:
                 log.warning("There is no checkpoint at %s; starting from the first epoch.", self.path)
             return 0
         saved = self._read()
-        resuming = option("resume", True)
+        resuming, replacing = option("resume", True), option("replace", True)
         if not resume:
-            log.warning("Starting afresh: %s will be replaced. %s would go on from it.", self.path, resuming)
-            return 0
+            raise UserError(
+                f"Starting afresh would lose {self.path}, an interrupted run's checkpoint at epoch "
+                f"{saved['epoch']}. Add {resuming} to go on from it, or {replacing} to start afresh."
+            )
         for name, value in self.settings.items():
             if (before := saved["settings"].get(name)) != value:
                 raise UserError(
                     f"{self.path} is from another run: its {name} is {before}, not {value}. "
-                    f"Repeat that run's settings, or leave out {resuming}."
+                    f"Repeat that run's settings, or start afresh with {replacing} in place of {resuming}."
                 )
         for name, part in parts.items():
             part.load_state_dict(saved["parts"][name])

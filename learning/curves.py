@@ -4,8 +4,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scenedata.pictures import save_figure
-
 
 @dataclass
 class Curves:
@@ -38,7 +36,7 @@ class Curves:
             if kept_epoch:
                 axes.axvline(kept_epoch, color="grey", linestyle="--", label=f"kept: epoch {kept_epoch}")
                 axes.legend()
-        save_figure(figure, path, dpi=110)
+        figure.savefig(path, dpi=110)
 
     def state_dict(self) -> dict[str, Any]:
         """The state for a checkpoint, or for a model's JSON."""

@@ -1,5 +1,6 @@
-"""Checking that an input file exists and is small enough, and decoding JSON into typed records."""
+"""Paths as users give them, checking an input file's size, and decoding JSON into typed records."""
 
+import os.path
 from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +14,11 @@ T = TypeVar("T")
 MEGABYTE = 2**20
 MAX_FILE_BYTES = 256 * MEGABYTE
 """The limit on a file that is read whole, such as one sequence's or one frame's, also once decompressed."""
+
+
+def user_path(path: Path | str) -> Path:
+    """A path that a user gave, with a leading ``~`` expanded as a shell would."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path.expanduser raises for a name like ~old.csv
 
 
 def check_file(path: Path, limit_bytes: float = MAX_FILE_BYTES) -> None:

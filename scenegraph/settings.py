@@ -92,7 +92,7 @@ _MOST_REPEATS = 5
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    """The options of :func:`scenekg.scenegraph.train`, checked. A prior uses those up to ``resume``."""
+    """The options of :func:`scenekg.scenegraph.train`, checked. A prior uses those up to ``replace``."""
 
     out: Path | str | None = None
     preset: str = "default"
@@ -101,6 +101,7 @@ class TrainingOptions:
     seed: int = 0
     device: str = "auto"
     resume: bool = False
+    replace: bool = False
     method: str | None = None
     input: Input | None = None
     without: tuple[str, ...] = ()

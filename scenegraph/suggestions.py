@@ -11,6 +11,7 @@ import torch
 
 from ontology.spellings import fold
 from scenedata.errors import UserError, unknown
+from scenedata.files import user_path
 from scenedata.folders import folder_kind
 from scenedata.indoor import PREDICATE_LABELS
 from scenedata.options import option
@@ -23,7 +24,7 @@ from scenegraph.settings import PRIOR_KIND
 
 def load_prior_or_model(trained: Prior | SceneGraphModel | Path | str) -> Prior | SceneGraphModel:
     """Whichever of the two ``trained`` is, or is the folder of, on the CPU."""
-    if isinstance(trained, Path | str) and folder_kind(Path(trained)) == PRIOR_KIND:
+    if isinstance(trained, Path | str) and folder_kind(user_path(trained)) == PRIOR_KIND:
         return Prior.load(trained)
     return trained if isinstance(trained, Prior) else load_model(trained, "cpu")
 

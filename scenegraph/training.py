@@ -14,6 +14,7 @@ from learning.device import seed_torch
 from learning.process_group import ProcessGroup
 from scenedata.errors import UserError, unknown
 from scenedata.export import Export
+from scenedata.files import user_path
 from scenedata.folders import check_writable
 from scenedata.options import option
 from scenedata.report import log
@@ -139,7 +140,7 @@ def _learn_and_report(scenes: Scenes, settings: Settings, trainer: Trainer) -> P
 
 
 def _trainer(options: TrainingOptions, kind: str) -> Trainer:
-    out = None if options.out is None else Path(options.out)
+    out = None if options.out is None else user_path(options.out)
     if out is not None:
         check_writable(out, kind)
-    return Trainer(ProcessGroup.join(options.device), options.seed, out, options.resume)
+    return Trainer(ProcessGroup.join(options.device), options.seed, out, options.resume, options.replace)

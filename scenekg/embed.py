@@ -17,6 +17,7 @@ from embeddings.trained import ModelInfo, TrainedModel
 from kep import paper
 from learning.device import resolve_device
 from scenedata.export import Export
+from scenedata.files import user_path
 from scenedata.options import Names
 from scenedata.userfiles import UserTable
 from scenekg.api.data import resolve
@@ -57,6 +58,7 @@ def train(
     seed: int = 0,
     device: str = "auto",
     resume: bool = False,
+    replace: bool = False,
 ) -> TrainedModel:
     """Train an embedding of a whole graph.
 
@@ -75,6 +77,7 @@ def train(
         seed: Decides the split, the initial weights and the sampling.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         resume: Go on from the checkpoint beside ``out``.
+        replace: Start afresh, and lose that checkpoint.
 
     Returns:
         The model, with the weights of its best validated epoch.
@@ -91,7 +94,15 @@ def train(
     resolve_device(device)  # refuses a missing GPU before the data is exported
     sizes = {"dim": dim, "epochs": epochs, "batch_size": batch_size, "negatives": negatives}
     settings = settings_for(model, preset, learning_rate=learning_rate, **sizes)
-    return jobs.train(_source(data, datasets, store), settings, out, seed=seed, device=device, resume=resume)
+    return jobs.train(
+        _source(data, datasets, store),
+        settings,
+        out,
+        seed=seed,
+        device=device,
+        resume=resume,
+        replace=replace,
+    )
 
 
 def load(model: Model, device: str = "auto") -> TrainedModel:
@@ -249,7 +260,7 @@ def export(model: Model, to: Literal["pykeen", "parquet"], out: Path | str) -> N
         >>> pd.read_parquet("vectors/nodes.parquet")["iri"].tolist()
         ['a', 'b']
     """
-    interop.write(load(model, "cpu"), to, Path(out))
+    interop.write(load(model, "cpu"), to, user_path(out))
 
 
 def to_hetero_data(model: Model) -> "HeteroData":

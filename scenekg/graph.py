@@ -8,6 +8,7 @@ from kg.sparql.query import read_query
 from kg.store.local import Store
 from kg.store.manifest import LOADED_KINDS
 from scenedata.errors import UserError
+from scenedata.files import user_path
 from scenedata.names import PREFIXES
 from scenedata.options import Names, listed, option
 from scenekg.api.options import EnrichOptions, takes
@@ -193,18 +194,21 @@ class SceneKG(Queryable):
             change.manifest.named(name, "dataset or run", *LOADED_KINDS, "run", "acceptance", "osm")
             remove_and_report(change, name)
 
-    def dump(self, path: Path | str, *, datasets: Names = None, runs: Names = None) -> int:
+    def dump(
+        self, path: Path | str, *, datasets: Names = None, runs: Names = None, replace: bool = False
+    ) -> int:
         """Write the store, or parts of it, as RDF.
 
         Args:
             path: A file that ends in .ttl, .nt, .nq, .trig, .rdf or .jsonld; add .gz to compress it.
             datasets, runs: The parts to write. By default all.
+            replace: Allow overwriting a file that was loaded, or that is not an earlier dump.
 
         Returns:
             The number of statements.
 
         Raises:
-            UserError: The ending or a name is unknown.
+            UserError: The ending or a name is unknown, or a file of yours would be lost.
 
         Example:
             >>> graph.dump("rooms.ttl", datasets="rooms") > 0
@@ -213,7 +217,7 @@ class SceneKG(Queryable):
         from kg.export.dump import dump
 
         with self.store.snapshot() as snapshot:
-            return dump(snapshot, Path(path), listed(datasets), listed(runs))
+            return dump(snapshot, user_path(path), listed(datasets), listed(runs), replace=replace)
 
     def to_rdflib(self, *, datasets: Names = None, runs: Names = None) -> "rdflib.Graph":
         """Copy what :meth:`dump` writes into rdflib, which takes about 1.5 GB for a million triples.
@@ -356,7 +360,7 @@ class SceneKG(Queryable):
         from kg.enrich.user_rules import add_rule
         from kg.load.rdf_graphs import refresh_ontology
 
-        path = Path(path)
+        path = user_path(path)
         text = read_query(path)
         with writing(self.store, create=True) as change:
             add_rule(change, path.stem, text)

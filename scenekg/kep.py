@@ -166,6 +166,7 @@ def evaluate(
     model: Model | Path | str | None = None,
     folds: int = FOLDS,
     plot: Path | str | None = None,
+    replace: bool = False,
     preset: Literal["default", "paper"] = "default",
     options: ExportOptions | None = None,
     seed: int = 0,
@@ -181,6 +182,7 @@ def evaluate(
         model: A trained model or its folder, in place of ``methods``.
         folds: How many folds the protocol ``unseen`` uses.
         plot: A picture file in which the protocol ``unseen`` draws the calibration.
+        replace: Let ``plot`` overwrite a file that scenekg did not write.
         options: How ``datasets`` are exported.
         **paper_options: For the protocol ``paper``: ``runs``, ``device``, ``dim``, ``epochs``,
             ``batch_size``, ``negatives`` and ``learning_rate``.
@@ -200,7 +202,7 @@ def evaluate(
     """
     options = options or ExportOptions()
     plan = EvaluationPlan(
-        protocol, listed(methods), truth, model, folds, plot, preset, options, seed, paper_options
+        protocol, listed(methods), truth, model, folds, plot, preset, options, seed, paper_options, replace
     )
     names = _with_truth(datasets, truth)
     return plan.evaluate(resolve(data, names, store, options=plan.export_options, triples=plan.is_paper))

@@ -53,7 +53,7 @@ def predict_scan(
         one_per_pair: Keep only each pair's most telling predicate.
         draw: A picture file for the room from above, beside the tree of what supports what.
         name: Also store the objects as a dataset of this name, and the predictions as a run.
-        replace: Let ``name`` overwrite a dataset from another source.
+        replace: Let ``name`` overwrite a dataset from another source, and ``draw`` a file of yours.
         store: The store for ``name``, or its folder. Default: ``$SCENEKG_STORE``, else ``./scenekg-store``.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
 
@@ -83,6 +83,7 @@ def predict_scan(
         min_probability=min_probability,
         one_per_pair=one_per_pair,
         draw=draw,
+        replace=replace,
         name=name,
     )
     if name is None:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from scenedata.errors import UserError
 from scenedata.options import Names, listed, option
-from scenedata.pictures import check_picture_name
+from scenedata.pictures import check_picture
 from scenegraph import prediction
 from scenegraph.data.scenes import Scenes
 from scenegraph.evaluation import tables
@@ -46,6 +46,7 @@ def prior(
     seed: int = 0,
     device: str = "auto",
     resume: bool = False,
+    replace: bool = False,
 ) -> "Prior":
     """Learn a prior, the paper's meta-embedding, from labels and triplets outside the validation split.
 
@@ -56,7 +57,7 @@ def prior(
         store: The store, or its folder.
         out: A folder to save the prior in.
         query: SPARQL text. Only the ``?subject ?predicate ?object`` rows that it selects are learned from.
-        preset, epochs, batch_size, seed, device, resume: As for :func:`train`.
+        preset, epochs, batch_size, seed, device, resume, replace: As for :func:`train`.
 
     Returns:
         The prior, for :func:`train`, :func:`suggest` and :func:`tsne`.
@@ -70,7 +71,7 @@ def prior(
     """
     from scenegraph import training
 
-    options = TrainingOptions(out, preset, epochs, batch_size, seed, device, resume)
+    options = TrainingOptions(out, preset, epochs, batch_size, seed, device, resume, replace)
     if data is None and datasets:
         return training.train_prior(_prior_scenes(datasets, store, query), options)
     if query is not None:
@@ -96,6 +97,7 @@ def train(
     seed: int = 0,
     device: str = "auto",
     resume: bool = False,
+    replace: bool = False,
 ) -> "TrainedModel":
     """Train a scene graph model.
 
@@ -118,6 +120,7 @@ def train(
         seed: The same seed gives the same model.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
         resume: Go on from the checkpoints that an interrupted run left beside ``out``.
+        replace: Start afresh, and lose those checkpoints.
 
     Returns:
         The model. ``model.predict(boxes)`` predicts a room, as :func:`scenekg.rooms.predict_scan` does.
@@ -137,7 +140,7 @@ def train(
 
     parts = tuple(dict.fromkeys(listed(without)))
     options = TrainingOptions(
-        out, preset, epochs, batch_size, seed, device, resume, method, input, parts, split, fraction
+        out, preset, epochs, batch_size, seed, device, resume, replace, method, input, parts, split, fraction
     )
     from_store = partial(_prior_scenes, datasets, store) if data is None else None
     return training.train(resolve(data, datasets, store, triples=False), options, prior, from_store)
@@ -156,6 +159,7 @@ def predict(
     min_probability: float | None = None,
     one_per_pair: bool = False,
     draw: Path | str | None = None,
+    replace: bool = False,
     device: str = "auto",
 ) -> SceneGraphs:
     """Predict the scene graph of each sub-scene. For your own room, see :func:`scenekg.rooms.predict_scan`.
@@ -172,6 +176,7 @@ def predict(
         min_probability: Leave out less likely relations.
         one_per_pair: Keep only each pair's most telling predicate.
         draw: A picture file for the first sub-scene's graph.
+        replace: Let ``draw`` overwrite a file that scenekg did not write.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
 
     Returns:
@@ -188,7 +193,7 @@ def predict(
     if top is None:
         top = 20 if min_probability is None else 0
     selection = Selection(top, min_probability or 0, one_per_pair)
-    check_picture_name(draw)
+    check_picture(draw, replace=replace)
     model = load_model(model, device)
     export = resolve(data, datasets, store, triples=False)
     found = prediction.predict(model, export, split, scene, task, selection, draw)
@@ -287,6 +292,7 @@ def gain(
     rule: RecallRule = "paper",
     top: int = 5,
     plot: Path | str | None = None,
+    replace: bool = False,
     device: str = "auto",
 ) -> pd.DataFrame:
     """Compare two models' recall, predicate by predicate: the paper's Figure 7.
@@ -296,6 +302,7 @@ def gain(
         data, datasets, store, split, task, rule, device: As for :func:`evaluate`, with one task and rule.
         top: The K of R@K.
         plot: A picture file for the gains.
+        replace: Let ``plot`` overwrite a file that scenekg did not write.
 
     Returns:
         A row for each predicate that occurs, commonest first: both recalls under the graph constraint, and
@@ -311,7 +318,7 @@ def gain(
     """
     from scenegraph.evaluation.gain import compare
 
-    check_picture_name(plot)
+    check_picture(plot, replace=replace)
     models = [load_model(each, device) for each in (model, baseline)]
     return compare(models, resolve(data, datasets, store, triples=False), split, task, rule, top, plot)
 
@@ -321,6 +328,7 @@ def tsne(
     data: Data = None,
     *,
     out: Path | str,
+    replace: bool = False,
     datasets: Names = None,
     store: StoreLike = None,
     split: str = "validation",
@@ -332,6 +340,7 @@ def tsne(
         trained: A prior, or a model of the method ``knowledge``, ``no-prior`` or ``sgpn``; or its folder.
         data, datasets, store, split: The sub-scenes to draw, as for :func:`predict`.
         out: The picture file.
+        replace: Let ``out`` overwrite a file that scenekg did not write.
         seed: Of the sample and of t-SNE.
 
     Raises:
@@ -344,7 +353,7 @@ def tsne(
     from scenegraph.evaluation.latent_spaces import draw_latent_space
     from scenegraph.suggestions import load_prior_or_model
 
-    check_picture_name(out)
+    check_picture(out, replace=replace)
     drawn = load_prior_or_model(trained)
     draw_latent_space(drawn, resolve(data, datasets, store, triples=False), split, out, seed)
 

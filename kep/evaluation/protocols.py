@@ -12,8 +12,9 @@ from kep.methods.registry import BASELINES, check_method
 from kep.model.trained import Model, as_model
 from scenedata.errors import UserError, unknown
 from scenedata.export import Export, ExportOptions
+from scenedata.files import user_path
 from scenedata.options import option
-from scenedata.pictures import check_picture_name
+from scenedata.pictures import check_picture
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class EvaluationPlan:
     options: ExportOptions
     seed: int
     paper_options: dict[str, Any]
+    replace: bool = False
 
     def __post_init__(self) -> None:
         if self.protocol not in ("unseen", "paper"):
@@ -46,7 +48,7 @@ class EvaluationPlan:
             other, misplaced = "paper", [*self.paper_options, *changed]
         if misplaced:
             raise UserError(f"{option(misplaced[0])} goes with {option('protocol', other)}.")
-        check_picture_name(self.plot)
+        check_picture(self.plot, replace=self.replace)
 
     @property
     def is_paper(self) -> bool:
@@ -80,7 +82,7 @@ class EvaluationPlan:
         from kep.paper.task import map_as_context
 
         if isinstance(self.model, Path | str):
-            return paper.evaluate_model(Path(self.model), export)
+            return paper.evaluate_model(user_path(self.model), export)
         export = export if self.preset == "paper" else map_as_context(export)
         methods, options = self.methods or ["hole"], self.paper_options
         return paper.evaluate(export, methods=methods, preset=self.preset, seed=self.seed, **options)

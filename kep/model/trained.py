@@ -23,6 +23,7 @@ from kep.model.layers import Layer
 from kep.model.parts import Domain, ModelInfo, ModelParts
 from kep.model.ranking import Selection, rank
 from scenedata.errors import UserError
+from scenedata.files import user_path
 from scenedata.folders import read_info, write_folder
 from scenedata.readers import table as table_reader
 
@@ -86,7 +87,7 @@ class Model(ModelParts):
                 name = each.scorer.saved_as
                 saved.append(_SavedClassifier(name, each.lone, each.history, each.trusts_weak))
             domains.append((domain.datasets, saved))
-        with write_folder(Path(path), KIND, msgspec.to_builtins(self.info)) as folder:
+        with write_folder(user_path(path), KIND, msgspec.to_builtins(self.info)) as folder:
             (folder / "model.json").write_bytes(msgspec.json.encode(_SavedModel(self.vocabulary, domains)))
             (folder / "weights.safetensors").write_bytes(save(arrays))
             self.sequences.to_parquet(folder / "sequences.parquet", index=False)
@@ -109,8 +110,9 @@ class Model(ModelParts):
             >>> scenekg.kep.Model.load("model").info.method
             'frequency'
         """
+        path = user_path(path)
         try:
-            info = msgspec.convert(read_info(Path(path), KIND), ModelInfo)
+            info = msgspec.convert(read_info(path, KIND), ModelInfo)
             saved = msgspec.json.decode(Path(path, "model.json").read_bytes(), type=_SavedModel)
             arrays = load_file(Path(path, "weights.safetensors"))
             domains = [_domain(arrays, number, *each) for number, each in enumerate(saved.domains)]

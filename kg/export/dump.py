@@ -15,7 +15,7 @@ from kg.store import record, terms
 from kg.store.manifest import LOADED_KINDS, Graph, Manifest
 from kg.store.state import State
 from scenedata.errors import UserError
-from scenedata.folders import write_file
+from scenedata.folders import check_output, overwrite_error, write_output
 from scenedata.names import PREFIXES
 from scenedata.report import log, progress
 
@@ -70,13 +70,19 @@ def report_licences(graphs: Iterable[Graph]) -> None:
         log.info("It holds data under these terms: %s", licence)
 
 
-def dump(state: State, path: Path, datasets: Sequence[str] = (), runs: Sequence[str] = ()) -> int:
+def dump(
+    state: State, path: Path, datasets: Sequence[str] = (), runs: Sequence[str] = (), *, replace: bool = False
+) -> int:
     """Write ``path`` in the format of its ending, whole or not at all. Returns the number of statements."""
     compressed = path.suffix.lower() == ".gz"
     rdf_format = FORMATS.get((path.with_suffix("") if compressed else path).suffix.lower())
     if rdf_format is None:
         raise UserError(f"{path} needs one of the endings {', '.join(FORMATS)}, with or without .gz.")
     graphs = select_graphs(state.manifest, datasets, runs)
+    for graph in state.manifest.of_kind("rdf") if path.exists() and not replace else ():
+        if Path(graph.source) == path.resolve():
+            raise overwrite_error(path, f"the file that {graph.name!r} was loaded from")
+    check_output(path, replace=replace)
     written = 0
 
     def documents() -> Iterator[bytes]:
@@ -93,7 +99,7 @@ def dump(state: State, path: Path, datasets: Sequence[str] = (), runs: Sequence[
                 written += len(triples)
                 advance(len(triples))
 
-    with write_file(path) as draft, gzip.open(draft, "wb", 3) if compressed else draft.open("wb") as file:
+    with write_output(path) as draft, gzip.open(draft, "wb", 3) if compressed else draft.open("wb") as file:
         _write(documents(), file, rdf_format)  # type: ignore[arg-type]
     report_licences(graphs)
     return written

@@ -53,15 +53,23 @@ def class_counts(export: Export) -> pd.DataFrame:
     return counts.sort_values(["frames", "label"], ascending=[False, True]).reset_index(drop=True)
 
 
-def cooccurrence(export: Export) -> pd.DataFrame:
-    """The share of the row class's frames that also hold the column class (driving paper, Figure 4)."""
+def commonest_classes(export: Export) -> pd.Index:
+    """The IRIs of the classes that frames hold, commonest first."""
+    return export.presence["class"].value_counts().index
+
+
+def cooccurrence(export: Export, classes: pd.Index) -> pd.DataFrame:
+    """Among ``classes``, the share of the row class's frames that also hold the column class.
+
+    This is the driving paper's Figure 4.
+    """
     from scipy.sparse import csr_array
 
-    frames, _ = pd.factorize(export.presence["iri"])
-    classes = export.presence["class"].value_counts().index
     if classes.empty:
         return pd.DataFrame()
-    holds = csr_array((np.ones(len(frames)), (frames, classes.get_indexer(export.presence["class"]))))
+    presence = export.presence[export.presence["class"].isin(classes)]
+    frames, _ = pd.factorize(presence["iri"])
+    holds = csr_array((np.ones(len(frames)), (frames, classes.get_indexer(presence["class"]))))
     together = (holds.T @ holds).toarray()
     labels = export.classes.set_index("iri")["label"][classes].rename(None)
     return pd.DataFrame(together / together.diagonal()[:, None], index=labels, columns=labels)

@@ -14,6 +14,7 @@ import pyoxigraph
 from kg.store.manifest import FILE_NAME, Manifest, read_manifest, write_manifest
 from kg.store.state import HELD_GRAPHS, Snapshot, is_corruption, is_intact
 from scenedata.errors import UserError
+from scenedata.files import user_path
 from scenedata.report import log
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Store:
             self.base = base and pyoxigraph.NamedNode(base + "/" * (base[-1] not in "/#:")).value
         except ValueError as error:
             raise UserError(f"The base {base!r} is not an absolute IRI: {error}") from None
-        self.path = Path(path or os.environ.get("SCENEKG_STORE") or "scenekg-store").absolute()
+        self.path = user_path(path or os.environ.get("SCENEKG_STORE") or "scenekg-store").absolute()
 
     def manifest(self) -> Manifest:
         """The published manifest. It is an error if nothing was ever written."""

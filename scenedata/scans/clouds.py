@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from scenedata.errors import UserError
-from scenedata.files import read_json
+from scenedata.files import read_json, user_path
 from scenedata.indoor import rows_by_value
 from scenedata.options import option
 from scenedata.ply import read_vertices, vertex_fields
@@ -80,7 +80,7 @@ def read_ply(path: Path, options: ScanOptions) -> Cloud:
         if not (segments and aggregation):
             lacking = option("aggregation" if segments else "segments")
             raise UserError(f"{path}: one of ScanNet's two JSON files is not beside it; give {lacking}.")
-        return _scannet(path, Path(segments), Path(aggregation))
+        return _scannet(path, user_path(segments), user_path(aggregation))
     name = options.instance_field or _first(path, "instance id for its vertices", _ID_FIELDS, fields)
     vertices = read_vertices(path, ["x", "y", "z", name])
     members = _members(f"{path}, property {name}", vertices[name])

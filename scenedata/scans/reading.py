@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError, unknown
+from scenedata.files import user_path
 from scenedata.indoor import BOX_COLUMNS, pack_points
 from scenedata.omissions import warn_of
 from scenedata.options import option
@@ -50,7 +51,7 @@ def read_scan(source: Path | pd.DataFrame, options: ScanOptions) -> pd.DataFrame
     _check_options(name, kind, options)
     if isinstance(source, Path) and not source.is_file():
         raise UserError(f"{source} is not a file; {option('scan')} takes a PLY, an NPZ or a table of boxes.")
-    labels = boxtables.read_labels(Path(options.label_file), options) if options.label_file else {}
+    labels = boxtables.read_labels(user_path(options.label_file), options) if options.label_file else {}
     to_room = np.transpose(AXES[options.up]) * METRES[options.unit]
     if is_cloud:
         objects = _fitted(name, _CLOUD_READERS[kind](Path(name), options), to_room, options, labels)

@@ -1,12 +1,11 @@
 """Label maps: a user's own list of which class each label stands for."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import pandas as pd
 
 from scenedata.errors import UserError
-from scenedata.files import read_json
+from scenedata.files import read_json, user_path
 from scenedata.options import key_values
 from scenedata.userfiles.tables import UserTable, read_user_table, table_name
 
@@ -16,7 +15,7 @@ def read_label_map(label_map: Mapping[str, str] | UserTable | None) -> dict[str,
     if label_map is None or isinstance(label_map, Mapping):
         return dict(label_map or {})
     if not isinstance(label_map, pd.DataFrame):
-        path = Path(label_map)
+        path = user_path(label_map)
         if "=" in str(label_map) and not path.is_file():
             return dict(key_values(str(label_map).split(","), "label_map"))
         if path.suffix.lower() == ".json":

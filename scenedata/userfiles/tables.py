@@ -7,6 +7,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from scenedata.errors import UserError
+from scenedata.files import user_path
 from scenedata.report import log
 from scenedata.userfiles import formats, limits, parquet
 from scenedata.userfiles.headers import ExpectedColumns, normal_header
@@ -48,7 +49,7 @@ def read_user_table(
     expected = ExpectedColumns(required, optional, columns)
     if isinstance(table, pd.DataFrame):
         return _tidied(name or table_name(table), formats.read_dataframe(table), expected)
-    path = Path(table)
+    path = user_path(table)
     suffix = limits.content_suffix(path)
     if parquet.files_of(path):
         raw = parquet.read_parquet(path, only)

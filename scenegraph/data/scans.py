@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from scenedata.files import user_path
 from scenedata.indoor import BOX_COLUMNS
 from scenedata.names import DSO
 from scenedata.omissions import warn_of
@@ -31,7 +32,7 @@ def read_room(
 ) -> WholeRooms:
     """Read ``scan`` as a scene called ``name``, else after its file. Unknown labels get the class ``""``."""
     mapped = read_label_map(label_map)
-    source = scan if isinstance(scan, pd.DataFrame) else Path(scan).expanduser()
+    source = scan if isinstance(scan, pd.DataFrame) else user_path(scan)
     name = name or (source.stem if isinstance(source, Path) else "room")
     objects = read_scan(source, options)
     labels = objects["label"].unique()
@@ -61,7 +62,7 @@ def room_dataset(room: WholeRooms, scan: Path | str | pd.DataFrame) -> tuple[Sce
     rows = rows.assign(
         frame_index=0, is_box=True, track=rows["instance"], label=rows["label"].replace("", _UNLABELLED)
     )
-    origin = "memory" if isinstance(scan, pd.DataFrame) else str(Path(scan).expanduser().resolve())
+    origin = "memory" if isinstance(scan, pd.DataFrame) else str(user_path(scan).resolve())
     tables = SceneTables.of(
         Source(origin, vocabulary="3dssg", indoor=True, global_ids=True),
         sequences=rows[["sequence"]][:1],

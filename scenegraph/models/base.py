@@ -11,7 +11,7 @@ import pandas as pd
 from learning.curves import Curves
 from scenedata.errors import UserError
 from scenedata.options import option
-from scenedata.pictures import check_picture_name
+from scenedata.pictures import check_picture
 from scenedata.report import log
 from scenedata.scans.options import ScanOptions
 from scenegraph.data.model_output import ModelOutput
@@ -101,6 +101,7 @@ class SceneGraphModel(ABC):
         min_probability: float | None = None,
         one_per_pair: bool = False,
         draw: Path | str | None = None,
+        replace: bool = False,
         name: str | None = None,
     ) -> RoomGraph:
         """The scene graph of one room, from a DataFrame of boxes or a scan's file.
@@ -112,7 +113,7 @@ class SceneGraphModel(ABC):
         if min_probability is None:
             min_probability = CONFIDENT if top is None else 0
         selection = Selection(top or 0, min_probability, one_per_pair)
-        check_picture_name(draw)
+        check_picture(draw, replace=replace)
         room = read_room(scan, options or ScanOptions(), label_map, self.info.classes, name)
         if self.info.input == "points" and not self.reads_boxes and not room.has("points").all():
             raise UserError("This model needs points, and a table of boxes has none.")

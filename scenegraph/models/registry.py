@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from scenedata.errors import UserError, unknown
+from scenedata.files import user_path
 from scenedata.folders import read_info
 from scenegraph.settings import MODEL_KIND
 
@@ -63,4 +64,4 @@ def load_model(model: "SceneGraphModel | Path | str", device: str = "auto") -> "
         return model
     if model in BUILT_IN:
         return resolve_name(BUILT_IN[str(model)])()
-    return trained_class(str(read_info(Path(model), MODEL_KIND).get("method"))).load(model, device)
+    return trained_class(str(read_info(user_path(model), MODEL_KIND).get("method"))).load(model, device)

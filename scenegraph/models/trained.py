@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from torch import nn
 
 from learning.device import resolve_device
+from scenedata.files import user_path
 from scenegraph.data.scenes import Scenes
 from scenegraph.models.base import ModelInfo, SceneGraphModel
 from scenegraph.neural import weights
@@ -55,12 +56,12 @@ class TrainedModel(SceneGraphModel):
 
     def save(self, path: Path | str) -> None:
         """Write the model's folder, with a picture of its training curves."""
-        weights.save(Path(path), MODEL_KIND, self.info, self.network, self._plot_curves)
+        weights.save(user_path(path), MODEL_KIND, self.info, self.network, self._plot_curves)
 
     @classmethod
     def load(cls, path: Path | str, device: str = "cpu") -> Self:
         """Read the folder of a model of this class."""
-        info, network = weights.load(Path(path), MODEL_KIND, ModelInfo, cls.build_network)
+        info, network = weights.load(user_path(path), MODEL_KIND, ModelInfo, cls.build_network)
         return cls(info, network.to(resolve_device(device)))
 
     def _plot_curves(self, folder: Path) -> None:

@@ -33,6 +33,7 @@ class Trainer:
     seed: int = 0
     out: Path | None = None
     resume: bool = False
+    replace: bool = False
     _checkpoints: list[Checkpoint] = field(default_factory=list)
     _latest_results: dict[str, tuple[str, Any]] = field(default_factory=dict)
 
@@ -83,7 +84,7 @@ class Trainer:
         done = 0
         # On resuming, only the first stage must have a checkpoint: later ones may not have begun.
         if checkpoint and (checkpoint.path.exists() or len(self._checkpoints) == 1):
-            done = checkpoint.start(parts, resume=self.resume)
+            done = checkpoint.start(parts, resume=self.resume, replace=self.replace)
         with progress(
             f"Training the {stage} on {len(graphs):,} sub-scenes", (schedule.epochs - done) * steps
         ) as advance:

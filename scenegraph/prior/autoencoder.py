@@ -10,6 +10,7 @@ from torch_geometric.data import Batch
 
 from learning.device import seed_torch
 from scenedata.errors import UserError
+from scenedata.files import user_path
 from scenedata.report import listing, log
 from scenegraph.data.scenes import Scenes
 from scenegraph.neural import weights
@@ -83,12 +84,12 @@ class Prior:
 
     def save(self, path: Path | str) -> None:
         """Write the prior's folder."""
-        weights.save(Path(path), PRIOR_KIND, self.info, self.network)
+        weights.save(user_path(path), PRIOR_KIND, self.info, self.network)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Read a prior's folder."""
-        return cls(*weights.load(Path(path), PRIOR_KIND, PriorInfo, AutoEncoder))
+        return cls(*weights.load(user_path(path), PRIOR_KIND, PriorInfo, AutoEncoder))
 
     @torch.no_grad()
     def copy_prototypes(self, target: Tensor, classes: list[str]) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from scenedata.errors import UserError
 from scenedata.export import Export, ExportOptions
+from scenedata.files import user_path
 from scenedata.options import Names, listed, option
 from scenekg.api.stores import StoreLike, open_store
 
@@ -30,7 +31,7 @@ def resolve(
     if data is not None and datasets:
         raise UserError(f"Give an export folder or {option('datasets')}, not both.")
     if data is not None:
-        return data if isinstance(data, Export) else Export.load(Path(data))
+        return data if isinstance(data, Export) else Export.load(user_path(data))
     if not datasets:
         raise UserError(f"Name the data: {option('datasets', 'NAME')}, or an export folder.")
     return export_of(open_store(store), datasets, options, triples=triples)

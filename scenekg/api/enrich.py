@@ -1,13 +1,12 @@
 """Giving a dataset's frames addresses and map features from OpenStreetMap."""
 
-from pathlib import Path
-
 from kg.enrich.dataset import MAX_RADIUS_M, Enrichment, MapInputs, enrich_dataset, placed_frames
 from kg.enrich.nominatim import NO_ADDRESS, NominatimServer, geocode, snapped
 from kg.enrich.tag_table import read_user_tags
 from kg.store.classes import known_classes
 from kg.store.local import Store
 from scenedata.errors import UserError
+from scenedata.files import user_path
 from scenedata.options import option
 from scenedata.report import log
 from scenekg.api.options import EnrichOptions
@@ -18,7 +17,7 @@ CACHE_NAME = "nominatim-cache.sqlite"
 
 def enrich(store: Store, options: EnrichOptions) -> Enrichment:
     """Add an extract, or a Nominatim server's replies, to the dataset's map graph."""
-    osm, cache = (None if path is None else Path(path).expanduser() for path in (options.osm, options.cache))
+    osm, cache = (None if path is None else user_path(path) for path in (options.osm, options.cache))
     radius_m = None if options.radius_m is None else float(options.radius_m)
     if osm is not None and not osm.is_file():
         raise UserError(f"There is no file {osm}.")

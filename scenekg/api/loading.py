@@ -22,6 +22,7 @@ from kg.store.local import Store
 from kg.store.manifest import Graph
 from scenedata import readers
 from scenedata.errors import UserError, unknown
+from scenedata.files import user_path
 from scenedata.options import option
 from scenedata.report import log, progress, report_once
 from scenedata.tables import SceneTables
@@ -63,7 +64,7 @@ def load(
     store: Store, given: UserTable | None, name: str | None, options: LoadOptions, mode: LoadMode
 ) -> str:
     """Load a file, a folder or a DataFrame, and return the name that it got."""
-    source = given if given is None or isinstance(given, pd.DataFrame) else Path(given).expanduser()
+    source = given if given is None or isinstance(given, pd.DataFrame) else user_path(given)
     _check_source(options.format, source)
     name = _default_name(options.format, source) if name is None else name
     check_name(name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 from kg.search.request import Search
 from scenedata.errors import UserError
 from scenedata.options import option
-from scenedata.pictures import RASTER_ENDINGS, check_picture_name
+from scenedata.pictures import RASTER_ENDINGS, check_picture
 
 if TYPE_CHECKING:
     from scenedata.userfiles import UserTable
@@ -27,12 +27,13 @@ class FindOptions(Search):
 
     images: bool = False
     sheet: Path | str | None = None
+    replace: bool = False
     cameras: Sequence[str] = ()
     media_root: "MediaRoots" = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_picture_name(self.sheet, RASTER_ENDINGS)
+        check_picture(self.sheet, RASTER_ENDINGS, replace=self.replace)
         if (self.cameras or self.media_root) and not (self.images or self.sheet):
             raise UserError(
                 f"{option('cameras')} and {option('media_root')} go with "

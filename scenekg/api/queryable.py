@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING
 from kg.sparql import results
 from kg.store.manifest import LOADED_KINDS
 from kg.store.state import Readable
-from scenedata.options import Names, listed
+from scenedata.errors import UserError
+from scenedata.files import user_path
+from scenedata.options import Names, listed, option
+from scenedata.report import log
 from scenekg.api import queries, search
 from scenekg.api.options import FindOptions, takes
 
@@ -67,6 +70,7 @@ class Queryable:
             positions: Whether to add ``lat`` and ``lon``.
             images: Whether to give one row for each camera image, with ``camera`` and ``filepath``.
             sheet: A picture file in which to draw the first images.
+            replace: Let ``sheet`` overwrite a file that scenekg did not write.
             cameras: The cameras whose images count.
             media_root: Where the images are now: one folder, or folders by dataset.
 
@@ -140,11 +144,12 @@ class Queryable:
 
         return stats.class_counts(self.export(datasets=datasets, triples=False))
 
-    def cooccurrence(self, datasets: Names = None) -> "pd.DataFrame":
+    def cooccurrence(self, datasets: Names = None, *, top: int = 2000) -> "pd.DataFrame":
         """Measure how often classes share a frame.
 
         Args:
             datasets: By default all but detections.
+            top: How many of the commonest classes to compare. The table grows with the square of this.
 
         Returns:
             A square table: the share of the row class's frames that also hold the column class.
@@ -158,7 +163,15 @@ class Queryable:
         """
         from kg.export import stats
 
-        return stats.cooccurrence(self.export(datasets=datasets, triples=False))
+        if top < 1:
+            raise UserError(f"{option('top')} must be at least 1.")
+        export = self.export(datasets=datasets, triples=False)
+        classes = stats.commonest_classes(export)
+        if len(classes) > top:
+            log.warning(
+                "These are the %d commonest of %d classes; %s gives more.", top, len(classes), option("top")
+            )
+        return stats.cooccurrence(export, classes[:top])
 
     def export(
         self,
@@ -191,10 +204,10 @@ class Queryable:
         from scenekg.api.data import export_of
 
         if folder is not None:
-            check_writable(Path(folder), KIND)
+            check_writable(user_path(folder), KIND)
         export = export_of(self.store, datasets, options, triples=triples)
         if folder is not None:
-            export.save(Path(folder))
+            export.save(user_path(folder))
         return export
 
     def to_pykeen(

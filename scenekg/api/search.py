@@ -3,7 +3,6 @@
 pandas is imported only where a DataFrame or images are asked for, as it takes longer than most searches.
 """
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kg.search.hits import HitTable
@@ -12,6 +11,7 @@ from kg.search.request import Search
 from kg.sparql.guard import guarded
 from kg.store.state import Readable, Snapshot
 from scenedata.errors import unknown
+from scenedata.files import user_path
 from scenekg.api.options import FindOptions
 
 if TYPE_CHECKING:
@@ -71,5 +71,5 @@ def _images(snapshot: Snapshot, table: Columns, options: FindOptions) -> "pd.Dat
     if options.sheet:
         from scenekg.pictures.contact_sheet import write_sheet
 
-        write_sheet(images, Path(options.sheet))
+        write_sheet(images, user_path(options.sheet))
     return images

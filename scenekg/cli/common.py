@@ -45,6 +45,12 @@ ExportArgument = Annotated[
 ]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed repeats a run.")]
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
+ReplaceFileOption = Annotated[
+    bool, typer.Option("--replace", help="Allow overwriting a file that scenekg did not write.")
+]
+RestartOption = Annotated[
+    bool, typer.Option("--replace", help="Start afresh, and lose what an interrupted run left.")
+]
 
 
 def source(store: Path | None, endpoint: str | None, timeout_s: float | None) -> "Queryable":

@@ -11,6 +11,7 @@ from scenekg.cli.common import (
     DatasetsOption,
     DeviceOption,
     FormatOption,
+    RestartOption,
     SeedOption,
     StoreOption,
 )
@@ -47,6 +48,7 @@ def train(
         float | None, typer.Option("--learning-rate", "--lr", help="Adam's rate.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint beside --out.")] = False,
+    replace: RestartOption = False,
     seed: SeedOption = 0,
     device: DeviceOption = "auto",
     store: StoreOption = None,

@@ -10,6 +10,7 @@ from scenekg.cli.common import (
     APP_SETTINGS,
     DatasetsOption,
     EndpointOption,
+    ReplaceFileOption,
     StoreOption,
     TimeoutOption,
     fields_of,
@@ -74,6 +75,7 @@ def find(
     sheet: Annotated[
         Path | None, typer.Option("--sheet", metavar="FILE.png", help="Draw the first images on one sheet.")
     ] = None,
+    replace: ReplaceFileOption = False,
     cameras: Annotated[list[str] | None, repeated("--camera", "NAME", "Only this camera's images.")] = None,
     media_root: Annotated[
         list[str] | None, repeated("--media-root", "[NAME=]FOLDER", "Where a dataset's images are now.")

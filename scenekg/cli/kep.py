@@ -12,6 +12,7 @@ from scenekg.cli.common import (
     DatasetsOption,
     ExportArgument,
     FormatOption,
+    ReplaceFileOption,
     SeedOption,
     StoreOption,
 )
@@ -147,6 +148,7 @@ def evaluate(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="unseen: draw the calibration.")
     ] = None,
+    replace: ReplaceFileOption = False,
     preset: PresetOption = "default",
     runs: Annotated[int | None, typer.Option(min=1, help="paper: repeat with further seeds.")] = None,
     dim: Annotated[int | None, typer.Option(help="paper: the embedding's k.")] = None,

@@ -19,6 +19,8 @@ from scenekg.cli.common import (
     DeviceOption,
     ExportArgument,
     FormatOption,
+    ReplaceFileOption,
+    RestartOption,
     SeedOption,
     StoreOption,
 )
@@ -64,6 +66,7 @@ def prior(
     epochs: EpochsOption = None,
     batch_size: BatchSizeOption = None,
     resume: ResumeOption = False,
+    replace: RestartOption = False,
     seed: SeedOption = 0,
     device: DeviceOption = "auto",
     store: StoreOption = None,
@@ -108,6 +111,7 @@ def train(
     epochs: EpochsOption = None,
     batch_size: BatchSizeOption = None,
     resume: ResumeOption = False,
+    replace: RestartOption = False,
     seed: SeedOption = 0,
     device: DeviceOption = "auto",
     store: StoreOption = None,
@@ -162,7 +166,10 @@ def predict(
     encoding: Annotated[str | None, typer.Option(help="The table's text encoding.")] = None,
     sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
     name: Annotated[str | None, typer.Option(help="Also store the scan as this dataset, with a run.")] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Let --name overwrite another source.")] = False,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="Let --name overwrite another source, and --draw a file of yours."),
+    ] = False,
     task: Annotated[
         Task | None,
         typer.Option(help="sgcls also predicts the classes. Default: predcls, where there are labels."),
@@ -205,15 +212,15 @@ def predict(
         sheet=sheet,
     )
     shared: dict[str, Any] = {"top": top, "min_probability": min_probability, "one_per_pair": one_per_pair}
-    shared |= {"draw": draw, "device": device, "store": store}
+    shared |= {"draw": draw, "replace": replace, "device": device, "store": store}
     if scan is not None:
         if data or datasets or scene or split != "all":
             others = ", ".join(map(option, ["datasets", "split", "scene"]))
             raise UserError(f"{option('scan')} takes the place of {others} and an export folder.")
         found = scenekg.rooms.predict_scan(
-            model, scan, options=options, label_map=label_map, task=task, name=name, replace=replace, **shared
+            model, scan, options=options, label_map=label_map, task=task, name=name, **shared
         )
-    elif options != ScanOptions() or label_map or name or replace or not (data or datasets):
+    elif options != ScanOptions() or label_map or name or not (data or datasets):
         raise UserError(
             f"Give {option('scan', 'FILE')}, with the options for a scan; "
             f"or else {option('datasets', 'NAME')} or an export folder."
@@ -292,6 +299,7 @@ def gain(
     rule: Annotated[RecallRule, typer.Option(help="How hits are counted.")] = "paper",
     top: Annotated[int, typer.Option(min=1, help="The K of R@K.")] = 5,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw the gains.")] = None,
+    replace: ReplaceFileOption = False,
     device: DeviceOption = "auto",
     table_format: FormatOption = "table",
     store: StoreOption = None,
@@ -307,11 +315,14 @@ def tsne(
     data: ExportArgument = None,
     datasets: DatasetsOption = None,
     split: SplitOption = "validation",
+    replace: ReplaceFileOption = False,
     seed: SeedOption = 0,
     store: StoreOption = None,
 ) -> None:
     """Draw the latent space of a prior or a model."""
-    scenekg.scenegraph.tsne(trained, data, out=out, datasets=datasets, store=store, split=split, seed=seed)
+    scenekg.scenegraph.tsne(
+        trained, data, out=out, datasets=datasets, store=store, split=split, seed=seed, replace=replace
+    )
     log.info("Wrote %s.", out)
 
 

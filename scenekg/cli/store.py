@@ -12,6 +12,7 @@ from scenekg.cli.common import (
     DatasetsOption,
     EndpointOption,
     FormatOption,
+    ReplaceFileOption,
     RunsOption,
     StoreOption,
     TimeoutOption,
@@ -36,6 +37,7 @@ def stats(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE.png", help="Draw how often classes share a frame.")
     ] = None,
+    replace: ReplaceFileOption = False,
     table_format: FormatOption = "table",
     endpoint: EndpointOption = None,
     timeout: TimeoutOption = None,
@@ -45,9 +47,11 @@ def stats(
     graph = source(store, endpoint, timeout)
     chosen = [*(names or ()), *(datasets or ())]
     if plot is not None:
+        from scenedata.pictures import check_picture
         from scenekg.pictures.cooccurrence import plot_cooccurrence
 
-        plot_cooccurrence(graph.cooccurrence(chosen), plot)
+        check_picture(plot, replace=replace)
+        plot_cooccurrence(graph.export(datasets=chosen, triples=False), plot)
         log.info("Wrote %s.", plot)
     print_table(graph.class_counts(chosen) if classes else graph.stats(chosen), table_format)
     if chosen and not classes and table_format == "table":
@@ -72,10 +76,11 @@ def dump(
     ],
     datasets: DatasetsOption = None,
     runs: RunsOption = None,
+    replace: ReplaceFileOption = False,
     store: StoreOption = None,
 ) -> None:
     """Write the whole store, or the named parts, as RDF."""
-    count = scenekg.open(store).dump(file, datasets=datasets, runs=runs)
+    count = scenekg.open(store).dump(file, datasets=datasets, runs=runs, replace=replace)
     log.info("Wrote %s statements to %s.", f"{count:,}", file)
 
 

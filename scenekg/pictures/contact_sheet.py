@@ -7,7 +7,7 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from scenedata.errors import UserError
-from scenedata.folders import write_file
+from scenedata.folders import write_output
 from scenedata.options import option
 from scenedata.report import log
 
@@ -41,7 +41,7 @@ def write_sheet(images: pd.DataFrame, path: Path) -> None:
     for number, (picture, row) in enumerate(zip(pictures, shown.fillna("").itertuples(), strict=True)):
         tile = _tile(picture, height_px, f"{row.dataset}  {row.sequence}  {row.camera}\n{row.frame}")
         sheet.paste(tile, (_GAP_PX + number % columns * step_x, _GAP_PX + number // columns * step_y))
-    with write_file(path) as draft:
+    with write_output(path) as draft:
         sheet.save(draft)
     rest = f" of {len(images):,}; choose with {option('per_sequence')} or {option('cameras')}"
     log.info("Wrote %s with %d images%s.", path, len(shown), rest if len(images) > len(shown) else "")

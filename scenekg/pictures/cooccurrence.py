@@ -3,20 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from matplotlib.figure import Figure
 
+from kg.export import stats
 from scenedata.errors import UserError
+from scenedata.export import Export
 from scenedata.pictures import save_figure
 
 MOST_CLASSES = 45
 
 
-def plot_cooccurrence(shares: pd.DataFrame, path: Path) -> None:
+def plot_cooccurrence(export: Export, path: Path) -> None:
     """Draw row-normalised co-occurrence for the commonest classes, in the format of the file's ending."""
-    if shares.empty:
+    classes = stats.commonest_classes(export)
+    if classes.empty:
         raise UserError("There are no frames with classes to draw.")
-    shown = shares.iloc[:MOST_CLASSES, :MOST_CLASSES]
+    shown = stats.cooccurrence(export, classes[:MOST_CLASSES])
     side_in = 3.5 + 0.3 * len(shown)
     figure = Figure(figsize=(side_in + 1, side_in), layout="constrained")
     axes = figure.subplots()
@@ -31,7 +33,7 @@ def plot_cooccurrence(shares: pd.DataFrame, path: Path) -> None:
                 axes.text(
                     column, row, f"{100 * share:.0f}", ha="center", va="center", fontsize=7, color=colour
                 )
-    cut = f"\n(the {len(shown)} commonest of {len(shares)} classes)" if len(shown) < len(shares) else ""
+    cut = f"\n(the {len(shown)} commonest of {len(classes):,} classes)" if len(shown) < len(classes) else ""
     axes.set_title(f"Frames with the row's class that also hold the column's, %{cut}", fontsize=11)
     figure.colorbar(image, shrink=0.6, format=lambda share, _: f"{share:.0%}")
     save_figure(figure, path)

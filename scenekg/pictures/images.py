@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError, unknown
+from scenedata.files import user_path
 from scenedata.options import option
 from scenedata.report import log
 from scenedata.tables import SceneTables, row_of, rows_in
@@ -58,7 +59,7 @@ def roots_by_dataset(media_root: MediaRoots, names: list[str]) -> dict[str, Path
         named: dict[str, Path | str] = {}
         for text in [media_root] if isinstance(media_root, Path | str) else media_root or ():
             name, equals, folder = str(text).partition("=")
-            if equals and "/" not in name and not Path(text).exists():
+            if equals and "/" not in name and not user_path(text).exists():
                 named[name] = folder
             elif shared:
                 raise UserError(f"Give one {option('media_root')} for all datasets, or NAME=FOLDER for each.")
@@ -68,7 +69,7 @@ def roots_by_dataset(media_root: MediaRoots, names: list[str]) -> dict[str, Path
     for name in roots:
         if name not in names:
             raise unknown(f"dataset in {option('media_root')}", name, names)
-    return {name: Path(folder).expanduser().absolute() for name, folder in roots.items()}
+    return {name: user_path(folder).absolute() for name, folder in roots.items()}
 
 
 def _filepaths(paths: pd.Series, loaded_root: str | None, moved_root: Path | None) -> pd.Series:

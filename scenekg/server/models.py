@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from kep.model import trained as entity_models
 from scenedata.errors import UserError, unknown
+from scenedata.files import user_path
 from scenedata.folders import folder_kind
 from scenedata.options import option
 from scenegraph.models.base import SceneGraphModel
@@ -29,15 +30,15 @@ class Models:
         models = cls({}, {})
         for text in map(str, given):
             name, equals, source = text.partition("=")
-            if not equals or Path(text).exists():
-                name, source = Path(text).resolve().name, text
-            for_entities = folder_kind(Path(source)) == entity_models.KIND
+            if not equals or user_path(text).exists():
+                name, source = user_path(text).resolve().name, text
+            for_entities = folder_kind(user_path(source)) == entity_models.KIND
             if name in (models.entities if for_entities else models.scenegraph):
                 raise UserError(
                     f"Two models are called {name!r}; name one, as NAME={source} in {option('models')}."
                 )
             if for_entities:
-                models.entities[name] = entity_models.Model.load(Path(source))
+                models.entities[name] = entity_models.Model.load(user_path(source))
             else:
                 models.scenegraph[name] = load_model(source)
         return models

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError
-from scenedata.files import read_json
+from scenedata.files import read_json, user_path
 from scenedata.indoor import BOX_COLUMNS, PREDICATE_LABELS, PREDICATES
 from scenedata.omissions import warn_of
 from scenedata.options import option
@@ -27,6 +27,7 @@ def read(path: Path, *, scans: Path | None = None) -> SceneTables:
     ``scans`` is 3RScan's folder, with one folder per scan. Boxes come from Graph-to-3D's
     ``obj_boxes*.json`` beside the split files, or else from each scan's semseg file.
     """
+    scans = None if scans is None else user_path(scans)
     if scans is not None and not scans.is_dir():
         raise UserError(f"{scans} is not a folder; {option('scans')} takes 3RScan's folder of scans.")
     files = _split_files(path)

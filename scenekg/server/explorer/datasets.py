@@ -12,6 +12,8 @@ from scenekg.server.site import Site
 
 router = APIRouter(include_in_schema=False)
 
+LISTED_CLASSES = 1000
+
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**9)]
 
 
@@ -22,13 +24,15 @@ def datasets(request: Request, dataset: str = "", number: PageNumber = 1) -> Res
     loaded = manifest.of_kind(*LOADED_KINDS)
     chosen = manifest.named(dataset, "dataset", *LOADED_KINDS) if dataset else loaded[0]
     summary = summaries.summary(Site.of(request).store, chosen.name)
+    counts = summary.counts.head(LISTED_CLASSES)
     return page(
         request,
         "datasets.html",
         datasets=loaded,
         chosen=chosen,
         indoor=chosen.details.get("reader", {}).get("indoor", False),
-        counts=summary.counts.assign(iri=summary.counts["class"].map(expand)).to_dict("records"),
+        counts=counts.assign(iri=counts["class"].map(expand)).to_dict("records"),
+        class_count=len(summary.counts),
         axis=list(zip(summary.classes, summary.shares.index, strict=True)),
         shares=summary.shares.to_numpy().tolist(),
         sequences=summary.sequences.iloc[page_rows(number)].to_dict("records"),

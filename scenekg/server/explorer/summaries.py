@@ -92,10 +92,11 @@ def _summarise(state: State, name: str) -> Summary:
     export = build_export(state, [name], ExportOptions(with_osm=True), triples=False, only=only)
     tables = export.tables[name]
     sequences = tables.sequences[["sequence", "description", "place"]].fillna("")
+    commonest = stats.commonest_classes(export)[:MAP_CLASSES]
     return Summary(
         counts=stats.class_counts(export),
-        shares=stats.cooccurrence(export).iloc[:MAP_CLASSES, :MAP_CLASSES],
-        classes=export.presence["class"].value_counts().index[:MAP_CLASSES].tolist(),
+        shares=stats.cooccurrence(export, commonest),
+        classes=commonest.tolist(),
         sequences=sequences.assign(
             frames=sequences["sequence"].map(tables.frames["sequence"].value_counts())
         ),
