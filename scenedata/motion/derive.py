@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from scenedata.motion.encounters import encounters
 from scenedata.motion.intervals import Intervals
 from scenedata.motion.kinds import Kind
 from scenedata.motion.kinematics import Kinematics, smooth
@@ -68,7 +69,9 @@ def derive_motion(
     return Motion(
         states=rows[[*FRAME_KEY, "entity"]].assign(track=boxes.track_name, **states, facing=facing),
         ego=frames.assign(**ego, facing=_facing(ego["heading_rad"] * 0, thresholds)),
-        events=_events(list(manoeuvres(motion, thresholds)), motion, tables, boxes),
+        events=_events(
+            [*manoeuvres(motion, thresholds), *encounters(motion, thresholds)], motion, tables, boxes
+        ),
         unjudged=frames.assign(cause=cause)[cause != ""].reset_index(drop=True),
     )
 

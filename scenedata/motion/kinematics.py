@@ -19,6 +19,8 @@ _STANDING_S = 0.4
 _SIGNIFICANT = 5.0
 # The splines are tuned for metres. A yaw is smoothed as a point on a circle of this radius.
 _YAW_RADIUS_M = 3.0
+# Above this speed, the direction of travel is steadier than a box's yaw.
+_COURSE_MPS = 2.0
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,31 @@ class Kinematics:
     def pieces(self) -> Runs:
         """The rows of each piece."""
         return Runs.of(self.piece)
+
+    @cached_property
+    def course(self) -> np.ndarray:
+        """The direction of travel; the heading where that is too slow to tell."""
+        fast = self.speed_mps > _COURSE_MPS
+        return np.where(fast, self.velocity / np.where(fast, self.speed_mps, 1), self.heading)
+
+    @cached_property
+    def travelled_m(self) -> np.ndarray:
+        """The distance covered since the start of the piece."""
+        total = np.cumsum(np.abs(steps(self.place, self.piece)) * self.moving)
+        return total - total[self.pieces.first][self.piece]
+
+    @cached_property
+    def _clock_ms(self) -> np.ndarray:
+        return np.cumsum(
+            steps(np.rint(self.seen.time_s * 1000).astype(np.int64), self.piece) + starts(self.piece)
+        )
+
+    def later(self, rows: np.ndarray, seconds: float) -> np.ndarray:
+        """The sightings so much later (or earlier) than ``rows``, as far as their pieces go."""
+        # Frames come a little early or late, so one that is 40 ms short of the time counts.
+        wanted = self._clock_ms[rows] + round(seconds * 1000 - np.sign(seconds) * 40)
+        found = np.searchsorted(self._clock_ms, wanted) - (seconds < 0)
+        return np.clip(found, self.pieces.first[self.piece[rows]], self.pieces.last[self.piece[rows]])
 
 
 def smooth(seen: Sightings, thresholds: Thresholds) -> Kinematics:

@@ -10,10 +10,16 @@ from scenedata.motion.kinematics import Kinematics
 from scenedata.motion.runs import Runs, steps
 from scenedata.motion.thresholds import Thresholds
 
+# A lane change is sought in windows of twice these times, with a flank of steady driving on either side.
+_HALF_CHANGES_S = (1.5, 2.5, 3.5)
+_FLANK_S = 1.5
+# A road that bends by more than this within a window hides a lane change.
+_BEND_RAD = np.radians(40)
+
 
 def manoeuvres(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
     """All events that have one participant."""
-    for rule in (_movement, _speed_changes, _turns, _reversing):
+    for rule in (_movement, _speed_changes, _turns, _reversing, _lane_changes):
         yield from rule(motion, thresholds)
 
 
@@ -65,3 +71,47 @@ def _reversing(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals
     yield Intervals(
         "Reversing", runs[np.abs(runs.change(motion.place)) >= thresholds["reversing"].distance_m]
     )
+
+
+def _lane_changes(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
+    limits = thresholds["lane_change"]
+    driving = Runs.where(motion.wheeled & (motion.forward_mps >= limits.speed_mps), motion.piece)
+    driving = driving[driving.change(motion.seen.time_s) >= 2 * (_HALF_CHANGES_S[0] + _FLANK_S / 2)]
+    middle = driving.rows()
+    stretch = Runs(np.repeat(driving.first, driving.sizes), np.repeat(driving.last, driving.sizes))
+    shifts = np.array([_shift_m(motion, middle, stretch, half_s) for half_s in _HALF_CHANGES_S])
+    for event, sign in (("LaneChangeLeft", 1), ("LaneChangeRight", -1)):
+        found = np.zeros(len(motion.piece), bool)
+        found[middle] = (
+            (sign * shifts >= limits.least_shift_m) & (sign * shifts <= limits.most_shift_m)
+        ).any(axis=0)
+        runs = Runs.where(found, motion.piece).bridged(
+            motion.piece, motion.seen.time_s, 2 * _HALF_CHANGES_S[0]
+        )
+        centre = (runs.first + runs.last) // 2
+        yield Intervals(event, Runs(motion.later(centre, -2), motion.later(centre, 2)))
+
+
+def _shift_m(motion: Kinematics, middle: np.ndarray, stretch: Runs, half_s: float) -> np.ndarray:
+    """How far to the left of its course a vehicle ends up, ``half_s`` either side of ``middle``.
+
+    The course is taken from a flank before and a flank after. The shift is 0 unless the two lie on one
+    straight or steadily bending road.
+    """
+    offsets_s = (-half_s - _FLANK_S, -half_s, half_s, half_s + _FLANK_S)
+    rows = np.clip([motion.later(middle, seconds) for seconds in offsets_s], stretch.first, stretch.last)
+    place, along_m, time_s = motion.place[rows], motion.travelled_m[rows], motion.seen.time_s[rows]
+    chord = place[2] - place[1]
+    before, after = (np.angle((place[i + 1] - place[i]) * chord.conj()) for i in (0, 2))
+    course = np.angle(motion.course[rows] * chord.conj())
+    swings = course[[1, 3]] - course[[0, 2]]
+    flanks_m, length_m = along_m[[1, 3]] - along_m[[0, 2]], along_m[2] - along_m[1]
+    curvature = (after - before) / np.maximum(length_m + flanks_m.mean(axis=0), 1)
+    surplus = np.abs(swings - curvature * flanks_m)
+    shift_m = -np.abs(chord) * np.sin(before + curvature * (flanks_m[0] + length_m) / 2)
+    straight = np.abs(after - before) * length_m < 0.5 * np.abs(shift_m)
+    bending = (surplus < 0.3 * np.abs(curvature) * flanks_m).all(axis=0) & (
+        np.abs(after - before) < _BEND_RAD
+    )
+    settled = (surplus * length_m < 0.6 * np.abs(shift_m)) & (time_s[[1, 3]] - time_s[[0, 2]] >= _FLANK_S / 2)
+    return np.where((straight | bending) & settled.all(axis=0), shift_m, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,8 @@ class Sightings:
     """The row of ``frames``."""
     observation: np.ndarray
     """The row of ``observations``, or -1 for the recording vehicle."""
+    ego: np.ndarray
+    """The sighting of the recording vehicle at the same time."""
     time_s: np.ndarray
     place: np.ndarray
     """x + iy in the world, in metres."""
@@ -38,7 +41,7 @@ class Sightings:
     detected: np.ndarray
     """Whether the box has a score."""
 
-    @property
+    @cached_property
     def is_ego(self) -> np.ndarray:
         """Whether each row is the recording vehicle's."""
         return self.observation < 0
@@ -142,6 +145,7 @@ def sight(tables: SceneTables, boxes: Boxes, timed: np.ndarray) -> tuple[Sightin
         track=number,
         frame=frame[kept],
         observation=np.maximum(kept - count, -1),
+        ego=sighting[frame[kept]],
         time_s=time_s[frame[kept]],
         place=place,
         yaw_rad=yaw,

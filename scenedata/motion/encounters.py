@@ -1,0 +1,199 @@
+"""The events between two road users."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scenedata.motion.intervals import Intervals
+from scenedata.motion.kinds import Kind
+from scenedata.motion.kinematics import Kinematics
+from scenedata.motion.pairs import Pairs, find_pairs
+from scenedata.motion.runs import Runs, starts
+from scenedata.motion.thresholds import Thresholds
+
+# A passing that starts or ends out of view is extrapolated over this time.
+_UNSEEN_S = 1.0
+# A cut is judged with this much driving before and after it.
+_AROUND_CUT_S = 1.5
+
+
+def encounters(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
+    """All events that have two participants."""
+    if not len(motion.piece):
+        return
+    pairs = find_pairs(motion, thresholds)
+    for rule in (_following, _oncoming, _passing, _cuts, _crossing, _near_misses):
+        yield from rule(pairs, thresholds)
+
+
+def _intervals(event: str, pairs: Pairs, runs: Runs, actor: np.ndarray, other: np.ndarray) -> Intervals:
+    """Name ``runs`` of rows, which pair the sightings ``actor`` and ``other``, and measure their extremes."""
+    rows = runs.rows()
+    one, two = pairs.footprints[actor[rows]], pairs.footprints[other[rows]]
+    packed = np.cumsum(runs.sizes) - runs.sizes
+    gap_m, ttc_s = (np.fmin.reduceat(values, packed) for values in (one.gap_m(two), one.ttc_s(two)))
+    return Intervals(event, Runs(actor[runs.first], actor[runs.last]), other[runs.first], gap_m, ttc_s)
+
+
+def _runs(mask: np.ndarray, pairs: Pairs, thresholds: Thresholds) -> Runs:
+    return Runs.where(mask, pairs.pair).bridged(pairs.pair, pairs.time_s, thresholds["smoothing"].bridge_s)
+
+
+def _along(velocity: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+    """Whether something moves, and does so along the real axis."""
+    return velocity.real > np.abs(velocity) * np.cos(np.radians(thresholds["path"].aligned_deg))
+
+
+def _following(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
+    motion, limits, path = pairs.motion, thresholds["following"], thresholds["path"]
+    gap_m, speed = pairs.ahead_m - pairs.reach_ahead_m, motion.forward_mps[pairs.vehicle]
+    in_lane = np.abs(pairs.left_m) <= (path.inside_m + path.outside_m) / 2
+    rows = np.flatnonzero(pairs.with_ego & motion.wheeled[pairs.other] & in_lane & (gap_m > 0))
+    # Of those in line, only the nearest ahead of the recording vehicle and the nearest behind it count.
+    behind = motion.seen.is_ego[pairs.other[rows]]
+    queue = np.where(behind, -1 - pairs.other[rows], pairs.vehicle[rows])
+    order = np.lexsort((gap_m[rows], queue))
+    nearest = np.zeros(len(gap_m), bool)
+    nearest[rows[order[starts(queue[order])]]] = True
+    close = gap_m <= np.maximum(limits.gap_m, limits.headway_s * speed)
+    driving = motion.moving[pairs.vehicle] & (speed > 0) & _along(pairs.velocity, thresholds)
+    runs = _runs(nearest & close & driving, pairs, thresholds)
+    runs = runs[runs.change(pairs.time_s) >= limits.duration_s]
+    yield _intervals("Following", pairs, runs, pairs.vehicle, pairs.other)
+
+
+def _oncoming(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
+    motion, limits, bodies = pairs.motion, thresholds["oncoming"], pairs.footprints
+    own = bodies.heading[pairs.vehicle].conj()
+    offset = (bodies.centre[pairs.other] - bodies.centre[pairs.vehicle]) * own
+    velocity = bodies.velocity[pairs.other] * own
+    # The path serves in a bend. Before a turn it leaves the road, so the line straight ahead serves too.
+    straight_on = _along(-velocity, thresholds) & (np.abs(offset.imag) <= limits.aside_m)
+    on_path = _along(-pairs.velocity, thresholds) & (np.abs(pairs.left_m) <= limits.aside_m)
+    on_path &= velocity.real < -0.5 * np.abs(velocity)
+    driving = motion.wheeled[pairs.other] & (motion.forward_mps[pairs.other] >= limits.speed_mps)
+    runs = _runs(pairs.with_ego & driving & (offset.real > 0) & (straight_on | on_path), pairs, thresholds)
+    runs = runs[runs.change(pairs.time_s) >= 0.9]
+    yield _intervals("Oncoming", pairs, runs, pairs.other, pairs.vehicle)
+
+
+def _passing(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
+    motion, vehicle, other = pairs.motion, pairs.vehicle, pairs.other
+    wheeled, moves = motion.wheeled[other], motion.moving[other]
+    # Other cars that go by parked cars and pavements would outnumber all other events.
+    matters = pairs.with_ego | (motion.seen.kind[vehicle] == Kind.CYCLIST) | (wheeled & moves)
+    gain_mps = motion.forward_mps[vehicle] - pairs.velocity.real
+    clearance_m = np.abs(pairs.left_m) - pairs.reach_aside_m
+    beside = (np.abs(pairs.left_m) > pairs.reach_aside_m / 2) & (
+        clearance_m <= thresholds["passing"].clearance_m
+    )
+    # The margin grows with speed, so that a fast passing still has a frame on either side at 2 Hz.
+    level = np.abs(pairs.ahead_m) <= pairs.reach_ahead_m + np.maximum(1, 0.5 * gain_mps)
+    driving = motion.moving[vehicle] & (motion.forward_mps[vehicle] > 0)
+    same_way = ~wheeled | ~moves | _along(pairs.velocity, thresholds)
+    runs = _runs(matters & beside & level & driving & same_way, pairs, thresholds)
+    new = starts(pairs.pair)
+    start_m = (pairs.ahead_m + new * gain_mps * _UNSEEN_S)[runs.first]
+    end_m = (pairs.ahead_m - np.roll(new, -1) * gain_mps * _UNSEEN_S)[runs.last]
+    gained = (start_m - end_m >= pairs.reach_ahead_m[runs.first]) & (runs.change(pairs.ahead_m) <= -1)
+    yield _intervals("Passing", pairs, runs[(start_m > 0) & (end_m < 0) & gained], vehicle, other)
+
+
+def _cuts(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
+    motion, limits, path = pairs.motion, thresholds["cut"], thresholds["path"]
+    aside_m, gap_m = np.abs(pairs.left_m), pairs.ahead_m - pairs.reach_ahead_m
+    inside = aside_m <= path.inside_m
+    settled = np.flatnonzero(
+        pairs.with_ego & motion.wheeled[pairs.other] & (inside | (aside_m >= path.outside_m))
+    )
+    moves = Runs(settled[:-1], settled[1:])
+    moves = moves[(moves.change(pairs.pair) == 0) & (inside[moves.first] != inside[moves.last])]
+    entering = inside[moves.last]
+    within = np.where(entering, moves.last, moves.first)
+    keep = (
+        (gap_m[within] > 0)
+        & (gap_m[within] <= limits.gap_m)
+        & (moves.change(pairs.time_s) <= limits.duration_s)
+    )
+    keep &= moves.reduce(np.logical_and, _along(pairs.velocity, thresholds))
+    keep &= _own_move(pairs, moves)
+    for event, chosen in (("CutIn", entering), ("CutOut", ~entering)):
+        yield _intervals(event, pairs, moves[keep & chosen], pairs.other, pairs.vehicle)
+
+
+def _own_move(pairs: Pairs, moves: Runs) -> np.ndarray:
+    """Whether the other moved sideways, and not the path, which does so in a turn or a lane change."""
+    motion, side = pairs.motion, np.sign(moves.change(pairs.left_m))
+    before = motion.later(pairs.other[moves.first], -_AROUND_CUT_S)
+    after = motion.later(pairs.other[moves.last], _AROUND_CUT_S)
+    chord = motion.place[after] - motion.place[before]
+    own_m = side * np.array([(chord * motion.course[end].conj()).imag for end in (before, after)])
+
+    def path_beside(row: np.ndarray, sighting: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        further_m = motion.travelled_m[sighting] - motion.travelled_m[pairs.other[row]]
+        ahead_m = pairs.ahead_m[row] + further_m
+        return *pairs.paths.at(pairs.vehicle[row], ahead_m), ahead_m - pairs.paths.known_m(pairs.vehicle[row])
+
+    (start, start_tangent, _), (end, end_tangent, unknown_m) = (
+        path_beside(moves.first, before),
+        path_beside(moves.last, after),
+    )
+    path_m = -side * ((end - start) * np.exp(-1j * np.angle(start_tangent + end_tangent))).imag
+    steady = (np.abs(np.angle(end_tangent * start_tangent.conj())) < np.radians(30)) & (path_m < 0.8)
+    # Along a driven path, a steady bend cancels out. Along a guessed one, a bend must not pass for a move.
+    return steady & (np.where(unknown_m > 0, own_m.min(axis=0), own_m.mean(axis=0)) >= 0.8)
+
+
+def _crossing(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
+    limits, inside_m = thresholds["crossing"], thresholds["path"].inside_m
+    speed, gap_m = np.abs(pairs.velocity), pairs.ahead_m - pairs.reach_ahead_m
+    across = np.abs(pairs.velocity.imag) > speed * np.sin(np.radians(limits.angle_deg))
+    near = (
+        (gap_m > 0) & (gap_m <= limits.ahead_m) & (np.abs(pairs.left_m) <= np.maximum(limits.aside_m, speed))
+    )
+    runs = _runs(pairs.with_ego & across & near, pairs, thresholds)
+    left_m, right_m = runs.reduce(np.maximum, pairs.left_m), -runs.reduce(np.minimum, pairs.left_m)
+    # A vehicle that only joins the path, or turns off it, stays on one side.
+    beyond_m = np.where(pairs.motion.wheeled[pairs.other[runs.first]], inside_m, -inside_m / 2)
+    crosses = (np.minimum(left_m, right_m) >= beyond_m) & (left_m + right_m >= inside_m)
+    yield _intervals("CrossingPath", pairs, runs[crosses], pairs.other, pairs.vehicle)
+
+
+def _near_misses(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
+    motion, limits = pairs.motion, thresholds["near_miss"]
+    gap_m = pairs.ahead_m - pairs.reach_ahead_m
+    speed = motion.forward_mps[pairs.vehicle]
+    closing = speed - pairs.velocity.real
+    driving = motion.moving[pairs.vehicle] & (speed >= limits.closing_mps) & (closing >= limits.closing_mps)
+    reached_s = gap_m / np.maximum(closing, limits.closing_mps)
+    in_the_way = np.abs(pairs.left_m + pairs.velocity.imag * reached_s) < pairs.reach_aside_m
+    urgent = (gap_m > 0) & (reached_s <= limits.ttc_s) & (closing**2 >= 2 * limits.braking_mps2 * gap_m)
+    rows = np.flatnonzero(driving & in_the_way & urgent)
+    one, two = pairs.footprints[pairs.vehicle[rows]], pairs.footprints[pairs.other[rows]]
+    found = np.zeros(len(gap_m), bool)
+    found[rows] = one.ttc_s(two) <= limits.ttc_s
+
+    kind = motion.seen.kind
+    exposed = (kind[pairs.vehicle] == Kind.VEHICLE) & (
+        (kind[pairs.other] == Kind.PERSON)
+        | ((kind[pairs.other] == Kind.CYCLIST) & motion.moving[pairs.other])
+    )
+    level = np.abs(pairs.ahead_m) <= np.maximum(pairs.reach_ahead_m, 0.25 * closing)
+    found |= (
+        driving
+        & exposed
+        & level
+        & (closing >= limits.passing_mps)
+        & (np.abs(pairs.left_m) - pairs.reach_aside_m < limits.clearance_m)
+    )
+
+    # Both take part alike, so each is the actor of one event.
+    vehicle, other = pairs.vehicle[found], pairs.other[found]
+    both = np.unique(
+        np.column_stack([motion.piece[np.r_[other, vehicle]], np.r_[vehicle, other], np.r_[other, vehicle]]),
+        axis=0,
+    )
+    _, actor, other = both.T
+    pair = np.cumsum(starts(motion.piece[actor], motion.piece[other]))
+    runs = Runs.of(np.arange(len(pair))).bridged(pair, motion.seen.time_s[actor], limits.ttc_s)
+    yield _intervals("NearMiss", pairs, runs, actor, other)
