@@ -7,14 +7,15 @@ import numpy as np
 from scenedata.motion.intervals import Intervals
 from scenedata.motion.kinds import Kind
 from scenedata.motion.kinematics import Kinematics
+from scenedata.motion.near_misses import near_misses
 from scenedata.motion.pairs import Pairs, find_pairs
 from scenedata.motion.runs import Runs, starts
 from scenedata.motion.thresholds import Thresholds
 
 # A passing that starts or ends out of view is extrapolated over this time.
 _UNSEEN_S = 1.0
-# A cut is judged with this much driving before and after it.
-_AROUND_CUT_S = 1.5
+# A cut is judged with this much driving before and after it: a brisk one by the first, a slow one by the second.
+_AROUND_CUT_S = (1.5, 3.0)
 
 
 def encounters(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
@@ -92,9 +93,11 @@ def _passing(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
     driving = motion.moving[vehicle] & (motion.forward_mps[vehicle] > 0)
     same_way = ~wheeled | ~moves | _along(pairs.velocity, thresholds)
     runs = _runs(matters & beside & level & driving & same_way, pairs, thresholds)
-    new = starts(pairs.pair)
-    start_m = (pairs.ahead_m + new * gain_mps * _UNSEEN_S)[runs.first]
-    end_m = (pairs.ahead_m - np.roll(new, -1) * gain_mps * _UNSEEN_S)[runs.last]
+    # A camera loses sight of what comes alongside. The ends of the log itself are not looked beyond.
+    new, ego = starts(pairs.pair), motion.seen.ego[other]
+    log = motion.pieces[motion.piece[ego]]
+    start_m = (pairs.ahead_m + (new & (ego > log.first)) * gain_mps * _UNSEEN_S)[runs.first]
+    end_m = (pairs.ahead_m - (np.roll(new, -1) & (ego < log.last)) * gain_mps * _UNSEEN_S)[runs.last]
     gained = (start_m - end_m >= pairs.reach_ahead_m[runs.first]) & (runs.change(pairs.ahead_m) <= -1)
     yield _intervals("Passing", pairs, runs[(start_m > 0) & (end_m < 0) & gained], vehicle, other)
 
@@ -116,16 +119,16 @@ def _cuts(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
         & (moves.change(pairs.time_s) <= limits.duration_s)
     )
     keep &= moves.reduce(np.logical_and, _along(pairs.velocity, thresholds))
-    keep &= _own_move(pairs, moves)
+    keep &= np.logical_or.reduce([_own_move(pairs, moves, around_s) for around_s in _AROUND_CUT_S])
     for event, chosen in (("CutIn", entering), ("CutOut", ~entering)):
         yield _intervals(event, pairs, moves[keep & chosen], pairs.other, pairs.vehicle)
 
 
-def _own_move(pairs: Pairs, moves: Runs) -> np.ndarray:
+def _own_move(pairs: Pairs, moves: Runs, around_s: float) -> np.ndarray:
     """Whether the other moved sideways, and not the path, which does so in a turn or a lane change."""
     motion, side = pairs.motion, np.sign(moves.change(pairs.left_m))
-    before = motion.later(pairs.other[moves.first], -_AROUND_CUT_S)
-    after = motion.later(pairs.other[moves.last], _AROUND_CUT_S)
+    before = motion.later(pairs.other[moves.first], -around_s)
+    after = motion.later(pairs.other[moves.last], around_s)
     chord = motion.place[after] - motion.place[before]
     own_m = side * np.array([(chord * motion.course[end].conj()).imag for end in (before, after)])
 
@@ -151,7 +154,14 @@ def _crossing(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
     near = (
         (gap_m > 0) & (gap_m <= limits.ahead_m) & (np.abs(pairs.left_m) <= np.maximum(limits.aside_m, speed))
     )
-    runs = _runs(pairs.with_ego & across & near, pairs, thresholds)
+    # Another vehicle that stands, and is never seen to drive there, has no path to cross.
+    motion, vehicle = pairs.motion, pairs.vehicle
+    heading_there = (
+        motion.seen.is_ego[vehicle]
+        | (pairs.paths.known_m(vehicle) >= gap_m)
+        | (gap_m <= 5 * motion.forward_mps[vehicle])
+    )
+    runs = _runs(pairs.with_ego & across & near & heading_there, pairs, thresholds)
     left_m, right_m = runs.reduce(np.maximum, pairs.left_m), -runs.reduce(np.minimum, pairs.left_m)
     # A vehicle that only joins the path, or turns off it, stays on one side.
     beyond_m = np.where(pairs.motion.wheeled[pairs.other[runs.first]], inside_m, -inside_m / 2)
@@ -160,40 +170,13 @@ def _crossing(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
 
 
 def _near_misses(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
-    motion, limits = pairs.motion, thresholds["near_miss"]
-    gap_m = pairs.ahead_m - pairs.reach_ahead_m
-    speed = motion.forward_mps[pairs.vehicle]
-    closing = speed - pairs.velocity.real
-    driving = motion.moving[pairs.vehicle] & (speed >= limits.closing_mps) & (closing >= limits.closing_mps)
-    reached_s = gap_m / np.maximum(closing, limits.closing_mps)
-    in_the_way = np.abs(pairs.left_m + pairs.velocity.imag * reached_s) < pairs.reach_aside_m
-    urgent = (gap_m > 0) & (reached_s <= limits.ttc_s) & (closing**2 >= 2 * limits.braking_mps2 * gap_m)
-    rows = np.flatnonzero(driving & in_the_way & urgent)
-    one, two = pairs.footprints[pairs.vehicle[rows]], pairs.footprints[pairs.other[rows]]
-    found = np.zeros(len(gap_m), bool)
-    found[rows] = one.ttc_s(two) <= limits.ttc_s
-
-    kind = motion.seen.kind
-    exposed = (kind[pairs.vehicle] == Kind.VEHICLE) & (
-        (kind[pairs.other] == Kind.PERSON)
-        | ((kind[pairs.other] == Kind.CYCLIST) & motion.moving[pairs.other])
-    )
-    level = np.abs(pairs.ahead_m) <= np.maximum(pairs.reach_ahead_m, 0.25 * closing)
-    found |= (
-        driving
-        & exposed
-        & level
-        & (closing >= limits.passing_mps)
-        & (np.abs(pairs.left_m) - pairs.reach_aside_m < limits.clearance_m)
-    )
-
+    motion, found = pairs.motion, near_misses(pairs, thresholds)
     # Both take part alike, so each is the actor of one event.
-    vehicle, other = pairs.vehicle[found], pairs.other[found]
-    both = np.unique(
-        np.column_stack([motion.piece[np.r_[other, vehicle]], np.r_[vehicle, other], np.r_[other, vehicle]]),
-        axis=0,
-    )
-    _, actor, other = both.T
+    actor = np.concatenate([pairs.vehicle[found], pairs.other[found]])
+    other = np.roll(actor, len(found))
+    _, actor, other = np.unique([motion.piece[other], actor, other], axis=1)
     pair = np.cumsum(starts(motion.piece[actor], motion.piece[other]))
-    runs = Runs.of(np.arange(len(pair))).bridged(pair, motion.seen.time_s[actor], limits.ttc_s)
+    runs = Runs.of(np.arange(len(pair))).bridged(
+        pair, motion.seen.time_s[actor], thresholds["near_miss"].ttc_s
+    )
     yield _intervals("NearMiss", pairs, runs, actor, other)

@@ -1,6 +1,6 @@
 """Boxes seen from above: the gap between two, and the time until they would collide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,10 @@ class Footprints:
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return type(self)(*(values[rows] for values in vars(self).values()))
+
+    def after(self, seconds: np.ndarray) -> Self:
+        """Where each is so much later, if it keeps its velocity."""
+        return replace(self, centre=self.centre + self.velocity * seconds)
 
     def reach_m(self, direction: np.ndarray) -> np.ndarray:
         """How far each reaches from its centre along a direction."""

@@ -14,7 +14,9 @@ from scenedata.motion.thresholds import Thresholds
 # Errors of boxes closer in time than this are not independent: annotators interpolate between key frames.
 _INDEPENDENT_S = 0.25
 # A track must be seen for this long before its standing still says anything.
-_STANDING_S = 0.4
+_STANDING_S = 0.15
+# A step that is this much longer than its neighbours suggest, and more over a long gap, is no motion.
+_JUMP_M = 2.0
 # A movement must be this many times as long as the error of one box.
 _SIGNIFICANT = 5.0
 # The splines are tuned for metres. A yaw is smoothed as a point on a circle of this radius.
@@ -31,7 +33,7 @@ class Kinematics:
     piece: np.ndarray
     """Numbers the stretches of a track that have no long gap or jump. No event spans two."""
     noise_m: np.ndarray
-    """The error of the piece's boxes along one axis."""
+    """The error of the box's place along one axis."""
     place: np.ndarray
     velocity: np.ndarray
     """NaN where a piece is too short to tell."""
@@ -40,6 +42,8 @@ class Kinematics:
     heading: np.ndarray
     """Of length 1; NaN for an object without a yaw that never moves."""
     moving: np.ndarray
+    established: np.ndarray
+    """Whether the sighting is away from the ends of its piece, where boxes are worst and splines swing."""
 
     @cached_property
     def speed_mps(self) -> np.ndarray:
@@ -90,39 +94,54 @@ class Kinematics:
 def smooth(seen: Sightings, thresholds: Thresholds) -> Kinematics:
     """Smooth all tracks."""
     limits = thresholds["smoothing"]
-    step_s = steps(seen.time_s, seen.track)
-    piece = np.cumsum(starts(seen.track) | (step_s > limits.max_gap_s)) - 1
-    pieces = Runs.of(piece)
-    least_m = np.select(
-        [seen.is_ego, seen.detected], [limits.ego_noise_m, limits.detection_noise_m], limits.box_noise_m
+    piece = (
+        np.cumsum(starts(seen.track) | (steps(seen.time_s, seen.track) > limits.max_gap_s) | _jumps(seen)) - 1
     )
-    noise_m = np.maximum(least_m, _piece_mean(jitter_m(seen.place, seen.time_s, piece), piece, least_m))
+    pieces = Runs.of(piece)
+    since_s, until_s = (np.abs(seen.time_s - seen.time_s[end][piece]) for end in (pieces.first, pieces.last))
+    noise_m = _noise_m(seen, piece, thresholds)
 
     splines = Splines(pieces, seen.time_s)
-    duration_s = pieces.change(seen.time_s)
-    share = np.clip(duration_s / np.maximum(pieces.sizes - 1, 1) / _INDEPENDENT_S, 0.01, 1)[piece]
+    step_s = pieces.change(seen.time_s) / np.maximum(pieces.sizes - 1, 1)
+    share = np.clip(step_s / _INDEPENDENT_S, 0.01, 1)[piece]
     origin = seen.place[pieces.first][piece]
     offset, weights = seen.place - origin, share / noise_m**2
     error = np.abs(offset - splines.at_rows(splines.fit(offset, weights)))
-    fitted = splines.fit(offset, weights / (1 + (error / (2.5 * noise_m)) ** 4))
+    # The second fit all but ignores the boxes that lie far from the first.
+    fitted = splines.fit(offset, weights / np.minimum(1 + (error / (2.5 * noise_m)) ** 4, 1e3))
     place, velocity = origin + splines.at_rows(fitted), splines.at_rows(fitted, 1)
 
-    moving = _moving(seen, piece, place, velocity, noise_m, thresholds)
-    still = ~pieces.reduce(np.logical_or, moving)[piece] & ~seen.is_ego
-    velocity[still] = 0
-    velocity[~moving & (duration_s[piece] < _STANDING_S) & (seen.kind != Kind.FIXED)] = np.nan
-    speed = np.abs(velocity)
-    along = (splines.at_rows(fitted, 2) * velocity.conj()).real / np.maximum(speed, 0.1)
+    moving, doubtful = _moving(seen, piece, place, velocity, noise_m, thresholds)
+    velocity[~pieces.reduce(np.logical_or, moving)[piece] & ~seen.is_ego] = 0
+    velocity[(doubtful | ~moving & (since_s + until_s < _STANDING_S)) & (seen.kind != Kind.FIXED)] = np.nan
+    along = (splines.at_rows(fitted, 2) * velocity.conj()).real / np.maximum(np.abs(velocity), 0.1)
     heading = _heading(seen, piece, splines, share, velocity, moving, thresholds)
-    return Kinematics(seen, piece, noise_m, place, velocity, along, heading, moving)
+    established = seen.is_ego | (np.minimum(since_s, until_s) >= limits.settle_s)
+    return Kinematics(seen, piece, noise_m, place, velocity, along, heading, moving, established)
 
 
-def _piece_mean(values: np.ndarray, piece: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
-    """The mean of each piece's known values and one ``prior`` value, for each row."""
-    known = np.isfinite(values)
-    return (np.bincount(piece, np.where(known, values, 0))[piece] + prior) / (
-        np.bincount(piece, known)[piece] + 1
-    )
+def _jumps(seen: Sightings) -> np.ndarray:
+    """Where a track leaps and then goes on as before: its id has passed to another object, or a pose was reset."""
+    step, step_s = steps(seen.place, seen.track), steps(seen.time_s, seen.track)
+    velocity = step * (1 / np.where(step_s > 0, step_s, np.nan))
+    before, after = np.roll(velocity, 1), np.roll(velocity, -1)
+    # At the ends of a track, the two next steps speak for both sides.
+    before = np.where(np.isnan(before), after * 0 + np.roll(velocity, -2), before)
+    after = np.where(np.isnan(after), before * 0 + np.roll(velocity, 2), after)
+    leap_m = np.abs(step - (before + after) / 2 * step_s)
+    return (leap_m > _JUMP_M + step_s**2) & (np.abs(after - before) * step_s < leap_m / 2)
+
+
+def _noise_m(seen: Sightings, piece: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+    """The error of each place: what its source and its distance suggest, or more if its piece jitters more."""
+    limits = thresholds["smoothing"]
+    least_m = np.where(seen.detected, limits.detection_noise_m, limits.box_noise_m)
+    least_m *= 1 + (np.abs(seen.place - seen.place[seen.ego]) / limits.noise_doubles_m) ** 2
+    least_m[seen.is_ego] = limits.ego_noise_m
+    jitter = jitter_m(seen.place, seen.time_s, piece)
+    known = np.isfinite(jitter)
+    total_m, count = np.bincount(piece, np.where(known, jitter, 0)), np.bincount(piece, known)
+    return np.maximum(least_m, (total_m[piece] + least_m) / (count[piece] + 1))
 
 
 def _moving(
@@ -132,19 +151,22 @@ def _moving(
     velocity: np.ndarray,
     noise_m: np.ndarray,
     thresholds: Thresholds,
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each sighting moves, and whether it seems to but its piece is too short to tell."""
     limits = thresholds["moving"]
     scale = np.where(np.isin(seen.kind, ON_FOOT), limits.on_foot_share, 1)
     speed = np.abs(velocity) / scale
     runs = Runs.where((speed > limits.stop_speed_mps) & (seen.kind != Kind.FIXED), piece)
     runs = runs.bridged(piece, seen.time_s, thresholds["smoothing"].bridge_s)
-    reach_m = np.zeros(len(place))
-    reach_m[runs.rows()] = np.abs(place[runs.rows()] - np.repeat(place[runs.first], runs.sizes))
-    needed_m = np.maximum(limits.distance_m * scale, _SIGNIFICANT * noise_m)[runs.first]
-    real = (runs.reduce(np.maximum, speed) >= limits.start_speed_mps) & (
-        runs.reduce(np.maximum, reach_m) >= needed_m
+    runs = runs[runs.reduce(np.maximum, speed) >= limits.start_speed_mps]
+    rows, reach_m = runs.rows(), np.zeros(len(place))
+    reach_m[rows] = np.abs(place[rows] - np.repeat(place[runs.first], runs.sizes))
+    needed_m = np.maximum(
+        limits.distance_m * scale[runs.first], _SIGNIFICANT * runs.reduce(np.add, noise_m) / runs.sizes
     )
-    return runs[real].mask(len(place))
+    real = runs.reduce(np.maximum, reach_m) >= needed_m
+    whole = runs.sizes == np.bincount(piece)[piece[runs.first]]
+    return runs[real].mask(len(place)), runs[whole & ~real].mask(len(place))
 
 
 def _heading(

@@ -10,11 +10,16 @@ from scenedata.motion.kinematics import Kinematics
 from scenedata.motion.runs import Runs, steps
 from scenedata.motion.thresholds import Thresholds
 
+# The least radius that a vehicle or a cyclist drives, and the longest straight within one turn.
+_TIGHTEST_M = 2.0
+_STRAIGHT_M = 6.0
 # A lane change is sought in windows of twice these times, with a flank of steady driving on either side.
 _HALF_CHANGES_S = (1.5, 2.5, 3.5)
 _FLANK_S = 1.5
+# A shift must be this many times the error of one box.
+_SIGNIFICANT_SHIFT = 10
 # A road that bends by more than this within a window hides a lane change.
-_BEND_RAD = np.radians(40)
+_BEND_RAD = np.radians(22)
 
 
 def manoeuvres(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
@@ -39,30 +44,52 @@ def _movement(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]
 
 
 def _speed_changes(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
+    speed, time_s = motion.speed_mps, motion.seen.time_s
+    driving = motion.wheeled & motion.moving & motion.established
     for event, sign in (("Accelerating", 1), ("Braking", -1)):
         limits, rate = thresholds[event.lower()], sign * motion.acceleration_mps2
-        runs = _runs(motion.wheeled & motion.moving & (rate >= limits.rate_mps2 / 2), motion, thresholds)
-        runs = runs[
-            (runs.reduce(np.maximum, rate) >= limits.rate_mps2)
-            & (sign * runs.change(motion.speed_mps) >= limits.change_mps)
-        ]
-        hard = runs.reduce(np.maximum, rate) >= getattr(limits, "hard_mps2", np.inf)
-        yield Intervals(event, runs[~hard])
-        yield Intervals("HardBraking", runs[hard])
+        runs = _runs(driving & (rate >= limits.rate_mps2 / 2), motion, thresholds)
+        # Misplaced boxes make the speed dip and come back, so a change must show a second either side too.
+        wider = Runs(motion.later(runs.first, -1), motion.later(runs.last, 1))
+        lasting_mps = np.minimum(sign * runs.change(speed), sign * wider.change(speed))
+        runs = runs[(runs.reduce(np.maximum, rate) >= limits.rate_mps2) & (lasting_mps >= limits.change_mps)]
+        if event == "Braking":
+            rows = runs.rows()
+            window = Runs(rows, motion.later(rows, limits.hard_s))
+            steep = np.zeros(len(speed), bool)
+            lost_mps = limits.hard_mps2 * np.maximum(window.change(time_s), limits.hard_s)
+            steep[rows] = driving[window.last] | ~motion.moving[window.last]
+            steep[rows] &= -window.change(speed) >= lost_mps
+            hard = runs.reduce(np.logical_or, steep)
+            yield Intervals("HardBraking", runs[hard])
+            runs = runs[~hard]
+        yield Intervals(event, runs)
 
 
 def _turns(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
-    limits = thresholds["turn"]
+    limits, driving = thresholds["turn"], motion.wheeled & motion.moving
     swing = np.nan_to_num(np.angle(motion.heading * np.roll(motion.heading, 1).conj()))
     swing[motion.pieces.first] = 0
-    distance = np.abs(steps(motion.place, motion.piece))
+    distance_m = steps(motion.travelled_m, motion.piece)
+    # No vehicle spins on the spot: that is a box whose yaw was wrong.
+    swing = np.clip(swing, -distance_m / _TIGHTEST_M, distance_m / _TIGHTEST_M)
+    drives = Runs.of(driving, motion.piece)
     for event, sign in (("LeftTurn", 1), ("RightTurn", -1)):
-        runs = _runs(
-            motion.wheeled & motion.moving & (sign * swing * limits.radius_m > distance), motion, thresholds
+        curving = Runs.where(driving & (sign * swing * limits.radius_m > distance_m), motion.piece)
+        # Measured in metres, so that a wait in the middle of a turn does not halve it.
+        runs = curving.bridged(motion.piece, motion.travelled_m, _STRAIGHT_M)
+        angle_deg = np.degrees(sign * runs.reduce(np.add, swing))
+        piece = motion.pieces[motion.piece[runs.first]]
+        cut_short = (runs.first <= piece.first + 1) | (runs.last == piece.last)
+        turns = angle_deg >= np.where(cut_short, limits.partial_deg, limits.angle_deg)
+        runs, u_turn = runs[turns], angle_deg[turns] >= limits.u_turn_deg
+        first, last = (np.searchsorted(drives.first, rows, "right") - 1 for rows in (runs.first, runs.last))
+        runs = Runs(
+            np.maximum(motion.later(runs.first, -limits.margin_s), drives.first[first]),
+            np.minimum(motion.later(runs.last, limits.margin_s), drives.last[last]),
         )
-        angle = np.degrees(sign * runs.reduce(np.add, swing))
-        yield Intervals(event, runs[(angle >= limits.angle_deg) & (angle < limits.u_turn_deg)])
-        yield Intervals("UTurn", runs[angle >= limits.u_turn_deg])
+        yield Intervals(event, runs[~u_turn])
+        yield Intervals("UTurn", runs[u_turn])
 
 
 def _reversing(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
@@ -80,6 +107,7 @@ def _lane_changes(motion: Kinematics, thresholds: Thresholds) -> Iterator[Interv
     middle = driving.rows()
     stretch = Runs(np.repeat(driving.first, driving.sizes), np.repeat(driving.last, driving.sizes))
     shifts = np.array([_shift_m(motion, middle, stretch, half_s) for half_s in _HALF_CHANGES_S])
+    shifts[np.abs(shifts) < _SIGNIFICANT_SHIFT * motion.noise_m[middle]] = 0
     for event, sign in (("LaneChangeLeft", 1), ("LaneChangeRight", -1)):
         found = np.zeros(len(motion.piece), bool)
         found[middle] = (

@@ -3,7 +3,6 @@
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from importlib.resources import files
 from math import inf
 from numbers import Real
@@ -12,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self
 
-from scenedata.errors import UserError
+from scenedata.errors import UserError, suggestion
 
 DEFAULTS = files(__package__) / "thresholds.toml"
 
@@ -50,7 +49,7 @@ class Thresholds:
             where, changes = str(changes), _read_file(Path(changes))
         for name, value in _flat(changes or {}).items():
             if name not in values:
-                raise UserError(f"{where}: there is no threshold {name!r}. {_suggestion(name, values)}")
+                raise UserError(f"{where}: there is no threshold {name!r}.{_suggestion(name, values)}")
             most = 180 if name.endswith("_deg") else inf
             if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < most:
                 wanted = "a number above 0" + (f" and under {most}" if most < inf else "")
@@ -89,5 +88,7 @@ def _flat(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _suggestion(name: str, known: Collection[str]) -> str:
-    close = [other for other in known if other.endswith(f".{name}")] or get_close_matches(name, known, 1)
-    return f"Did you mean {' or '.join(close)}?" if close else f"All of them are listed in {DEFAULTS}."
+    without_section = [repr(other) for other in known if other.endswith(f".{name}")]
+    if without_section:
+        return f" Did you mean {' or '.join(without_section)}?"
+    return suggestion(name, known) or f" All of them are listed in {DEFAULTS}."
