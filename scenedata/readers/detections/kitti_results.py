@@ -12,9 +12,9 @@ import pandas as pd
 from scenedata.errors import UserError
 from scenedata.omissions import warn_of
 from scenedata.options import option
+from scenedata.readers.detections.unknown_frames import frame_names, report_unknown_frames
 from scenedata.readers.driving import kitti_rows
 from scenedata.readers.driving.files import is_hidden
-from scenedata.readers.driving.unknown_frames import frame_names, report_unknown_frames
 from scenedata.readers.table.frames import frame_rows
 from scenedata.report import listing
 from scenedata.tables import FRAME_KEY

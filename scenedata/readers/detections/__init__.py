@@ -13,12 +13,18 @@ from scenedata.files import check_file
 from scenedata.omissions import warn_of
 from scenedata.options import option
 from scenedata.readers import table
-from scenedata.readers.driving import geometry, kitti_results, kitti_rows
+from scenedata.readers.detections import kitti_results
+from scenedata.readers.detections.results_json import (
+    MAX_RESULTS_BYTES,
+    NOT_PEDESTRIANS,
+    Results,
+    decode_results,
+)
+from scenedata.readers.detections.unknown_frames import frame_names, report_unknown_frames
+from scenedata.readers.driving import geometry, kitti_rows
 from scenedata.readers.driving.assemble import assemble
 from scenedata.readers.driving.files import is_hidden, open_zip
 from scenedata.readers.driving.kitti_calibration import POSE_AT_CAMERA
-from scenedata.readers.driving.results_json import MAX_RESULTS_BYTES, NOT_PEDESTRIANS, Results, decode_results
-from scenedata.readers.driving.unknown_frames import frame_names, report_unknown_frames
 from scenedata.readers.table import Coordinates, TimeFormat
 from scenedata.readers.table.frames import frame_rows
 from scenedata.report import listing, log
