@@ -1,7 +1,7 @@
 """What a learner hands back to be stored: its predictions as statements, and where they came from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -25,6 +25,8 @@ class Run:
     """Whether statements that the store already holds as facts stay in the run."""
     findings: pd.DataFrame | None = None
     """An audit's printed list."""
+    dataset_checksums: Mapping[str, str] = field(default_factory=dict)
+    """By name, the versions of the stored datasets that the statements were made on."""
 
 
 ADDING_KINDS = ("gap", "missing")

@@ -196,7 +196,7 @@ def predict(
     model = load(model, device)
     source = _source(data, datasets, store, model.info) if datasets else data
     links = model.predict(source, relation=relation, heads=heads, top=top)
-    return stored(links, model.info.run_of(links, datasets), store) if datasets else links
+    return stored(links, model.info.run_of(links, datasets), store, source) if datasets else links
 
 
 def similar(model: Model, node: str, *, top: int = 10, device: str = "auto") -> pd.DataFrame:

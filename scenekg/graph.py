@@ -107,12 +107,12 @@ class SceneKG(Queryable):
             >>> graph.load("table", boxes, name="mine")
             'mine'
         """
-        from kg.load.dataset import LoadOptions
+        from kg.load.options import LoadOptions
         from scenedata.userfiles.label_maps import read_label_map
         from scenekg.api import loading
 
         mapped, of = read_label_map(label_map), reader_options.get("of")
-        options = LoadOptions(format.lower(), mapped, every_s, boxes, of, reader_options)
+        options = LoadOptions(format.lower(), mapped, every_s, boxes and None, of, reader_options)
         mode = loading.LoadMode(replace, append, index, workers, scheduler)
         return loading.load(self.store, path, name, options, mode)
 

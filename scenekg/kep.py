@@ -19,9 +19,9 @@ from kep.prediction import load_ranker
 from scenedata.errors import UserError
 from scenedata.export import ExportOptions
 from scenedata.options import Names, listed, option
-from scenedata.readers import table as table_reader
+from scenedata.tables import SceneTables
 from scenekg.api.data import Data, resolve
-from scenekg.api.runs import stored, stored_with_dataset
+from scenekg.api.runs import TableSettings, stored, stored_with_dataset
 from scenekg.api.stores import OnStore, StoreLike, with_store
 from scenekg.pictures.images import MediaRoots, with_images
 
@@ -134,9 +134,10 @@ def predict(
     selection = Selection(top, limit, min_probability, explain, for_store=bool(datasets or name))
     ranker = load_ranker(model)
 
+    settings = TableSettings.of(store, name, table_options)
     source: Source
     if table is not None:
-        source = table_reader.read(table, **table_options)
+        source = settings.read(table)
     elif labels is not None:
         source = parse_labels(labels)
     else:
@@ -146,10 +147,10 @@ def predict(
     if images and not any(len(each.images) for each in tables.values()):
         raise UserError(f"{option('images')} needs frames with images, and these have none.")
 
-    found = ranker.rank(source, selection)
+    found = ranker.rank(settings.mapped(source) if isinstance(source, SceneTables) else source, selection)
     shown = with_images(selection.shown(found), tables, media_root) if images else selection.shown(found)
     if name is None:
-        return stored(shown, ranker.run(found, list(tables)), store) if datasets else shown
+        return stored(shown, ranker.run(found, list(tables)), store, source) if datasets else shown
     run_for = partial(ranker.run, found, [name])
     load = partial(stored_with_dataset, format="table", reader_options=table_options, replace=replace)
     return load(shown, run_for, store, tables=as_tables(source), name=name)
@@ -239,7 +240,7 @@ def audit(
     options = ExportOptions(with_osm=True)
     export = resolve(data, None if data else dataset, store, options=options, triples=False)
     findings, run = audit_dataset(export, dataset, limit, seed)
-    return stored(findings, run, store) if keep and data is None and len(findings) else findings
+    return stored(findings, run, store, export) if keep and data is None and len(findings) else findings
 
 
 class Kep(OnStore):

@@ -197,7 +197,9 @@ def predict(
     model = load_model(model, device)
     export = resolve(data, datasets, store, triples=False)
     found = prediction.predict(model, export, split, scene, task, selection, draw)
-    return stored(found, prediction.dataset_run(found, model.info, task), store) if data is None else found
+    if data is not None:
+        return found
+    return stored(found, prediction.dataset_run(found, model.info, task), store, export)
 
 
 def evaluate(

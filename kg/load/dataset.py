@@ -3,10 +3,8 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from dataclasses import replace as replaced
 from itertools import accumulate
-from typing import Any
 
 import msgspec
 import pandas as pd
@@ -14,6 +12,7 @@ import pyarrow as pa
 
 from kg.load.batches import Batch, InProcess, Runner
 from kg.load.labels import Labelling, choose_classes
+from kg.load.options import LoadOptions
 from kg.load.rdf_graphs import refresh_ontology
 from kg.load.replacing import make_room
 from kg.load.writing import COUNTED, BatchWriter
@@ -25,19 +24,6 @@ from kg.store.new_graph import NewGraph
 from kg.store.terms import dataset_iri
 from scenedata.report import log, progress, report_once
 from scenedata.tables import SceneTables, Source
-
-
-@dataclass(frozen=True)
-class LoadOptions:
-    """The options of a load that decide a dataset's contents. The manifest keeps them."""
-
-    format: str
-    label_map: dict[str, str] = field(default_factory=dict)
-    every_s: float | None = None
-    boxes: bool = True
-    detections_of: str | None = None
-    reader: dict[str, Any] = field(default_factory=dict)
-    """The reader's own options, for the manifest."""
 
 
 def load_dataset(
@@ -60,7 +46,7 @@ def load_batches(
     """As :func:`load_dataset`, for a source in batches."""
     source = batches[0].source
     labelling = choose_classes(change.state, source, _labels(batches), options.label_map)
-    described = msgspec.to_builtins(options, enc_hook=str)
+    described = options.described()
     annotated = change.manifest.graphs[options.detections_of].checksum if options.detections_of else None
     wanted = Graph(
         name=name,
@@ -79,7 +65,7 @@ def load_batches(
     facts, derived = change.new_graph(indexed=indexed), change.new_graph(indexed=indexed)
     facts.append(_schema(change.manifest.base, name, options, labelling), "schema")
     facts.keep_table("labels", _label_table(labelling.classes))
-    writer = BatchWriter(change.state, name, labelling, options.boxes, options.detections_of, None)
+    writer = BatchWriter(change.state, name, labelling, options.with_boxes, options.detections_of, None)
     return _write(change, wanted, batches, writer, runner, facts, derived)
 
 
@@ -97,6 +83,7 @@ def append_batches(
         checksum=_checksum(batches, [old.checksum, added]),
         options=old.options | {"label_map": options.label_map},
         details=old.details | {"reader": msgspec.to_builtins(source), "appended": True},
+        earlier=old.succeeded(),
     )
     refresh_ontology(change)
     facts, derived = (
@@ -106,7 +93,7 @@ def append_batches(
     schema = _schema(state.manifest.base, old.name, options, added)
     facts.append(terms.without(schema, terms.concat(record.scan(state, [old], ["schema"]))), "schema")
     facts.keep_table("labels", _label_table({k: v for k, v in added.classes.items() if k not in known}))
-    writer = BatchWriter(state, old.name, added, options.boxes, options.detections_of, source.media_root)
+    writer = BatchWriter(state, old.name, added, options.with_boxes, options.detections_of, source.media_root)
     return _write(change, wanted, batches, writer, runner, facts, derived)
 
 

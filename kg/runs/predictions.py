@@ -20,6 +20,8 @@ ROLES = ["subject", "predicate", "object"]
 
 def store_run(change: Change, run: Run) -> Graph:
     """Store predictions as a run. Those that repeat a fact are left out, unless ``run.keep_facts``."""
+    for name, checksum in run.dataset_checksums.items():
+        change.manifest.check_holds(name, checksum)
     for name in run.datasets:
         change.manifest.named(name, "dataset", *LOADED_KINDS)
     table = run.statements.drop_duplicates(ROLES).reset_index(drop=True)

@@ -14,6 +14,7 @@ from scenedata.errors import UserError, unknown
 FORMAT_VERSION = 1
 DEFAULT_BASE = "https://w3id.org/scenekg/data/"
 FILE_NAME = "manifest.json"
+_EARLIER_VERSIONS = 100
 
 GraphKind = Literal[
     "ontology", "dataset", "rdf", "rules", "osm", "user-rules", "osm-rules", "run", "acceptance"
@@ -38,11 +39,21 @@ class Graph(msgspec.Struct, frozen=True, kw_only=True):
     triples: int = 0
     indexed: bool = True
     """False for a dataset that was loaded without the index, and for its rule output and map data."""
+    earlier: tuple[str, ...] = ()
+    """The checksums of a dataset's latest earlier versions, of those whose sequences it holds unchanged."""
 
     @property
     def family(self) -> str:
         """The name before any slash: ``kitti`` for ``kitti``, ``kitti/rules`` and ``kitti/osm``."""
         return self.name.partition("/")[0]
+
+    def holds(self, checksum: str) -> bool:
+        """Whether all that the version with this checksum held is still here, unchanged."""
+        return checksum == self.checksum or checksum in self.earlier
+
+    def succeeded(self) -> tuple[str, ...]:
+        """``earlier`` for a next version that only adds to this one."""
+        return (*self.earlier, self.checksum)[-_EARLIER_VERSIONS:]
 
 
 class Generation(msgspec.Struct, frozen=True):
@@ -77,6 +88,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         if graph is None or graph.kind not in kinds:
             raise unknown(what, name, [graph.name for graph in self.of_kind(*kinds)])
         return graph
+
+    def check_holds(self, name: str, checksum: str) -> None:
+        """Refuse work on a version of a dataset that was read earlier, and has since changed or gone."""
+        if name not in self.graphs or not self.graphs[name].holds(checksum):
+            raise UserError(f"Another process changed {name} meanwhile, so nothing is stored; try again.")
 
     def family(self, name: str) -> list[Graph]:
         """The graphs of one dataset: its facts, rule output and map data."""

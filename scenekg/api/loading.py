@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-import msgspec
 import pandas as pd
 
 from kg.load.batches import Batch, BatchReader, InProcess, Runner, report_skipped
 from kg.load.cluster import OnDask, dask_runner
-from kg.load.dataset import LoadOptions, append_batches, load_batches
+from kg.load.dataset import append_batches, load_batches
+from kg.load.options import LoadOptions, as_given, for_append
 from kg.load.rdf_graphs import load_rdf
 from kg.load.replacing import check_name
 from kg.store import record
@@ -33,7 +33,6 @@ Source: TypeAlias = Path | pd.DataFrame | None
 
 FORMATS = (*readers.MODULES, "rdf")
 _TABLE_FORMATS = ("table", "detections")
-_LASTING_OPTIONS = ("of", "min_score", "min_points")
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def load(
     if options.format == "rdf":
         assert isinstance(source, Path)
         others = {"label_map": options.label_map, "every_s": options.every_s, "append": mode.append}
-        others |= {"boxes": not options.boxes, "index": not mode.index, **options.reader}
+        others |= {"boxes": not options.with_boxes, "index": not mode.index, **options.reader}
         _refuse("rdf", [each for each, value in others.items() if value])
         with writing(store, create=True) as change:
             load_rdf(change, source, name, replace=mode.replace)
@@ -105,7 +104,7 @@ def _default_name(format_name: str, source: Source) -> str:
 def _load_tables(store: Store, path: Source, name: str, options: LoadOptions, mode: LoadMode) -> None:
     """Read a source, and write it as the dataset ``name`` or onto its end."""
     old = _append_target(store, name, mode) if mode.append else None
-    options = _as_before(old, options) if old else options
+    options = for_append(old, options) if old else options
     held = _sequences_of(store, old) if old else set()
     reads = _reads(store, path, options, held, split=mode.on_dask or mode.append)
     reading = BatchReader(options.every_s, held)
@@ -190,36 +189,7 @@ def _sequences_of(store: Store, dataset: Graph) -> set[str]:
         return set(record.read_table(snapshot, current, "sequences")["sequence"])
 
 
-def _as_before(old: Graph, given: LoadOptions) -> LoadOptions:
-    """Appended sequences are thinned, scored and labelled as the dataset's first were."""
-    first = msgspec.convert(old.options, LoadOptions)
-    differing = {
-        "every_s": given.every_s not in (None, first.every_s),
-        "boxes": first.boxes and not given.boxes,
-        "of": given.detections_of not in (None, first.detections_of),
-        "label_map": any(first.label_map.get(label, to) != to for label, to in given.label_map.items()),
-    }
-    # A table can be appended to any driving dataset, and brings its own column options.
-    reader = dict(given.reader)
-    if given.format == first.format:
-        kept = {key: value for key, value in first.reader.items() if key in _LASTING_OPTIONS}
-        differing |= {k: reader.setdefault(k, v) != v for k, v in kept.items()}
-    elif given.format != "table" or first.detections_of or old.details["reader"]["indoor"]:
-        raise UserError(
-            f"{old.name} was loaded as {first.format}, so {given.format} cannot be appended to it."
-        )
-    for name in filter(differing.get, differing):
-        raise UserError(
-            f"{old.name} was loaded with another {_as_given(name)}; appending keeps that, so leave it out."
-        )
-    return replace(first, format=given.format, label_map=first.label_map | given.label_map, reader=reader)
-
-
 def _refuse(format_name: str, options: list[str]) -> None:
     """Refuse options that a format would ignore."""
     if options:
-        raise UserError(f"{_as_given(options[0])} does not apply to the format {format_name}.")
-
-
-def _as_given(name: str) -> str:
-    return option(name, False if name in ("boxes", "index") else None)
+        raise UserError(f"{as_given(options[0])} does not apply to the format {format_name}.")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, ca
 if TYPE_CHECKING:
     from kg.store.change import Change
     from kg.store.local import Store
+    from kg.store.manifest import Graph
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,6 +30,14 @@ def open_store(store: StoreLike) -> "Store":
     from kg.store.local import Store
 
     return Store(store) if store is None or isinstance(store, Path | str) else store.store
+
+
+def stored_graph(store: "Store", name: str) -> "Graph | None":
+    """The published graph of this name; None if there is none, or no store yet."""
+    from kg.store.manifest import read_manifest
+
+    manifest = read_manifest(store.path)
+    return manifest.graphs.get(name) if manifest else None
 
 
 @contextmanager
