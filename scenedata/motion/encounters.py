@@ -14,7 +14,7 @@ from scenedata.motion.thresholds import Thresholds
 
 # A passing that starts or ends out of view is extrapolated over this time.
 _UNSEEN_S = 1.0
-# A cut is judged with this much driving before and after it: a brisk one by the first, a slow one by the second.
+# The driving before and after a cut that it is judged with: for a brisk cut, and for a slow one.
 _AROUND_CUT_S = (1.5, 3.0)
 
 
@@ -176,7 +176,6 @@ def _near_misses(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
     other = np.roll(actor, len(found))
     _, actor, other = np.unique([motion.piece[other], actor, other], axis=1)
     pair = np.cumsum(starts(motion.piece[actor], motion.piece[other]))
-    runs = Runs.of(np.arange(len(pair))).bridged(
-        pair, motion.seen.time_s[actor], thresholds["near_miss"].ttc_s
-    )
+    rows = np.arange(len(pair))
+    runs = Runs(rows, rows).bridged(pair, motion.seen.time_s[actor], thresholds["near_miss"].ttc_s)
     yield _intervals("NearMiss", pairs, runs, actor, other)

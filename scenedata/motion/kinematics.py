@@ -121,7 +121,7 @@ def smooth(seen: Sightings, thresholds: Thresholds) -> Kinematics:
 
 
 def _jumps(seen: Sightings) -> np.ndarray:
-    """Where a track leaps and then goes on as before: its id has passed to another object, or a pose was reset."""
+    """Where a track leaps and then goes on as before: its id has passed to another object."""
     step, step_s = steps(seen.place, seen.track), steps(seen.time_s, seen.track)
     velocity = step * (1 / np.where(step_s > 0, step_s, np.nan))
     before, after = np.roll(velocity, 1), np.roll(velocity, -1)
@@ -133,7 +133,7 @@ def _jumps(seen: Sightings) -> np.ndarray:
 
 
 def _noise_m(seen: Sightings, piece: np.ndarray, thresholds: Thresholds) -> np.ndarray:
-    """The error of each place: what its source and its distance suggest, or more if its piece jitters more."""
+    """The error of each place: what its source and its distance suggest, or its piece's jitter if more."""
     limits = thresholds["smoothing"]
     least_m = np.where(seen.detected, limits.detection_noise_m, limits.box_noise_m)
     least_m *= 1 + (np.abs(seen.place - seen.place[seen.ego]) / limits.noise_doubles_m) ** 2

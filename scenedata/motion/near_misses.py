@@ -38,18 +38,15 @@ def near_misses(pairs: Pairs, thresholds: Thresholds) -> np.ndarray:
 
     # A straight line points at parked cars in every bend, so the other must also be on the path.
     on_path = np.abs(pairs.left_m[rows] + velocity.imag * gap_m / closing) < pairs.reach_aside_m[rows]
-    slowing = (
-        np.minimum(*(_slowing_mps(pairs, party) for party in (vehicle, other))) <= -limits.braking_mps2 / 2
-    )
+    change_mps = np.minimum(_change_mps(pairs, vehicle), _change_mps(pairs, other))
+    slowing = change_mps <= -limits.braking_mps2 / 2
     braked = ahead & on_path & slowing & (ttc_s <= limits.ttc_s) & (needed_mps2 >= limits.braking_mps2)
 
+    # On a narrow road, oncoming traffic is always aimed at and close, so it counts only with braking.
+    reached = ahead & driven & (velocity.real > -limits.closing_mps)
     # After a swerve the path misses the other. It counts where braking alone would have been too late.
-    oncoming = velocity.real < -limits.closing_mps
-    swerved = (
-        ahead & driven & ~oncoming & (ttc_s <= limits.ttc_s / 2) & (needed_mps2 >= 2 * limits.braking_mps2)
-    )
-
-    squeezed = ahead & driven & (clearance_m < 0) & (gap_m <= limits.headway_s * speed)
+    swerved = reached & (ttc_s <= limits.ttc_s / 2) & (needed_mps2 >= 2 * limits.braking_mps2)
+    squeezed = reached & (clearance_m < 0) & (gap_m <= limits.headway_s * speed)
 
     kind = motion.seen.kind
     exposed = (kind[other] == Kind.PERSON) | ((kind[other] == Kind.CYCLIST) & motion.moving[other])
@@ -61,6 +58,6 @@ def near_misses(pairs: Pairs, thresholds: Thresholds) -> np.ndarray:
     return rows[braked | swerved | squeezed | brushed]
 
 
-def _slowing_mps(pairs: Pairs, party: np.ndarray) -> np.ndarray:
+def _change_mps(pairs: Pairs, party: np.ndarray) -> np.ndarray:
     """The change of speed in the second after each sighting."""
     return pairs.motion.speed_mps[pairs.motion.later(party, 1)] - pairs.motion.speed_mps[party]
