@@ -14,6 +14,7 @@ from scenedata.motion.manoeuvres import manoeuvres
 from scenedata.motion.runs import Runs
 from scenedata.motion.sightings import NO_POSE, NO_TIME, Boxes, causes, identify, sight
 from scenedata.motion.thresholds import Thresholds
+from scenedata.motion.tracking import link_tracks
 from scenedata.tables import FRAME_KEY, SceneTables
 
 FACINGS = ("same", "opposite", "across")
@@ -51,12 +52,15 @@ def derive_motion(
     """Derive the motion and events of whole sequences. No sequence's result depends on another.
 
     Args:
-        tables: Only ``frames``, ``entities`` and ``observations`` are read.
+        tables: Boxes without a track id get one from :func:`link_tracks`.
         kinds: The kind of each label. A label that is left out is ``Kind.OTHER``.
         thresholds: The defaults, if None.
     """
     thresholds = thresholds or Thresholds.read()
     boxes = identify(tables, kinds)
+    if (boxes.placed & (boxes.track < 0)).any():
+        tables = link_tracks(tables, kinds)
+        boxes = identify(tables, kinds)
     cause = causes(tables, boxes)
     seen, sighting = sight(tables, boxes, timed=~np.isin(cause, [NO_TIME, NO_POSE]))
     motion = smooth(seen, thresholds)

@@ -17,6 +17,8 @@ _INDEPENDENT_S = 0.25
 _STANDING_S = 0.15
 # A step that is this much longer than its neighbours suggest, and more over a long gap, is no motion.
 _JUMP_M = 2.0
+# A box that stands, shifts by less than its length in under this time, and stands again has not moved.
+_SLIDING_S = 2.5
 # A movement must be this many times as long as the error of one box.
 _SIGNIFICANT = 5.0
 # The splines are tuned for metres. A yaw is smoothed as a point on a circle of this radius.
@@ -165,7 +167,13 @@ def _moving(
         limits.distance_m * scale[runs.first], _SIGNIFICANT * runs.reduce(np.add, noise_m) / runs.sizes
     )
     real = runs.reduce(np.maximum, reach_m) >= needed_m
-    whole = runs.sizes == np.bincount(piece)[piece[runs.first]]
+    around = Runs.of(piece)[piece[runs.first]]
+    whole, inner = runs.sizes == around.sizes, (around.first < runs.first) & (runs.last < around.last)
+    # The box of a standing vehicle slides along it as more of it comes into view.
+    brief = (runs.change(seen.time_s) < _SLIDING_S) & (
+        runs.reduce(np.maximum, reach_m) < seen.length_m[runs.first]
+    )
+    real &= ~(inner & brief) | seen.is_ego[runs.first]
     return runs[real].mask(len(place)), runs[whole & ~real].mask(len(place))
 
 

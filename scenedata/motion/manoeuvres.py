@@ -95,9 +95,9 @@ def _turns(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
 def _reversing(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
     backward = motion.wheeled & motion.moving & (motion.forward_mps < -0.7 * motion.speed_mps)
     runs = _runs(backward, motion, thresholds)
-    yield Intervals(
-        "Reversing", runs[np.abs(runs.change(motion.place)) >= thresholds["reversing"].distance_m]
-    )
+    limits = thresholds["reversing"]
+    lasts = (runs.change(motion.seen.time_s) >= limits.duration_s) | motion.seen.is_ego[runs.first]
+    yield Intervals("Reversing", runs[lasts & (np.abs(runs.change(motion.place)) >= limits.distance_m)])
 
 
 def _lane_changes(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
