@@ -7,8 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from embeddings.graph import COLUMNS, NODE_COLUMNS, PARTS, Graph, hold_out, split_export, triple_ids
 from scenedata.errors import UserError
@@ -17,9 +15,10 @@ from scenedata.files import user_path
 from scenedata.folders import folder_kind
 from scenedata.report import log
 from scenedata.userfiles import UserTable, read_user_table, table_name
+from scenedata.userfiles.triples import is_plain, read_triples_file
 
 Parts = Mapping[str, UserTable]
-"""A tab-separated file or a DataFrame of triples for ``train`` and, optionally, ``valid`` and ``test``."""
+"""A file or a DataFrame of triples for ``train`` and, optionally, ``valid`` and ``test``."""
 Source = Export | Parts
 """What a graph is read from."""
 Data: TypeAlias = Source | UserTable
@@ -49,11 +48,11 @@ def open_source(data: Data) -> Source:
 def checksum(source: Source) -> str:
     """An export's checksum, or the SHA-256 of the training triples, which alone decide the ids.
 
-    A DataFrame is hashed as tab-separated text, so it matches the plain file of the same triples.
+    A DataFrame, or a file with a header or commas, is hashed as the plain file of the same triples.
     """
     if isinstance(source, Export):
         return source.info.checksum
-    if isinstance(train := source["train"], pd.DataFrame):
+    if isinstance(train := source["train"], pd.DataFrame) or not is_plain(user_path(train)):
         named = read_triples(train)
         lines = named["head"] + "\t" + named["relation"] + "\t" + named["tail"] + "\n"
         return hashlib.sha256(lines.str.cat().encode()).hexdigest()
@@ -102,21 +101,7 @@ def read_triples(table: UserTable) -> pd.DataFrame:
         if (gaps := (named == "").any(axis=1)).any():
             raise UserError(f"{place(table, gaps.idxmax())}: expected a head, a relation and a tail.")
         return named
-    try:
-        text = user_path(table).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{table} is not UTF-8 text: {error}") from None
-    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
-    filled = pc.not_equal(pc.utf8_trim_whitespace(lines), "")
-    numbers, lines = np.flatnonzero(filled) + 1, lines.filter(filled)
-    if (bad := pc.index(pc.match_substring_regex(lines, r"^[^\t]+\t[^\t]+\t[^\t]+$"), False).as_py()) >= 0:
-        raise UserError(
-            f"{place(table, numbers[bad])}: expected a head, a relation and a tail with a tab between "
-            f"each, not {lines[bad].as_py()[:80]!r}."
-        )
-    fields = pc.split_pattern(lines, "\t")
-    columns = {name: pc.list_element(fields, position) for position, name in enumerate(COLUMNS)}
-    return pa.table(columns).to_pandas().set_axis(numbers)
+    return read_triples_file(user_path(table))
 
 
 def place(table: UserTable, number: object) -> str:

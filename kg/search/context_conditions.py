@@ -1,5 +1,6 @@
 """Conditions on a frame's circumstances: the options ``night``, ``street`` and ``where``."""
 
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -79,7 +80,9 @@ class ContextConditionBuilder(ConditionBuilder):
     def _where(self, typed_key: str, value: str) -> Condition:
         """The condition that a key has a value. Weather may also be stated as a class, such as ``Rain``."""
         key, sources = self._sources(typed_key)
-        words: tuple[str, ...] = (value.lower(),)
+        words = tuple(
+            sorted({value.lower(), *(unicodedata.normalize(form, value.lower()) for form in ("NFC", "NFD"))})
+        )
         as_event, stated_by = [], frozenset[str]()
         weather = next((name for name, same in _WEATHER_WORDS.items() if value.lower() in same), None)
         if key == "weather" and weather:

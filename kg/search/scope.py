@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from pyoxigraph import Literal, NamedNode, Store
 
@@ -83,6 +84,9 @@ class Scope:
         scope = cls(chosen, list(dict.fromkeys(search.sequences)), detector, others)
         if scope.sequences:
             names = column(index, f"SELECT ?sequence {{ {scope._wholes([])} }}")
+            # A table's names are kept with their accents joined, however they were written.
+            typed = {name: name if name in names else normalize("NFC", name) for name in scope.sequences}
+            scope.sequences[:] = dict.fromkeys(typed.values())
             if absent := sorted(set(scope.sequences) - set(names)):
                 raise unknown("sequence", absent[0], set(names))
         return scope

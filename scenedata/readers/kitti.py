@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pyproj import Proj
 from scipy.spatial.transform import Rotation
 
 from scenedata.errors import UserError
@@ -14,6 +13,7 @@ from scenedata.options import option
 from scenedata.readers.driving import geometry, kitti_rows
 from scenedata.readers.driving.assemble import assemble, images_of
 from scenedata.readers.driving.files import find_folders
+from scenedata.readers.driving.fixes import east_north_m, only_fixes
 from scenedata.readers.driving.kitti_calibration import POSE_AT_CAMERA, ego_pose
 from scenedata.readers.driving.sequences import FRAME_INTERVAL_S, in_groups, read_sequences
 from scenedata.report import listing, log, progress
@@ -162,11 +162,12 @@ def _gps_fixes(path: Path, origin_m: tuple[float, float, float]) -> pd.DataFrame
         return pd.DataFrame()
     # The last value of a line is read only to notice a cut-off file.
     values = kitti_rows.read_floats(path, lines, [*range(6), _OXTS_VALUES - 1])
+    values[np.isnan(only_fixes(path, values[:, 0], values[:, 1])[0])] = np.nan
     lat, lon, altitude_m, _, _, yaw_rad, _ = values.T
     kitti_rows.refuse_lines(path, lines, (abs(lat) > 90) | (abs(lon) > 180), "the position is out of range")
-    east_m, north_m = Proj(proj="aeqd", lat_0=lat[0], lon_0=lon[0], ellps="WGS84")(lon, lat)
-    offset_m = Rotation.from_euler("xyz", values[:, 3:6]).apply(origin_m)
-    ego = np.column_stack([np.column_stack([east_m, north_m, altitude_m]) + offset_m, yaw_rad])
+    place_m = east_north_m(np.zeros(len(lat)), lat, lon)
+    offset_m = Rotation.from_euler("xyz", np.nan_to_num(values[:, 3:6])).apply(origin_m)
+    ego = np.column_stack([np.column_stack([place_m.real, place_m.imag, altitude_m]) + offset_m, yaw_rad])
     return pd.DataFrame(ego, columns=EGO_POSE).assign(
         lat=lat, lon=lon, heading_deg=geometry.heading_deg(yaw_rad)
     )

@@ -15,6 +15,7 @@ from scenedata.files import read_json
 from scenedata.omissions import warn_of
 from scenedata.readers.driving import geometry
 from scenedata.readers.driving.assemble import assemble, clock_columns, images_of
+from scenedata.readers.driving.fixes import only_fixes
 from scenedata.readers.driving.pickled_frames import read_columns
 from scenedata.readers.driving.sequences import FRAME_INTERVAL_S, find_sequences, in_groups, read_sequences
 from scenedata.tables import SceneTables, Source
@@ -158,7 +159,8 @@ def _frames(folder: Path, annotated_count: int) -> pd.DataFrame:
     if len(times_s):
         time_us = np.rint(times_s * 1e6).astype(np.int64)
         frames = frames.assign(elapsed_s=(time_us - time_us[0]) / 1e6, **clock_columns(time_us, _ZONE))
-    frames = frames.join(pd.DataFrame([(fix.lat, fix.lon) for fix in fixes], columns=["lat", "lon"]))
+    lat, lon = only_fixes(folder, *np.reshape([(fix.lat, fix.lon) for fix in fixes], (-1, 2)).T)
+    frames = frames.join(pd.DataFrame({"lat": lat, "lon": lon}))
 
     poses = np.full((len(rows), 7), np.nan)
     for row, pose in zip(rows, lidar, strict=False):

@@ -72,7 +72,9 @@ def _tidied(source: object, raw: formats.RawTable, expected: ExpectedColumns) ->
         raise UserError(f"{source} is empty; expected the columns {', '.join(expected.needed)}.")
     positions = expected.positions(source, raw.header)
     for position, header in enumerate(raw.header):
-        if not normal_header(header) and (raw.rows[position] != "").any():
+        if normal_header(header) or (position == 0 and raw.rows[0].str.fullmatch("[0-9]*").all()):
+            continue  # row numbers in front are pandas' index
+        if (raw.rows[position] != "").any():
             log.warning("%s: column %d has no header and is left out.", source, position + 1)
     table = pd.DataFrame({name: raw.rows[position] for name, position in positions.items()})
     for _, column in table.items():

@@ -121,6 +121,7 @@ def refuse_rounded_ids(source: object, column: pd.Series) -> None:
 
 def numbered_ids(source: object, column: pd.Series) -> pd.Series:
     """Ids that a spreadsheet took for numbers, as they were: ``3.0`` is ``3`` and ``1,000`` is ``1000``."""
+    refuse_rounded_ids(source, column)
     codes, distinct = pd.factorize(column)
     ids = _without_zero_decimals(pd.Series(distinct, dtype="str"))
     grouped = ids.str.fullmatch(_GROUPED.format(marks=".," + _SPACES))

@@ -95,3 +95,25 @@ def test_a_spreadsheet_with_its_own_headers_labels_and_dates(cli, tmp_path):
         ["4", "car", "0.9", ""],
     ]
     assert json.loads(cli("validate", "--format", "json").out) == []
+
+
+def test_world_boxes_are_searched_by_distance_and_their_columns_by_text(cli, tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "sequence,frame,label,x,y,length,occluded,ego_x,ego_y,ego_yaw,road\n"
+        "e\u0301te\u0301,0,car,412,1105,4.30,1,409,1090,90,alle\u0301e\n"
+        "\u00e9t\u00e9,1,car,412,1105,4.4,0,409,1100,90,rue\n",
+        encoding="utf-8",
+    )
+    assert "in the world's frame" in cli("load", "table", "t.csv").err
+
+    def frames(*conditions):
+        return [
+            row["frame"]
+            for row in csv.DictReader(cli("find", *conditions, "--format", "csv").out.splitlines())
+        ]
+
+    assert frames("--with", "Car:within=6", "--sequence", "e\u0301te\u0301") == ["1"]
+    for where in ("length=4.30", "occluded=1", "ego_y=1090", "road=all\u00e9e", "road=alle\u0301e"):
+        assert frames("--where", where) == ["0"]
+    cli("load", "table", "t.csv", "--name", "as-written", "--coordinates", "vehicle")
+    assert frames("--with", "Car:within=20", "--dataset", "as-written") == []

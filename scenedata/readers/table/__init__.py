@@ -17,7 +17,7 @@ from scenedata.readers.table.pixels import pixel_boxes, xy_are_in_image
 from scenedata.readers.table.poses import EGO_COLUMNS, annotated_poses, own_poses
 from scenedata.report import log
 from scenedata.tables import DEFAULT_MIN_SCORE, FRAME_KEY, SceneTables, Source, row_of
-from scenedata.userfiles import UserTable, numbered_ids, parquet, read_user_table, refuse, table_name
+from scenedata.userfiles import UserTable, numbered_ids, numbers, parquet, read_user_table, refuse, table_name
 from scenedata.userfiles.headers import ExpectedColumns, MissingColumnError
 from scenedata.userfiles.parquet import RowSelection
 from scenedata.userfiles.times import TimeFormat
@@ -94,7 +94,9 @@ def read_for(
         log.info("%s: x and y are places in an image, so the boxes have no distance.", name)
         rows = rows.rename(columns={axis: f"source_{axis}" for axis in "xyz" if f"source_{axis}" not in rows})
         rows = rows.drop(columns=list("xyz"), errors="ignore")
-    placed = boxes(name, rows, drive if of is None else _with_annotations(drive, of), coordinates)
+    measures["score"] = numbers(name, rows["score"]) if "score" in rows else np.full(len(rows), np.nan)
+    known = drive if of is None else _with_annotations(drive, of)
+    placed = boxes(name, rows, known, coordinates, weak=measures["score"] < min_score)
     found = entity_tables(name, rows, placed.assign(**measures), frame_of_row, min_score)
     frames = drive.frames
     if "x" in rows and "y" in rows:
@@ -136,7 +138,7 @@ def _rows(path: UserTable, columns: dict[str, str] | None, **file_options: Any) 
         raise UserError(f"{name} has a header but no rows.")
     for key in FRAME_KEY:
         refuse(name, rows[key], rows[key] == "", f"is empty; every row needs its {key}.")
-    for key in rows.columns.intersection([*FRAME_KEY, "id"]):
+    for key in rows.columns.intersection(["sequence", "id"]):
         refuse_rounded_ids(name, rows[key])
     # A path must stay as the file system spells it.
     rows = pd.DataFrame({key: text if key == "image" else composed(text) for key, text in rows.items()})

@@ -1,4 +1,4 @@
-"""A table's angles, in radians or degrees. Their size tells which, unless the way things move says else."""
+"""A table's angles, in radians or degrees. Their size tells which, unless movement shows otherwise."""
 
 from dataclasses import dataclass
 
@@ -56,7 +56,8 @@ def angle_unit(
     if moving.sum() >= _FEWEST_COURSES:
         # The sine is the same forwards and in reverse.
         misfit = {u: np.abs(np.sin(u.to_rad(values[moving]) - course_rad[moving])).mean() for u in _UNITS}
-        unit = next((u for u in _UNITS if misfit[unit] > max(_MISFIT, 3 * misfit[u])), unit)
+        allowed = _MISFIT if unit == AngleUnit() else _MISFIT / 4  # radians are the documented unit
+        unit = next((u for u in _UNITS if misfit[unit] > max(allowed, 3 * misfit[u])), unit)
     if unit != AngleUnit():
         how = ("degrees" if unit.degrees else "radians") + (", clockwise from north" * unit.compass)
         log.info(f"%s: {header} is read as {how}.", name)

@@ -46,7 +46,9 @@ def sight(rows: pd.DataFrame) -> dict[str, np.ndarray]:
     return found
 
 
-def boxes(name: str, rows: pd.DataFrame, drive: Drive, coordinates: Coordinates | None) -> pd.DataFrame:
+def boxes(
+    name: str, rows: pd.DataFrame, drive: Drive, coordinates: Coordinates | None, weak: np.ndarray
+) -> pd.DataFrame:
     """Each row's place, size and yaw in the vehicle's frame, by row position."""
     found = pd.DataFrame(np.nan, pd.RangeIndex(len(rows)), _PLACE)
     for axis in (axis for axis in "xyz" if axis in rows):
@@ -54,7 +56,9 @@ def boxes(name: str, rows: pd.DataFrame, drive: Drive, coordinates: Coordinates 
     written_m = (found["x_m"] + 1j * found["y_m"]).where((rows["label"] != "").to_numpy()).to_numpy()
     if not np.isfinite(written_m).any():
         return found
-    in_world = (coordinates or _detected(name, rows, written_m, drive)) == "world"
+    # Weak detections are mostly false, so they tell of the coordinates only where there is nothing else.
+    telling_m = np.where(weak, np.nan, written_m) if np.isfinite(written_m[~weak]).any() else written_m
+    in_world = (coordinates or _detected(name, rows, telling_m, drive)) == "world"
     if in_world and drive.poses is None:
         raise UserError(f"{name} needs ego_x and ego_y, the vehicle's place, for boxes in the world's frame.")
 

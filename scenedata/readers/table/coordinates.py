@@ -19,6 +19,7 @@ _NEAR_M = 40.0
 _SAME_PLACE_M = 0.5
 _SAME_OBJECT_M = 2.0
 _BASELINES_M = (3.0, 10.0)
+_LEAST_STANDING = 0.15
 _HALF_LANE_M = 1.5
 _HALF_VEHICLE_M = 2.0 + 0.9j
 _MOST_COMPARED = 20_000
@@ -95,16 +96,20 @@ def _by_standing_things(boxes: Sightings) -> Coordinates | None:
     labels = boxes.label.max() + 1
     # A car that leads or follows the vehicle keeps its place in the vehicle's frame without standing.
     off_lane = np.abs(boxes.written_m.imag) > _HALF_LANE_M
-    standing = np.zeros(2)
+    # One or two cars may happen to match the vehicle's speed, so they must stand very still to count.
+    within_m = _SAME_PLACE_M if len(frame) >= 3 * len(firsts) else _SAME_PLACE_M / 4
+    standing, compared = np.zeros(2), 0
     for baseline_m in _BASELINES_M:
         later = np.minimum(np.searchsorted(travelled_m, travelled_m + baseline_m), len(firsts) - 1)
         moved = ((sequence[later] == sequence) & (np.abs(ego_m[later] - ego_m) > 2 * _SAME_PLACE_M))[frame]
         now, then = frame * labels + boxes.label, later[frame] * labels + boxes.label
         standing += [
-            _count_near(place_m[asked], then[asked], place_m, now, _SAME_PLACE_M)
+            _count_near(place_m[asked], then[asked], place_m, now, within_m)
             for place_m, asked in ((boxes.in_world_m, moved), (boxes.written_m, moved & off_lane))
         ]
-    return _clear_lead(*standing)
+        compared += min(moved.sum(), _MOST_COMPARED)
+    # A few boxes prove nothing: an oncoming car at the vehicle's speed stands in the wrong reading.
+    return _clear_lead(*standing) if standing.max() >= _LEAST_STANDING * compared else None
 
 
 def _by_collisions(boxes: Sightings) -> Coordinates | None:

@@ -10,7 +10,7 @@ from scenedata.options import option
 from scenedata.readers.table.frames import first_rows
 from scenedata.report import Count, log
 from scenedata.tables import FRAME_KEY, SCHEMAS
-from scenedata.userfiles import numbers, whole_numbers
+from scenedata.userfiles import whole_numbers
 from scenedata.userfiles.values import ABSENT
 
 _NO_TRACK = (*ABSENT, "-1")
@@ -36,12 +36,11 @@ class EntityTables:
 def entity_tables(
     name: str, rows: pd.DataFrame, measures: pd.DataFrame, frame_of_row: np.ndarray, min_score: float
 ) -> EntityTables:
-    """Split the labelled rows into entities and weak detections. ``measures`` has each row's box."""
+    """Split the labelled rows into entities and weak detections. ``measures`` has their boxes and scores."""
     found = rows[[*FRAME_KEY, "label"]].reset_index(drop=True).join(measures)
     found["frame_row"] = frame_of_row
     found["count"] = whole_numbers(name, rows["count"], default=1) if "count" in rows else 1
     found["track"] = _tracks(rows["id"], frame_of_row).array if "id" in rows else ""
-    found["score"] = numbers(name, rows["score"]) if "score" in rows else np.nan
 
     labelled = found["label"] != ""
     _warn_of_rows(f"{name}: rows with a score but no label", rows.index[~labelled & (found["score"] > 0)])
@@ -62,7 +61,7 @@ def entity_tables(
         found = found.drop(index=repeats)
 
     entities = _entities(found.iloc[first_rows(found["number"].to_numpy())])
-    observations = found[[*FRAME_KEY, "count", "score", *measures]].assign(
+    observations = found[[*FRAME_KEY, "count", *measures]].assign(
         entity=entities["entity"].array.take(found["number"].to_numpy()),
         is_box=found.filter(["score", "x_m", "y_m", "left_px"]).notna().any(axis=1),
     )

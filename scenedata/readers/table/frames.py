@@ -9,7 +9,7 @@ from scenedata.tables import FRAME_KEY, row_of
 from scenedata.userfiles import numbers, refuse
 from scenedata.userfiles.headers import renaming_advice
 from scenedata.userfiles.times import TimeFormat, read_times
-from scenedata.userfiles.values import as_float
+from scenedata.userfiles.values import as_float, composed
 
 _DIGITS = "[0-9]+"
 _PADDED_DIGITS = 24
@@ -50,7 +50,10 @@ def frame_rows(rows: pd.DataFrame, frames: pd.DataFrame) -> np.ndarray:
     """Each row's position in ``frames``, or -1. As spreadsheets drop zeros, 7 may also match 000007."""
 
     def unpadded(ids: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame({key: ids[key].str.replace(r"^0+(\d+)$", r"\1", regex=True) for key in FRAME_KEY})
+        texts = {key: composed(ids[key]) for key in FRAME_KEY}
+        return pd.DataFrame(
+            {key: text.str.replace(r"^0+(\d+)$", r"\1", regex=True) for key, text in texts.items()}
+        )
 
     exact = row_of(rows, frames, FRAME_KEY)
     return np.where(exact >= 0, exact, row_of(unpadded(rows), unpadded(frames), FRAME_KEY))

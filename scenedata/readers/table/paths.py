@@ -1,4 +1,4 @@
-"""The vehicle's path: metres from latitude and longitude, and the heading that a path implies.
+"""The heading that the vehicle's path implies.
 
 Points on the ground are complex numbers, ``x + iy`` in metres, so a turn is a multiplication.
 """
@@ -6,29 +6,12 @@ Points on the ground are complex numbers, ``x + iy`` in metres, so a turn is a m
 import numpy as np
 import pandas as pd
 
-_EQUATOR_RADIUS_M = 6_378_137.0  # WGS 84
-_ECCENTRICITY_SQUARED = 6.69437999014e-3
 # A stride is this many times the positions' noise, so that its direction is good to about 4 degrees.
 _NOISES_PER_STRIDE = 20
 _LONGEST_STRIDE_M = 10.0
 # No vehicle turns this sharply from one stride to the next without changing gear.
 _CUSP_RAD = np.radians(120)
 _LONGEST_REVERSING_M = 50.0
-
-
-def east_north_m(sequence: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    """Each position on the plane that touches the Earth at its sequence's first position."""
-    radians = pd.DataFrame({"lat": np.radians(lat), "lon": np.radians(lon)})
-    lat_0, lon_0 = radians.groupby(sequence).transform("first").to_numpy().T
-    lat_rad, lon_rad = radians.to_numpy().T
-
-    def from_axis_and_equator_m(lat_rad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        normal_m = _EQUATOR_RADIUS_M / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(lat_rad) ** 2)
-        return normal_m * np.cos(lat_rad), normal_m * (1 - _ECCENTRICITY_SQUARED) * np.sin(lat_rad)
-
-    (out_m, up_m), (out_0_m, up_0_m) = from_axis_and_equator_m(lat_rad), from_axis_and_equator_m(lat_0)
-    north_m = (up_m - up_0_m) * np.cos(lat_0) - (out_m * np.cos(lon_rad - lon_0) - out_0_m) * np.sin(lat_0)
-    return out_m * np.sin(lon_rad - lon_0) + 1j * north_m
 
 
 def heading_along_rad(sequence: np.ndarray, path_m: np.ndarray, shortest_stride_m: float) -> np.ndarray:

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from scenedata.readers.driving import geometry
+from scenedata.readers.driving.fixes import east_north_m
 from scenedata.readers.table.angles import AngleUnit, angle_unit, angle_values
 from scenedata.readers.table.frames import number_pair
-from scenedata.readers.table.paths import east_north_m, heading_along_rad
+from scenedata.readers.table.paths import heading_along_rad
 from scenedata.tables import EGO_POSE, SceneTables
 from scenedata.userfiles import numbers
 from scenedata.userfiles.values import mostly_numbers

@@ -205,3 +205,46 @@ def test_pandaset_objects_agree_with_pandaset_counts(real_data):
         for each in (objects, counts)
     ]
     pd.testing.assert_series_equal(*totals)
+
+
+@pytest.mark.parametrize("mark", ["0,0", "0.000001,-0.0", "-999,-999", "91,181", "-180,-180", "-1,-1"])
+def test_a_mark_for_no_fix_is_no_position(read, mark):
+    found = read(f",lat,lon\ns,0,Car,{mark}\ns,1,Car,{mark}\ns,1,Bus,51.48,0\ns,2,Car,0,32.5")
+    assert rows(found.frames, "lat", "lon") == [["", ""], [51.48, 0], [0, 32.5]]
+
+
+@pytest.mark.parametrize(
+    ("frames", "times", "elapsed_s"),
+    [
+        ("0 1", "23:59:59 00:00:01", {"0": 0, "1": 2}),
+        ("b a c", "00:00:01 23:59:59 00:00:02", {"a": 0, "b": 2, "c": 3}),
+        ("0 1 2", "86399.5 NA 0.5", {"0": 0, "2": 1}),
+        ("0 1 2", "01:00:00 23:00:00 02:00:00", {"0": 0, "1": 22 * 3600, "2": 25 * 3600}),
+    ],
+)
+def test_a_clock_may_pass_midnight(read, frames, times, elapsed_s):
+    lines = "".join(
+        f"\ns,{frame},Car,{time}" for frame, time in zip(frames.split(), times.split(), strict=True)
+    )
+    found = read(f",time{lines}\nother,0,Car,{times.split()[0]}").frames.dropna(subset="elapsed_s")
+    assert rows(found, "frame", "elapsed_s") == [*map(list, elapsed_s.items()), ["0", 0]]
+
+
+@pytest.mark.parametrize("row", ["{},0,Car,7", "s,{},Car,7", "s,0,Car,{}"])
+def test_an_id_that_a_spreadsheet_rounded_is_refused(read, row):
+    for rounded in ("1.55754E+15", '"1,55754E+15"', "2e+17"):
+        with pytest.raises(UserError, match=r"line 2: .* rounded as a number, by a spreadsheet"):
+            read(",id\n" + row.format(rounded))
+    for whole in ("1557540000000000", "12e45", "1e+05"):
+        assert len(read(",id\n" + row.format(whole)).entities) == 1
+
+
+def test_composed_and_decomposed_accents_are_one_text(read, tmp_path, monkeypatch):
+    joined, split = "v\u00e9lo", "ve\u0301lo"
+    found = read(f",note,image\n{joined},0,{joined},{joined},\n{split},1,{split},{split},{split}.png")
+    texts = {*found.sequences["sequence"], *found.entities["label"], *found.properties["value"]}
+    assert (texts, list(found.images["path"])) == ({joined}, [f"{split}.png"])
+    assert read_label_map(f"{split}=Bicycle") == {joined: "Bicycle"}
+    monkeypatch.setattr(table, "ROWS_PER_GROUP", 1)
+    pd.DataFrame({"sequence": [joined, "b", split], "frame": 0, "label": "Car"}).to_parquet(tmp_path / "t.pq")
+    assert [list(group) for group in table.groups(tmp_path / "t.pq")] == [[joined, split], ["b"]]
