@@ -25,10 +25,11 @@ _UNNAMED = ["0", "1", "2"]
 
 
 def is_plain(path: Path) -> bool:
-    """Whether a file starts with three names that tabs part, and so has no header, index or commas."""
+    """Whether a file starts with three names that tabs part, and so has no header, index, commas or quoting."""
     first, *others = _first_lines(path)
     cells = first.split("\t")
-    return len(cells) == len(_HEADERS) and not _is_header(cells, others)
+    all_quoted = all(re.fullmatch('".*"', cell) for cell in cells)  # as R writes them
+    return len(cells) == len(_HEADERS) and not all_quoted and not _is_header(cells, others)
 
 
 def read_triples_file(path: Path) -> pd.DataFrame:
@@ -63,7 +64,8 @@ def _read_csv(path: Path, text: str) -> pd.DataFrame:
     delimiter = "\t" if "\t" in first_text else max(",;", key=first_text.count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        records = {reader.line_num: cells for cells in reader if "".join(cells).strip()}  # noqa: B035
+        numbered = ((reader.line_num, _trimmed(cells)) for cells in reader)
+        records = {line: cells for line, cells in numbered if cells}
     except csv.Error as error:
         raise UserError(f"{path}, line {reader.line_num}: not CSV: {error}.") from None
     first_line, first = next(iter(records.items()), (1, [first_text]))
@@ -74,10 +76,18 @@ def _read_csv(path: Path, text: str) -> pd.DataFrame:
         raise _not_a_triple(path, first_line, first_text)
     positions = _named_positions(first) or range(len(first) - len(_HEADERS), len(first))
     for line, cells in records.items():
-        if any(cells[len(first) :]) or len(cells) < len(first) or not all(cells[at] for at in positions):
+        if not max(positions) < len(cells) <= len(first) or not all(cells[at] for at in positions):
             raise _not_a_triple(path, line, delimiter.join(cells))
     rows = map(itemgetter(*positions), records.values())
     return pd.DataFrame(rows, index=list(records), columns=list(_HEADERS), dtype="str")
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    """A record without spaces around its cells, or empty cells at its end."""
+    cells = [cell.strip(" ") for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _has_index(records: dict[int, list[str]]) -> bool:

@@ -89,7 +89,7 @@ def read_for(
     drive = Drive(frames.assign(**poses.columns()) if poses else frames, frame_of_row, poses)
 
     in_image = coordinates is None and xy_are_in_image(rows)
-    measures = pixel_boxes(rows, in_image) | sight(rows)
+    measures = pixel_boxes(rows, in_image) | sight(name, rows)
     if in_image:
         log.info("%s: x and y are places in an image, so the boxes have no distance.", name)
         rows = rows.rename(columns={axis: f"source_{axis}" for axis in "xyz" if f"source_{axis}" not in rows})

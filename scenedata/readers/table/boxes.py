@@ -1,5 +1,6 @@
 """What a table measures of each row: its box in the vehicle's frame, its box in the image, and its sight."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,8 @@ from scenedata.readers.table.angles import AngleUnit, angle_unit, angle_values
 from scenedata.readers.table.coordinates import SENSOR_RANGE_M, Coordinates, Sightings, coordinates_of
 from scenedata.readers.table.poses import Poses
 from scenedata.report import log
-from scenedata.userfiles import numbers
-from scenedata.userfiles.values import as_float, mostly_numbers, present
+from scenedata.userfiles import numbers, whole_numbers
+from scenedata.userfiles.values import mostly_numbers
 
 SIZES = ("length", "width", "height")
 SIGHT = ("occluded", "truncated", "visibility", "points")
@@ -35,13 +36,16 @@ class Drive:
     """The ``frame`` and ``place_m`` of each box of the dataset that the table's detections are for."""
 
 
-def sight(rows: pd.DataFrame) -> dict[str, np.ndarray]:
+def sight(name: str, rows: pd.DataFrame) -> dict[str, np.ndarray]:
     """Those of ``SIGHT`` that hold only numbers, or true and false. A negative number means unknown."""
     found = {}
     for key in (key for key in SIGHT if key in rows):
-        text = present(rows[key]).str.lower().replace({"true": "1", "false": "0"})
-        values = as_float(text)
-        if (np.isfinite(values) | (text == "")).all():
+        text = rows[key].str.lower().replace({"true": "1", "false": "0"})
+        with suppress(UserError):  # words, or nuScenes' v40-60, are only a property
+            if key == "points":
+                values = whole_numbers(name, text.mask(text.str.match(r"-\d"), ""), default=-1)
+            else:
+                values = numbers(name, text)
             found[key] = np.where(values < 0, np.nan, values)
     return found
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ontology.spellings import fold
 from scenedata.omissions import warn_of
 from scenedata.options import option
 from scenedata.readers.table.frames import first_rows
@@ -93,7 +94,9 @@ def _entity_numbers(found: pd.DataFrame) -> np.ndarray:
     if (found["track"] == "").all():
         return np.arange(len(found))
     alone = np.where(found["track"] == "", np.arange(len(found)), -1)
-    keys = found[["sequence", "track", "label"]].assign(alone=alone)
+    codes, labels = pd.factorize(found["label"])
+    label = pd.factorize(labels.map(fold))[0][codes]  # Car and car are one label
+    keys = found[["sequence", "track"]].assign(label=label, alone=alone)
     return keys.groupby(list(keys), sort=False).ngroup().to_numpy()
 
 

@@ -40,6 +40,10 @@ def test_ids_are_tracks_and_other_rows_are_entities_of_their_own(read):
     assert len(found.frames) == 4
 
 
+def test_a_track_keeps_its_entity_when_only_the_labels_spelling_changes(read):
+    assert rows(read(",id\ns,0,car,7\ns,1,CAR,7").entities, "entity", "label") == [["7", "car"]]
+
+
 def test_an_id_cannot_pass_for_a_made_up_name(read):
     assert read(",id\ns,0,Car,\ns,0,Car,0~Car~0").entities["entity"].is_unique
 

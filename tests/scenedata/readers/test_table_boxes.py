@@ -155,11 +155,11 @@ def test_a_path_needs_no_label_but_a_list_of_objects_does():
 
 def test_sight_is_read_from_numbers_and_words_stay_properties():
     rows = one_frame(
-        occluded=[True, False], points=[12, -1], visibility=["poor", "good"], length=["long", "short"]
+        occluded=[True, False], points=["1,200", "-1"], visibility=["poor", "good"], length=["long", "short"]
     )
     found = table.read(rows.assign(x=9, y=1))
     seen = found.observations[["occluded", "points", "visibility", "length_m"]].fillna(-9)
-    assert seen.to_numpy().tolist() == [[1, 12, -9, -9], [0, -9, -9, -9]]
+    assert seen.to_numpy().tolist() == [[1, 1200, -9, -9], [0, -9, -9, -9]]
     assert set(found.properties["key"]) == {"occluded", "points", "visibility", "length"}
 
 

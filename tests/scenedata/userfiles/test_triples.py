@@ -29,6 +29,8 @@ def test_what_pandas_writes_gives_the_triples(tmp_path, sep, index, header):
         ("tail\thead\tweight\trelation\nb\ta\t1\tr\n", [["a", "r", "b"]]),
         ('head\trelation\ttail\na\tsays\t"""hi"""\n', [["a", "says", '"hi"']]),
         ('a\tsays\t"hi"\n', [["a", "says", '"hi"']]),
+        ('"a"\t"says"\t"hi"\n', [["a", "says", "hi"]]),
+        ("a , says , hi,\n", [["a", "says", "hi"]]),
         ("0\t1\t2\n2\t1\t3\n", [["0", "1", "2"], ["2", "1", "3"]]),
     ],
 )
