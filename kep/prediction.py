@@ -1,6 +1,6 @@
 """One interface for predicting with either kind of model: a KEP model, or an embedding of a whole graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,8 @@ import pandas as pd
 
 from kep.data.evidence import FRAME_KEY
 from kep.data.inputs import Source
+from kep.data.vocabulary import Vocabulary
+from kep.model.new_tables import with_label_map
 from kep.model.parts import ModelInfo
 from kep.model.ranking import STORE_COLUMNS, Selection, rank
 from kep.model.trained import Model, as_model
@@ -33,6 +35,8 @@ class Ranker:
     info: ModelInfo
     rank: Callable[[Source, Selection], pd.DataFrame]
     """Predicts, with the columns of :func:`kep.model.ranking.rank`."""
+    vocabulary: Vocabulary | None = None
+    """None for an embedding, which takes no labels."""
 
     def run(self, found: pd.DataFrame, datasets: list[str], loaded: SceneTables | None = None) -> Run:
         """The predictions ``found`` as a run. ``loaded`` gives the IRIs of frames that had none then."""
@@ -41,14 +45,19 @@ class Ranker:
         statements = found.rename(columns={"iri": "subject", "class": "object"})
         statements = statements.assign(predicate=found.get("predicate", INCLUDES_TYPE))
         model = f"kep {self.info.method}" + (f", truth {self.info.truth}" if self.info.truth else "")
-        return Run(statements, datasets, model, self.info.data_checksum, self.info.seed)
+        return Run(
+            statements, datasets, model, self.info.data_checksum, self.info.seed, licence=self.info.licence
+        )
 
 
-def load_ranker(model: Model | Path | str) -> Ranker:
-    """Open a KEP model, or the folder of an embedding. Only the latter imports torch."""
+def load_ranker(model: Model | Path | str, label_map: Mapping[str, str] | None = None) -> Ranker:
+    """Open a KEP model, or the folder of an embedding. Only the latter imports torch.
+
+    ``label_map`` has class names by label, which win over the model's own spellings.
+    """
     if isinstance(model, Model) or folder_kind(user_path(model)) != "embedding model":
-        model = as_model(model)
-        return Ranker(model.info, partial(rank, model))
+        model = with_label_map(as_model(model), label_map or {})
+        return Ranker(model.info, partial(rank, model), model.vocabulary)
     from embeddings.trained import TrainedModel
 
     trained = TrainedModel.load(user_path(model))

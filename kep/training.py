@@ -17,6 +17,7 @@ from scenedata.files import user_path
 from scenedata.folders import check_writable
 from scenedata.options import option
 from scenedata.report import progress
+from scenedata.runs import joined_licences
 
 
 def train(
@@ -57,7 +58,18 @@ def train(
                 advance(1)
             domains.append(Domain(datasets, own.targets, events, classifiers, TrainingCounts.of(own.frames)))
     scored_by = np.searchsorted(held_out, fold[frames.starts()]) + 1 if held_out else 0
-    info = ModelInfo(method, seed, export.info.checksum, truth)
+    seen = {name: each for name, each in export.info.datasets.items() if name != truth}
+    info = ModelInfo(
+        method,
+        seed,
+        export.info.checksum,
+        truth,
+        licence=joined_licences(each.source.licence for each in export.info.datasets.values()),
+        min_scores={
+            name: score for name, each in seen.items() if (score := each.source.min_score) is not None
+        },
+        columns={ours: theirs for each in seen.values() for ours, theirs in each.columns.items()},
+    )
     model = Model(info, corpus.vocabulary, domains, fingerprints(frames).assign(head=scored_by))
     if out is not None:
         model.save(out)

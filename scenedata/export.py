@@ -1,6 +1,6 @@
 """The export: a copy of some datasets that holds all that a learner needs, and works without the store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
@@ -40,6 +40,8 @@ class DatasetInfo:
     source: Source
     checksum: str
     detections_of: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    """The headers that were named when a table was loaded."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a learner hands back to be stored: its predictions as statements, and where they came from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -27,9 +27,21 @@ class Run:
     """An audit's printed list."""
     dataset_checksums: Mapping[str, str] = field(default_factory=dict)
     """By name, the versions of the stored datasets that the statements were made on."""
+    licence: str = ""
+    """The terms of the model's training data."""
+
+
+def joined_licences(licences: Iterable[str]) -> str:
+    """The terms of something that was made from several sources, each named once.
+
+    >>> joined_licences(["CC BY 4.0", "", "ODbL; CC BY 4.0"])
+    'CC BY 4.0; ODbL'
+    """
+    return "; ".join(sorted({part for each in licences for part in each.split("; ") if part}))
 
 
 ADDING_KINDS = ("gap", "missing")
 """An audit's findings that a class is absent. The others are corrections, which no new fact makes."""
 FINDING_START = "first_frame_of_finding"
-"""The column of an audit's statements that names the first frame of each one's finding."""
+"""Where a printed row stands for several frames, the column of its statements that holds the row's ``frame``:
+in an audit the first, and with a ``limit`` the likeliest."""

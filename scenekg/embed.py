@@ -171,6 +171,7 @@ def predict(
     top: int = 3,
     datasets: Names = None,
     store: StoreLike = None,
+    keep: bool = True,
     device: str = "auto",
 ) -> pd.DataFrame:
     """List a relation's likeliest new links and, given ``datasets``, store them as a run.
@@ -179,6 +180,7 @@ def predict(
         model, device: A model, or its folder and the device to read it onto.
         data, relation, heads, top: As for :meth:`TrainedModel.predict`.
         datasets, store: The datasets that the model was trained on, in the store that gets the run.
+        keep: Whether to store the predictions for ``datasets`` as a run.
 
     Returns:
         ``head``, ``relation``, ``tail`` and ``probability``, the likeliest first. If they were stored,
@@ -196,7 +198,7 @@ def predict(
     model = load(model, device)
     source = _source(data, datasets, store, model.info) if datasets else data
     links = model.predict(source, relation=relation, heads=heads, top=top)
-    return stored(links, model.info.run_of(links, datasets), store, source) if datasets else links
+    return stored(links, model.info.run_of(links, datasets), store, source) if datasets and keep else links
 
 
 def similar(model: Model, node: str, *, top: int = 10, device: str = "auto") -> pd.DataFrame:

@@ -318,13 +318,13 @@ class SceneKG(Queryable):
         Args:
             run: The name in a prediction's ``attrs["run"]``.
             min_probability: Accept from this probability up.
-            rows: The predicted rows that you kept, or marked in a column ``accept``.
+            rows: The predicted rows that you kept, or marked in a column such as ``accept`` or ``reject``.
 
         Returns:
             The acceptance's name, which :meth:`remove` takes to undo it.
 
         Raises:
-            UserError: A row is not one of the run's, or there is nothing to accept.
+            UserError: A row is not one of the run's, a mark is unclear, or there is nothing to accept.
 
         Example:
             >>> model = graph.kep.train(datasets="synthetic", method="cooccurrence")

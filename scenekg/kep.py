@@ -1,5 +1,6 @@
 """Knowledge-based entity prediction (KEP): which classes does a frame hold, although nobody reported them?"""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from kep.audit.report import audit_dataset
 from kep.data.corpus import FOLDS
 from kep.data.inputs import Labels, Source, as_tables, parse_labels, tables_of
 from kep.evaluation.protocols import EvaluationPlan
+from kep.model.parts import ModelInfo
 from kep.model.ranking import Selection
 from kep.model.stream import Prediction, Predictor
 from kep.model.trained import Model
@@ -19,10 +21,14 @@ from kep.prediction import load_ranker
 from scenedata.errors import UserError
 from scenedata.export import ExportOptions
 from scenedata.options import Names, listed, option
+from scenedata.report import log
 from scenedata.tables import SceneTables
+from scenedata.userfiles import UserTable
+from scenedata.userfiles.label_maps import read_label_map
 from scenekg.api.data import Data, resolve
-from scenekg.api.runs import TableSettings, stored, stored_with_dataset
+from scenekg.api.runs import stored, stored_with_dataset
 from scenekg.api.stores import OnStore, StoreLike, with_store
+from scenekg.api.table_settings import TableSettings
 from scenekg.pictures.images import MediaRoots, with_images
 
 __all__ = ["Model", "Prediction", "Predictor", "audit", "evaluate", "predict", "train"]
@@ -86,6 +92,8 @@ def predict(
     media_root: MediaRoots = None,
     name: str | None = None,
     replace: bool = False,
+    keep: bool = True,
+    label_map: Mapping[str, str] | UserTable | None = None,
     **table_options: Any,
 ) -> pd.DataFrame:
     """Rank the classes that each frame does not show.
@@ -105,9 +113,13 @@ def predict(
         explain: Whether to add the column ``reason``.
         images: Whether to give a row for each camera image, with ``camera`` and ``filepath``.
         media_root: Where the images are, if they have moved: one folder, or folders by dataset.
-        name: Load ``table`` or ``labels`` as this dataset, and store the predictions as a run.
+        name: Load ``table`` or ``labels`` as this dataset, and store the predictions as a run. If the
+            store has the dataset already, its label map and options still hold.
         replace: Whether ``name`` may overwrite a dataset from another source.
-        **table_options: Those of ``load("table", ...)``, such as ``columns`` and ``min_score``.
+        keep: False stores nothing, even with ``datasets`` or ``name``.
+        label_map: Classes by label for ``table`` or ``labels``, as for ``load``. It adds to the model's.
+        **table_options: Those of ``load("table", ...)``, such as ``columns`` and ``min_score``. Those
+            two are by default as in the training data.
 
     Returns:
         ``sequence``, ``frame``, ``label`` and ``probability``; also ``first_frame`` and ``last_frame`` with
@@ -131,13 +143,18 @@ def predict(
         raise UserError(f"{option('name')} goes with {ways}; a run for {option('datasets')} names itself.")
     if table_options and table is None:
         raise UserError(f"{option(next(iter(table_options)))} goes with {option('table')}.")
-    selection = Selection(top, limit, min_probability, explain, for_store=bool(datasets or name))
-    ranker = load_ranker(model)
+    if label_map is not None and table is None and labels is None:
+        raise UserError(f"{option('label_map')} goes with {ways}.")
+    selection = Selection(top, limit, min_probability, explain, for_store=keep and bool(datasets or name))
+    settings = TableSettings(table_options, read_label_map(label_map))
+    if name is not None:
+        settings = settings.for_dataset(store, name, replacing=replace)
+    ranker = load_ranker(model, settings.label_map)
 
-    settings = TableSettings.of(store, name, table_options)
+    reader_options: dict[str, Any] = {}
     source: Source
     if table is not None:
-        source = settings.read(table)
+        source, reader_options = settings.read(table, ranker.info)
     elif labels is not None:
         source = parse_labels(labels)
     else:
@@ -146,14 +163,21 @@ def predict(
     tables = tables_of(source)
     if images and not any(len(each.images) for each in tables.values()):
         raise UserError(f"{option('images')} needs frames with images, and these have none.")
+    if "min_score" not in table_options:
+        _report_thresholds(ranker.info, tables)
 
-    found = ranker.rank(settings.mapped(source) if isinstance(source, SceneTables) else source, selection)
+    found = ranker.rank(source, selection)
     shown = with_images(selection.shown(found), tables, media_root) if images else selection.shown(found)
+    if not keep:
+        return shown
     if name is None:
         return stored(shown, ranker.run(found, list(tables)), store, source) if datasets else shown
     run_for = partial(ranker.run, found, [name])
-    load = partial(stored_with_dataset, format="table", reader_options=table_options, replace=replace)
-    return load(shown, run_for, store, tables=as_tables(source), name=name)
+    load = partial(stored_with_dataset, format="table", reader_options=reader_options, replace=replace)
+    new = as_tables(source)
+    assert ranker.vocabulary is not None  # an embedding has refused the table
+    classes = settings.whole_label_map(store, new, ranker.vocabulary)
+    return load(shown, run_for, store, tables=new, name=name, label_map=classes)
 
 
 def evaluate(
@@ -250,6 +274,17 @@ class Kep(OnStore):
     predict = with_store(predict)
     evaluate = with_store(evaluate)
     audit = with_store(audit)
+
+
+def _report_thresholds(info: ModelInfo, tables: dict[str, SceneTables]) -> None:
+    """Name the datasets whose weak detections were told from the others unlike the model's."""
+    trained = sorted(set(info.min_scores.values()))
+    for name, each in tables.items():
+        if trained and name != info.truth and each.source.min_score not in (None, *trained):
+            own, models = option("min_score", each.source.min_score), option("min_score", trained[0])
+            log.warning(
+                "%s was loaded with %s, and the model's data with %s; load it alike.", name, own, models
+            )
 
 
 def _with_truth(datasets: Names, truth: str | None) -> list[str]:

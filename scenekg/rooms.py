@@ -35,6 +35,7 @@ def predict_scan(
     draw: Path | str | None = None,
     name: str | None = None,
     replace: bool = False,
+    keep: bool = True,
     store: StoreLike = None,
     device: str = "auto",
 ) -> SceneGraphs:
@@ -54,6 +55,7 @@ def predict_scan(
         draw: A picture file for the room from above, beside the tree of what supports what.
         name: Also store the objects as a dataset of this name, and the predictions as a run.
         replace: Let ``name`` overwrite a dataset from another source, and ``draw`` a file of yours.
+        keep: False stores nothing, even with ``name``.
         store: The store for ``name``, or its folder. Default: ``$SCENEKG_STORE``, else ``./scenekg-store``.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
 
@@ -86,7 +88,7 @@ def predict_scan(
         replace=replace,
         name=name,
     )
-    if name is None:
+    if name is None or not keep:
         return found
     tables, classes = room_dataset(found.room, scan)
     run_for = partial(room_run, found, model.info)

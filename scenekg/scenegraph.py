@@ -160,6 +160,7 @@ def predict(
     one_per_pair: bool = False,
     draw: Path | str | None = None,
     replace: bool = False,
+    keep: bool = True,
     device: str = "auto",
 ) -> SceneGraphs:
     """Predict the scene graph of each sub-scene. For your own room, see :func:`scenekg.rooms.predict_scan`.
@@ -172,11 +173,12 @@ def predict(
         split: ``train``, ``validation`` or ``all``.
         scene: Only the sub-scene of this name.
         task: ``predcls`` is given the objects' classes; ``sgcls`` predicts them too.
-        top: Relations a sub-scene; 0 is every candidate. Default: 20, or 0 with ``min_probability``.
-        min_probability: Leave out less likely relations.
+        top: How many of each sub-scene's likeliest relations to give; 0 is every candidate.
+        min_probability: Leave out less likely relations. Default: 0.5, or 0 if ``top`` is given.
         one_per_pair: Keep only each pair's most telling predicate.
         draw: A picture file for the first sub-scene's graph.
         replace: Let ``draw`` overwrite a file that scenekg did not write.
+        keep: Whether to store the predictions for ``datasets`` as a run.
         device: ``auto``, ``cpu``, ``cuda`` or ``cuda:N``.
 
     Returns:
@@ -190,14 +192,12 @@ def predict(
         >>> len(found.relations), found.attrs["run"]
         (5, 'run-1')
     """
-    if top is None:
-        top = 20 if min_probability is None else 0
-    selection = Selection(top, min_probability or 0, one_per_pair)
+    selection = Selection.of(top, min_probability, one_per_pair)
     check_picture(draw, replace=replace)
     model = load_model(model, device)
     export = resolve(data, datasets, store, triples=False)
     found = prediction.predict(model, export, split, scene, task, selection, draw)
-    if data is not None:
+    if data is not None or not keep:
         return found
     return stored(found, prediction.dataset_run(found, model.info, task), store, export)
 

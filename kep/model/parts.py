@@ -1,7 +1,7 @@
 """What a trained model consists of. The names of the fields are those in its folder, and must stay."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,9 @@ from kep.data.vocabulary import Vocabulary
 from kep.model.classifier import Classifier
 from kep.model.counts import TrainingCounts
 from kep.model.signals import Signals
+from scenedata.errors import UserError
+from scenedata.options import option
+from scenedata.tables import DEFAULT_MIN_SCORE
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,21 @@ class ModelInfo:
     seed: int
     data_checksum: str
     truth: str | None
+    licence: str = ""
+    """The terms of the training data, which cover the model and its predictions too."""
+    min_scores: dict[str, float] = field(default_factory=dict)
+    """For each training dataset that has scores, the one under which a detection was weak."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """The headers that were named when the training tables were loaded."""
+
+    def min_score(self, dataset: str | None = None) -> float:
+        """The threshold of the training dataset ``dataset``, else the one that all of them share."""
+        own = {score for name, score in self.min_scores.items() if name == dataset}
+        scores = own or set(self.min_scores.values()) or {DEFAULT_MIN_SCORE}
+        if len(scores) > 1:
+            each = ", ".join(f"{name}: {score:g}" for name, score in self.min_scores.items())
+            raise UserError(f"The training data has several thresholds ({each}); give {option('min_score')}.")
+        return scores.pop()
 
 
 @dataclass(frozen=True)

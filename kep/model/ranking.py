@@ -18,6 +18,8 @@ from kep.model.reasons import Explainer
 from scenedata.errors import UserError
 from scenedata.options import option
 from scenedata.report import log
+from scenedata.runs import FINDING_START
+from scenedata.tables import rows_in
 
 DEFAULT_TOP = 3
 STORE_COLUMNS = ["iri", "class", "predicate"]
@@ -53,8 +55,9 @@ class Selection:
         return rows, order[rows, places]
 
     def shown(self, found: pd.DataFrame) -> pd.DataFrame:
-        """Predictions without the columns that only the store needs."""
-        return found.drop(columns=STORE_COLUMNS + ["reason"] * (not self.explain), errors="ignore")
+        """Predictions without the rows and columns that only the store needs."""
+        unprinted = [*STORE_COLUMNS, FINDING_START, *["reason"] * (not self.explain)]
+        return _printed(found).drop(columns=unprinted, errors="ignore")
 
 
 def rank(model: ModelParts, source: Source, selection: Selection) -> pd.DataFrame:
@@ -62,15 +65,26 @@ def rank(model: ModelParts, source: Source, selection: Selection) -> pd.DataFram
 
     Returns ``sequence``, ``frame``, ``label`` and ``probability``; ``first_frame`` and ``last_frame`` with a
     limit; ``reason`` if it is needed; the IRIs ``iri`` and ``class``; and ``dataset`` if there are several.
+    For the store, the other frames of each row of a limit follow, with their own probabilities and reasons;
+    ``FINDING_START`` then holds the printed row's ``frame``.
     """
     inputs = model_inputs(source, model.vocabulary, model.info.truth)
     parts = {given.dataset: _rank_input(model, given, selection) for given in inputs}
     if len(parts) == 1:
         return parts.popitem()[1]
     found = pd.concat([part.assign(dataset=name) for name, part in parts.items()], ignore_index=True)
-    if selection.limit:
-        found = found.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
-    return found.iloc[: selection.limit]
+    if not selection.limit:
+        return found
+    found = found.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
+    return rows_in(
+        found, _printed(found).head(selection.limit), ["dataset", "sequence", "first_frame", "class"]
+    )
+
+
+def _printed(found: pd.DataFrame) -> pd.DataFrame:
+    if FINDING_START not in found:
+        return found
+    return found[found["frame"] == found[FINDING_START]].reset_index(drop=True)
 
 
 def _rank_input(model: ModelParts, given: ModelInput, selection: Selection) -> pd.DataFrame:
@@ -86,6 +100,10 @@ def _rank_input(model: ModelParts, given: ModelInput, selection: Selection) -> p
     cells = pd.concat(parts, ignore_index=True)
     if selection.limit:
         cells = _peaks(cells, selection.limit)
+        cells["last"] = _absence_ends(frames, cells["row"].to_numpy(), cells["column"].to_numpy())
+        if explainer and selection.for_store:
+            cells["peak"] = cells["row"]
+            cells = pd.concat([cells, *_other_cells(domain, frames, numbers, cells, explainer)])
     elif numbers.any():
         cells = cells.sort_values("row", kind="stable")
     rows, columns = cells["row"].to_numpy(), cells["column"].to_numpy()
@@ -95,7 +113,9 @@ def _rank_input(model: ModelParts, given: ModelInput, selection: Selection) -> p
     table["probability"] = cells["probability"].array
     if selection.limit:
         table["first_frame"] = frames.table["frame"].array.take(cells["first"].to_numpy())
-        table["last_frame"] = frames.table["frame"].array.take(_absence_ends(frames, rows, columns))
+        table["last_frame"] = frames.table["frame"].array.take(cells["last"].to_numpy())
+    if "peak" in cells:
+        table[FINDING_START] = frames.table["frame"].array.take(cells["peak"].to_numpy())
     if explainer:
         table["reason"] = pd.array(cells["reason"], "str")
     table["iri"] = frames.table["iri"].array.take(rows)
@@ -137,6 +157,28 @@ def _selected_cells(
             rows, columns = cells["row"].to_numpy(), cells["column"].to_numpy()
             cells["reason"] = explainer.explain(classifier, batch, signals, rows, columns)
         yield cells.assign(row=cells["row"] + span.start, first=cells["first"] + span.start)
+
+
+def _other_cells(
+    domain: Domain, frames: Frames, numbers: np.ndarray, peaks: pd.DataFrame, explainer: Explainer
+) -> Iterator[pd.DataFrame]:
+    """Score each peak's other frames from ``first`` to ``last``, by another pass over their sequences."""
+    cells = peaks.loc[peaks.index.repeat(peaks["last"] - peaks["first"] + 1)]
+    cells = cells.assign(row=cells["first"] + cells.groupby(level=0).cumcount())
+    cells = cells[cells["row"] != cells["peak"]]
+    for number, own in cells.groupby(numbers[cells["row"]]):
+        taken = np.flatnonzero(np.isin(frames.sequence, frames.sequence[own["row"]]))
+        sequences, places = frames.take(taken), np.searchsorted(taken, own["row"])
+        classifier, history = domain.classifiers[number], History(frames.classes)
+        for span in spans(len(sequences), frames.classes):
+            batch = sequences.batch(span)
+            signals = classifier.signals(batch, history)
+            inside = (span.start <= places) & (places < span.stop)
+            rows, columns = places[inside] - span.start, own["column"].to_numpy()[inside]
+            yield own[inside].assign(
+                probability=classifier.probabilities(signals)[rows, columns],
+                reason=explainer.explain(classifier, batch, signals, rows, columns),
+            )
 
 
 def _peaks(cells: pd.DataFrame, limit: int) -> pd.DataFrame:

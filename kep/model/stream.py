@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, time
+from functools import cached_property
 from math import isfinite, nan
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,6 @@ from kep.model.ranking import DEFAULT_TOP, Selection
 from kep.model.reasons import Explainer
 from kep.model.trained import Model, as_model
 from scenedata.errors import UserError, unknown
-from scenedata.tables import DEFAULT_MIN_SCORE
 
 
 class Prediction(NamedTuple):
@@ -40,17 +40,18 @@ class Predictor:
         model: A trained model or its folder.
         dataset: The training dataset that the frames are like, if the model was trained on several kinds.
             By default the first frame's labels decide.
-        min_score: A detection that is scored lower is weak.
+        min_score: A detection that is scored lower is weak. By default, as in the training data.
 
     Raises:
         UserError: If the model cannot be read, or was not trained on ``dataset``.
     """
 
     def __init__(
-        self, model: Model | Path | str, *, dataset: str | None = None, min_score: float = DEFAULT_MIN_SCORE
+        self, model: Model | Path | str, *, dataset: str | None = None, min_score: float | None = None
     ) -> None:
         self.model = as_model(model)
-        self.min_score = min_score
+        if min_score is not None:
+            self.min_score = min_score
         trained_on = [name for domain in self.model.domains for name in domain.datasets]
         if dataset is not None and dataset not in trained_on:
             raise unknown("training dataset", dataset, trained_on)
@@ -62,6 +63,11 @@ class Predictor:
         self._chosen: tuple[Domain, Explainer] | None = None
         self._history = History(len(vocabulary))
         self._position = 0
+
+    @cached_property
+    def min_score(self) -> float:
+        """The score under which a detection is weak."""
+        return self.model.info.min_score(self._dataset)
 
     def reset(self) -> None:
         """Start a new sequence: forget the earlier frames.

@@ -4,6 +4,7 @@ The folder records no Python class name. A scorer is recorded by its ``saved_as`
 ``DOMAIN/PART/FIELD``, where the part is a classifier's number or ``tally`` for the training counts.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -20,12 +21,14 @@ from kep.methods.registry import SCORERS
 from kep.model.classifier import Classifier
 from kep.model.counts import TrainingCounts
 from kep.model.layers import Layer
+from kep.model.new_tables import read_table, with_label_map
 from kep.model.parts import Domain, ModelInfo, ModelParts
 from kep.model.ranking import Selection, rank
 from scenedata.errors import UserError
 from scenedata.files import user_path
 from scenedata.folders import read_info, write_folder
-from scenedata.readers import table as table_reader
+from scenedata.userfiles import UserTable
+from scenedata.userfiles.label_maps import read_label_map
 
 KIND = "KEP model"
 
@@ -41,13 +44,15 @@ class Model(ModelParts):
         limit: int | None = None,
         min_probability: float = 0.0,
         explain: bool = False,
+        label_map: Mapping[str, str] | UserTable | None = None,
         **table_options: Any,
     ) -> pd.DataFrame:
         """Rank the classes that each frame of a table does not show. Nothing is stored.
 
         Args:
             table: A DataFrame or file with ``sequence``, ``frame`` and ``label``.
-            top, limit, min_probability, explain, table_options: As for :func:`scenekg.kep.predict`.
+            top, limit, min_probability, explain, label_map, table_options: As for
+                :func:`scenekg.kep.predict`.
 
         Returns:
             What ``scenekg.kep.predict(model, table=table)`` returns.
@@ -62,7 +67,8 @@ class Model(ModelParts):
             ['1', '2']
         """
         selection = Selection(top, limit, min_probability, explain)
-        return selection.shown(rank(self, table_reader.read(table, **table_options), selection))
+        model = with_label_map(self, read_label_map(label_map))
+        return selection.shown(rank(model, read_table(self.info, table, table_options)[0], selection))
 
     def save(self, path: Path | str) -> None:
         """Write the model's folder, whole or not at all.

@@ -57,7 +57,12 @@ def build_export(
     integer_triples, nodes, relations = edges.numbered()
 
     described = {
-        graph.name: DatasetInfo(tables[graph.name].source, graph.checksum, graph.options.get("detections_of"))
+        graph.name: DatasetInfo(
+            tables[graph.name].source,
+            graph.checksum,
+            graph.options.get("detections_of"),
+            graph.options.get("reader", {}).get("columns") or {},
+        )
         for graph in datasets
     }
     checksum = record.checksum_of([options, manifest.base, [graph.checksum for graph in graphs]])

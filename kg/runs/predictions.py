@@ -13,7 +13,7 @@ from kg.store.change import Change
 from kg.store.manifest import LOADED_KINDS, Graph
 from kg.store.terms import dataset_iri
 from scenedata.errors import UserError
-from scenedata.runs import Run
+from scenedata.runs import Run, joined_licences
 
 ROLES = ["subject", "predicate", "object"]
 
@@ -57,8 +57,14 @@ def store_run(change: Change, run: Run) -> Graph:
     details = {"model": run.model, "seed": run.seed, "predictions": len(table)}
     if run.findings is not None:
         details["findings"] = len(run.findings)
+    licence = joined_licences([run.licence, *(change.manifest.graphs[each].licence for each in run.datasets)])
     with change.graph(
-        name=name, kind="run", checksum=run.data_checksum, depends_on=tuple(run.datasets), details=details
+        name=name,
+        kind="run",
+        licence=licence,
+        checksum=run.data_checksum,
+        depends_on=tuple(run.datasets),
+        details=details,
     ) as graph:
         graph.append(terms.concat(described))
         graph.keep_table("predictions", table)

@@ -75,6 +75,7 @@ class ClassConditionBuilder(ConditionBuilder):
             outline=any_frame_of(outlines) if len(outlines) > 1 else outlines[0],
             exact=exact if wanted.is_measured else None,
             negated=negated,
+            classes=frozenset(each for marking in markings for classes in marking for each in classes),
             needs=self._needs(iri, wanted, negated),
         )
 

@@ -41,6 +41,8 @@ class Condition:
     needs: tuple[Requirement, ...] = ()
     hint: Callable[[], str] | None = None
     """Gives advice, such as a similar name, for when ``outline`` finds nothing."""
+    classes: frozenset[str] = frozenset()
+    """The classes that can meet it, so that a hit is marked where one of them was accepted."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from kg.search.request import Search
+from kg.store.manifest import Manifest
 from scenedata.report import log
 
 
@@ -19,6 +20,8 @@ class Hit(NamedTuple):
     previous_index: int | None
     """The ``frame_index`` of the frame before. In a thinned dataset it is not just one less."""
     lon_lat: tuple[float, float] | None
+    accepted: frozenset[str] = frozenset()
+    """The names of the searched classes that the frame holds only as accepted predictions."""
 
     @classmethod
     def of(cls, row: list[str], search: Search) -> "Hit":
@@ -34,9 +37,11 @@ class HitTable:
 
     rows: list[list[Hit]]
     clips: bool
+    marks_accepted: bool
+    """Whether there is a column ``accepted``: only if something in the store was accepted."""
 
     @classmethod
-    def of(cls, hits: list[Hit], search: Search) -> "HitTable":
+    def of(cls, hits: list[Hit], search: Search, manifest: Manifest) -> "HitTable":
         """Sort ``hits``, then apply ``clips``, ``per_sequence`` and ``limit``, in that order."""
         rows: list[list[Hit]] = []
         available = 0
@@ -55,7 +60,9 @@ class HitTable:
         if len(rows) < available:
             unit = "clips" if search.clips else "frames"
             log.info("Listing %s of %s %s.", f"{len(rows):,}", f"{available:,}", unit)
-        return cls(rows, search.clips)
+        return cls(
+            rows, search.clips, bool(manifest.of_kind("acceptance")) or any(hit.accepted for hit in hits)
+        )
 
     def columns(self, *, positions: bool = False) -> dict[str, list[Any]]:
         """The table by column. A clip's ``frame``, and its position, are those of its first frame."""
@@ -71,6 +78,9 @@ class HitTable:
         if positions:
             table["lat"] = [hit.lon_lat and hit.lon_lat[1] for hit in firsts]
             table["lon"] = [hit.lon_lat and hit.lon_lat[0] for hit in firsts]
+        if self.marks_accepted:
+            names = ({name for hit in frames for name in hit.accepted} for frames in self.rows)
+            table["accepted"] = [", ".join(sorted(each)) for each in names]
         return table
 
     def geojson(self, table: dict[str, list[Any]]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
+from kg.search.accepted import with_accepted
 from kg.search.class_conditions import ClassConditionBuilder
 from kg.search.conditions import Condition, Requirement
 from kg.search.context_conditions import ContextConditionBuilder
@@ -37,6 +38,7 @@ class Plan:
     def __init__(self, snapshot: Snapshot, search: Search) -> None:
         self._index = snapshot.index
         self._search = search
+        self._snapshot = snapshot
         report_unindexed(snapshot.manifest, search.datasets)
         self.scope = Scope.of(self._index, search)
         vocabulary = Vocabulary(self._index)
@@ -82,7 +84,8 @@ class Plan:
             log.warning("No frame matches: none could answer every condition.")
         else:
             self._explain_empty(totals.total())
-        return [Hit.of(row, self._search) for row in found]
+        wanted = {iri for each in self._conditions if not each.negated for iri in each.classes}
+        return with_accepted([Hit.of(row, self._search) for row in found], self._snapshot, self.scope, wanted)
 
     def _matching(self) -> str:
         """The frames that meet every condition, with their dataset and sequence."""

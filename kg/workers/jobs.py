@@ -128,7 +128,7 @@ class Find(msgspec.Struct, tag=True):
     def run(self, snapshot: Snapshot, max_bytes: int) -> Hits:
         with spelled(as_field(self.field_labels)), gathering() as notes:
             plan = Plan(snapshot, self.search)
-            columns = HitTable.of(plan.run(), self.search).columns()
+            columns = HitTable.of(plan.run(), self.search, snapshot.manifest).columns()
         return Hits(columns, list(map(str, notes)), plan.query)
 
 

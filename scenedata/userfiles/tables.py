@@ -37,6 +37,7 @@ def read_user_table(
     sheet: str | None = None,
     only: parquet.RowSelection | None = None,
     name: str | None = None,
+    keep_unnamed: bool = False,
 ) -> pd.DataFrame:
     """Read a DataFrame, CSV, TSV or JSON Lines (plain or gzipped), xlsx, or Parquet (a file or a folder).
 
@@ -44,11 +45,12 @@ def read_user_table(
     holds the file's own line or row numbers, or a DataFrame's positions from 0, for :func:`refuse`.
     Titles above the header and empty rows are dropped. ``columns`` maps a name in ``required`` or
     ``optional`` to the user's header for it, or to ``""`` for none; a column that this displaces is kept
-    as ``source_<name>``. Messages call a DataFrame ``name``.
+    as ``source_<name>``. Messages call a DataFrame ``name``. A column without a header is left out, or
+    with ``keep_unnamed`` is called ``column_<number>``.
     """
     expected = ExpectedColumns(required, optional, columns)
     if isinstance(table, pd.DataFrame):
-        return _tidied(name or table_name(table), formats.read_dataframe(table), expected)
+        return _tidied(name or table_name(table), formats.read_dataframe(table), expected, keep_unnamed)
     path = user_path(table)
     suffix = limits.content_suffix(path)
     if parquet.files_of(path):
@@ -63,15 +65,20 @@ def read_user_table(
         raw = formats.read_json_lines(path, formats.read_text(path, encoding))
     else:
         raw = formats.read_delimited(path, formats.read_text(path, encoding), expected)
-    return _tidied(path, raw, expected)
+    return _tidied(path, raw, expected, keep_unnamed)
 
 
-def _tidied(source: object, raw: formats.RawTable, expected: ExpectedColumns) -> pd.DataFrame:
+def _tidied(
+    source: object, raw: formats.RawTable, expected: ExpectedColumns, keep_unnamed: bool
+) -> pd.DataFrame:
     """Name a table's columns, and drop its rows that hold no data."""
     if not any(cell.strip() for cell in raw.header):
         raise UserError(f"{source} is empty; expected the columns {', '.join(expected.needed)}.")
     positions = expected.positions(source, raw.header)
     for position, header in enumerate(raw.header):
+        if keep_unnamed and not normal_header(header):
+            positions[f"column_{position + 1}"] = position
+            continue
         if normal_header(header) or (position == 0 and raw.rows[0].str.fullmatch("[0-9]*").all()):
             continue  # row numbers in front are pandas' index
         if (raw.rows[position] != "").any():

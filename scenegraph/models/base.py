@@ -24,9 +24,6 @@ from scenegraph.settings import Input, Settings, Task, check_choice
 if TYPE_CHECKING:
     from scenegraph.prior.counts import PairCounts
 
-CONFIDENT = 0.5
-"""The least probability of the relations that a room is given by default."""
-
 
 @dataclass(frozen=True)
 class ModelInfo:
@@ -110,9 +107,7 @@ class SceneGraphModel(ABC):
         Here ``name`` only names the room in the result, and nothing is stored.
         """
         self.check_task(task or "predcls")
-        if min_probability is None:
-            min_probability = CONFIDENT if top is None else 0
-        selection = Selection(top or 0, min_probability, one_per_pair)
+        selection = Selection.of(top, min_probability, one_per_pair)
         check_picture(draw, replace=replace)
         room = read_room(scan, options or ScanOptions(), label_map, self.info.classes, name)
         if self.info.input == "points" and not self.reads_boxes and not room.has("points").all():
@@ -121,8 +116,6 @@ class SceneGraphModel(ABC):
             log.warning("This model was trained on labels alone, and ignores the room's geometry.")
         output, objects = self._predict_room(room, task)
         relations = relation_rows(room, output, objects, selection)
-        if relations.empty:
-            log.warning("No relation reaches %g; %s gives the likeliest.", min_probability, option("top", 20))
         if draw is not None:
             from scenegraph.output.room_picture import draw_room
 

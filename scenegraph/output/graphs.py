@@ -10,12 +10,15 @@ import pandas as pd
 from scenedata.errors import UserError
 from scenedata.indoor import BOX_COLUMNS, PREDICATE_LABELS, PREDICATES
 from scenedata.options import option
+from scenedata.report import log
 from scenegraph.data.model_output import ModelOutput
 from scenegraph.data.rooms import WholeRooms
 from scenegraph.data.scenes import ROLES, Scenes
 from scenegraph.output import formats
 
 RELATION_COLUMNS = ["scene", *ROLES, "subject_class", "object_class", "probability"]
+CONFIDENT = 0.5
+"""The least probability of the relations that are given by default."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,13 @@ class Selection:
     min_probability: float = 0.0
     one_per_pair: bool = False
     """Only the predicate that each pair offers under the graph constraint."""
+
+    @classmethod
+    def of(cls, top: int | None, min_probability: float | None, one_per_pair: bool) -> "Selection":
+        """A caller's choice. With neither ``top`` nor ``min_probability``, the confident relations."""
+        if min_probability is None:
+            min_probability = CONFIDENT if top is None else 0
+        return cls(top or 0, min_probability, one_per_pair)
 
     def __post_init__(self) -> None:
         if self.top < 0:
@@ -102,6 +112,9 @@ def relation_rows(
     if selection.one_per_pair:
         wanted &= output.scores.argmax(axis=1)[:, None] == np.arange(len(PREDICATES))
     candidates = np.flatnonzero(wanted)
+    if not len(candidates):
+        least = selection.min_probability
+        log.warning("No relation reaches %g; %s gives the likeliest.", least, option("top", 20))
     scores = output.predicates.ravel()[candidates]
     chosen = [
         candidates[first + np.argsort(-scores[first:last], kind="stable")[: selection.top or None]]

@@ -6,8 +6,8 @@ import pandas as pd
 from pyoxigraph import Literal
 
 import queries
+from kg.runs.accepted import only_accepted
 from kg.search.scope import report_unindexed
-from kg.store import record, terms
 from kg.store.local import Store
 from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
@@ -47,7 +47,7 @@ def training_scenes(store: Store, datasets: Sequence[str], query: str | None = N
     triplets = graph.query(queries.text("indoor/triplets") if query is None else query)
     if absent := [role for role in ROLES if role not in triplets]:
         raise UserError(f"The query must select ?subject, ?predicate and ?object; it lacks ?{absent[0]}.")
-    accepted = _only_accepted(store)
+    accepted = store.read(only_accepted)
     triplets = triplets[ROLES].astype("str")
     triplets = triplets[~pd.MultiIndex.from_frame(triplets).isin(accepted)]
     types = pd.MultiIndex.from_frame(objects.assign(type=TYPE)[["iri", "type", "class"]])
@@ -68,14 +68,3 @@ def training_scenes(store: Store, datasets: Sequence[str], query: str | None = N
     if query is None:
         return scenes
     return scenes.where(pd.Series(scenes.scene_of).isin(scenes.scene_of[scenes.triplets[:, 0]]))
-
-
-def _only_accepted(store: Store) -> pd.MultiIndex:
-    """The triples that the store holds only as accepted predictions. A query sees them as facts."""
-    with store.snapshot() as snapshot:
-        graphs = snapshot.manifest.graphs.values()
-        accepted = terms.concat(record.scan(snapshot, [each for each in graphs if each.kind == "acceptance"]))
-        if len(accepted):
-            facts = [each for each in graphs if each.kind not in ("acceptance", "run")]
-            accepted = record.absent_from(accepted, snapshot, facts)
-    return pd.MultiIndex.from_arrays([terms.bare(accepted[name]).to_pylist() for name in "spo"])

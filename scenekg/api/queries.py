@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
+from kg.search.accepted import acceptance_note
 from kg.search.parameters import bind_parameters
 from kg.search.patterns import with_prefixes
 from kg.search.scope import report_unindexed
@@ -13,6 +14,7 @@ from kg.store.local import Store
 from kg.store.state import Readable, Snapshot
 from queries.named import NamedQuery, library
 from scenedata.errors import unknown
+from scenedata.report import log
 
 T = TypeVar("T")
 Parameters = Mapping[str, object] | None
@@ -31,6 +33,8 @@ def answer_query(
 
     def read(snapshot: Snapshot) -> T:
         report_unindexed(snapshot.manifest)
+        if from_library(query) and (note := acceptance_note(snapshot.manifest)):
+            log.info("%s", note)
         whole = bind_parameters(snapshot.index, text, params or {})
         return guarded(lambda: reader(run_query(snapshot.index, whole)), len(whole))
 

@@ -76,6 +76,7 @@ class Queryable:
 
         Returns:
             ``dataset``, ``sequence`` and the source's ``frame`` id. Clips add ``last_frame`` and ``frames``.
+            Once the store has an acceptance, ``accepted`` names the searched classes that were not annotated.
 
         Raises:
             UserError: A condition is malformed, or names an unknown class, key, dataset or sequence.

@@ -4,18 +4,11 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
-import pandas as pd
-
 from scenedata.export import Export
-from scenedata.labels import LabelResolver
-from scenedata.names import expand, local_name
-from scenedata.readers import table as table_reader
 from scenedata.report import gathering
 from scenedata.runs import Run
-from scenedata.sampling import thin
 from scenedata.tables import SceneTables
-from scenedata.userfiles import UserTable
-from scenekg.api.stores import StoreLike, open_store, stored_graph, writing
+from scenekg.api.stores import StoreLike, open_store, writing
 
 
 class Result(Protocol):
@@ -43,44 +36,6 @@ def stored(result: R, run: Run, store: StoreLike, made_on: object = None) -> R:
     return result
 
 
-@dataclasses.dataclass(frozen=True)
-class TableSettings:
-    """How to read a table that is to be loaded under a name: as given, and else as that dataset was."""
-
-    reader: dict[str, Any]
-    """The table reader's options."""
-    label_map: dict[str, str] = dataclasses.field(default_factory=dict)
-    every_s: float | None = None
-
-    @classmethod
-    def of(cls, store: StoreLike, name: str | None, table_options: Mapping[str, Any]) -> "TableSettings":
-        """``table_options``, with what the dataset ``name`` adds if the store has it."""
-        if name is None:
-            return cls(dict(table_options))
-        from kg.load.options import LoadOptions, for_reload
-
-        given = LoadOptions("table", reader=dict(table_options))
-        options = for_reload(stored_graph(open_store(store), name), given)
-        return cls(options.reader, options.label_map, options.every_s)
-
-    def read(self, table: UserTable) -> SceneTables:
-        """The table as it will be loaded."""
-        tables = table_reader.read(table, **self.reader)
-        return tables if self.every_s is None else thin(tables, self.every_s)
-
-    def mapped(self, tables: SceneTables) -> SceneTables:
-        """``tables`` for a learner: each label of the label map gives way to its class's name."""
-        names = LabelResolver({label: local_name(expand(to)) for label, to in self.label_map.items()})
-
-        def relabelled(rows: pd.DataFrame) -> pd.DataFrame:
-            labels = {label: names.get(label) or label for label in rows["label"].unique()}
-            return rows.assign(label=rows["label"].map(labels).astype("str"))
-
-        return dataclasses.replace(
-            tables, entities=relabelled(tables.entities), weak_detections=relabelled(tables.weak_detections)
-        )
-
-
 def stored_with_dataset(
     result: R,
     run_for: Callable[[SceneTables], Run],
@@ -106,7 +61,7 @@ def stored_with_dataset(
     check_name(name)
     options = LoadOptions(format, dict(label_map or {}), reader=dict(reader_options or {}))
     with writing(open_store(store), create=True) as change:
-        with gathering():  # TableSettings has said which options are kept
+        with gathering():  # `kep predict` has said which options are kept
             options = for_reload(change.manifest.graphs.get(name), options)
         dataset = load_dataset(change, tables, name, options, replace=replace)
         result.attrs["run"] = store_run(change, run_for(record.read_tables(change.state, dataset))).name

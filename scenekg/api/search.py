@@ -26,7 +26,7 @@ def find(store: Readable, options: FindOptions) -> tuple[HitTable, Columns]:
     """Run a search, and return its hits and the table to print."""
 
     def read(snapshot: Snapshot) -> tuple[HitTable, Columns]:
-        listing = HitTable.of(guarded(lambda: Plan(snapshot, options).run()), options)
+        listing = HitTable.of(guarded(lambda: Plan(snapshot, options).run()), options, snapshot.manifest)
         table = listing.columns(positions=options.positions)
         if options.images or options.sheet:
             images = _images(snapshot, table, options)
@@ -34,6 +34,8 @@ def find(store: Readable, options: FindOptions) -> tuple[HitTable, Columns]:
                 table = {
                     name: cells.to_numpy(object, na_value=None).tolist() for name, cells in images.items()
                 }
+        if "accepted" in table:
+            table["accepted"] = table.pop("accepted")  # after the images' columns
         return listing, table
 
     return store.read(read)

@@ -29,6 +29,7 @@ FormatOption = Annotated[TableFormat, typer.Option("--format", help="How to prin
 DatasetsOption = Annotated[
     list[str] | None, typer.Option("--dataset", metavar="NAME", help="A dataset in the store. Repeatable.")
 ]
+KeepOption = Annotated[bool, typer.Option(help="Whether to store the result as a run.")]
 RunsOption = Annotated[
     list[str] | None, typer.Option("--run", metavar="RUN", help="A run or an acceptance. Repeatable.")
 ]

@@ -11,6 +11,7 @@ from scenekg.cli.common import (
     DatasetsOption,
     DeviceOption,
     FormatOption,
+    KeepOption,
     RestartOption,
     SeedOption,
     StoreOption,
@@ -87,6 +88,7 @@ def predict(
         list[str] | None, typer.Option("--head", metavar="IRI", help="Only this head. Repeatable.")
     ] = None,
     top: Annotated[int, typer.Option(min=0, help="Links for each head; 0 for all.")] = 3,
+    keep: KeepOption = True,
     device: DeviceOption = "auto",
     table_format: FormatOption = "table",
     store: StoreOption = None,
@@ -95,7 +97,15 @@ def predict(
     from scenekg import embed
 
     links = embed.predict(
-        model, data, relation=relation, heads=heads, top=top, datasets=datasets, store=store, device=device
+        model,
+        data,
+        relation=relation,
+        heads=heads,
+        top=top,
+        datasets=datasets,
+        store=store,
+        keep=keep,
+        device=device,
     )
     print_table(links, table_format)
     if "run" in links.attrs:

@@ -12,6 +12,7 @@ from scenekg.cli.common import (
     DatasetsOption,
     ExportArgument,
     FormatOption,
+    KeepOption,
     ReplaceFileOption,
     SeedOption,
     StoreOption,
@@ -59,6 +60,8 @@ def train(
     classes = sum(map(any, zip(*(domain.candidates for domain in model.domains), strict=True)))
     method, sequences = model.info.method, len(model.sequences)
     log.info("Wrote %s: %s, for %d classes, from %d sequences.", out, method, classes, sequences)
+    if model.info.licence:
+        log.info("It holds data under these terms: %s", model.info.licence)
 
 
 @group.command()
@@ -94,12 +97,17 @@ def predict(
         str | None, typer.Option(help="Load --table or --labels as this dataset, and store the run.")
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Let --name overwrite another source.")] = False,
+    keep: KeepOption = True,
+    label_map: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|LABEL=CLASS,...", help="--table, --labels: classes for your own labels."),
+    ] = None,
     columns: Annotated[
         list[str] | None,
         typer.Option(metavar="OURS=YOURS,...", help="--table: your headers, such as label=category."),
     ] = None,
     min_score: Annotated[
-        float | None, typer.Option(help="--table: a detection scored lower is weak.  [default: 0.5]")
+        float | None, typer.Option(help="--table: a detection scored lower is weak.  [default: the model's]")
     ] = None,
     coordinates: Annotated[
         Literal["vehicle", "world"] | None,
@@ -123,7 +131,7 @@ def predict(
     found = kep.predict(**options)
     print_table(found, table_format)
     if run := found.attrs.get("run"):
-        accept = f"scenekg accept {run} --min-probability P"
+        accept = f"scenekg accept {run} {'--rows FILE' if limit else '--min-probability P'}"
         log.info("Stored as %s. They are predictions, not facts, until: %s", run, accept)
 
 
@@ -189,7 +197,7 @@ def audit(
         Path | None, typer.Option(help="Read NAME from this export folder, with no store.")
     ] = None,
     limit: Annotated[int, typer.Option(min=0, help="How many rows; 0 for all.")] = 1000,
-    keep: Annotated[bool, typer.Option(help="Whether to store the list as a run.")] = True,
+    keep: KeepOption = True,
     seed: SeedOption = 0,
     table_format: FormatOption = "table",
     store: StoreOption = None,

@@ -1,9 +1,10 @@
-"""Printing results on standard output, as aligned text, CSV or JSON."""
+"""Printing results on standard output, as aligned text, CSV for a spreadsheet, or JSON."""
 
-import csv
 import json
 import sys
 from typing import TYPE_CHECKING, Any
+
+from scenedata.spreadsheet import csv_lines
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -12,7 +13,10 @@ if TYPE_CHECKING:
 def print_table(table: "pd.DataFrame", table_format: str) -> None:
     """Print a DataFrame."""
     if table_format == "csv":
-        table.to_csv(sys.stdout, index=False, lineterminator="\n")
+        texts = table.astype("str").items()
+        sys.stdout.writelines(
+            csv_lines([name, *each.to_numpy(object, na_value=None)] for name, each in texts)
+        )
     elif table_format == "json":
         print(table.to_json(orient="records", date_format="iso", force_ascii=False, double_precision=15))
     else:
@@ -23,7 +27,7 @@ def print_columns(table: dict[str, list[Any]], table_format: str) -> None:
     """As :func:`print_table`, for commands that finish sooner than pandas can be imported."""
     rows = zip(*table.values(), strict=True)
     if table_format == "csv":
-        csv.writer(sys.stdout, lineterminator="\n").writerows([table, *rows])
+        sys.stdout.writelines(csv_lines([name, *cells] for name, cells in table.items()))
     elif table_format == "json":
         print(json.dumps([dict(zip(table, row, strict=True)) for row in rows], ensure_ascii=False))
     else:

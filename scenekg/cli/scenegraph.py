@@ -19,6 +19,7 @@ from scenekg.cli.common import (
     DeviceOption,
     ExportArgument,
     FormatOption,
+    KeepOption,
     ReplaceFileOption,
     RestartOption,
     SeedOption,
@@ -170,6 +171,7 @@ def predict(
         bool,
         typer.Option("--replace", help="Let --name overwrite another source, and --draw a file of yours."),
     ] = False,
+    keep: KeepOption = True,
     task: Annotated[
         Task | None,
         typer.Option(help="sgcls also predicts the classes. Default: predcls, where there are labels."),
@@ -178,11 +180,11 @@ def predict(
         int | None,
         typer.Option(
             min=0,
-            help="Relations a scene; 0 is every candidate. Default: 20; for a scan, the confident ones.",
+            help="Relations a scene; 0 is every candidate. Default: the confident ones.",
         ),
     ] = None,
     min_probability: Annotated[
-        float | None, typer.Option(help="Leave out less likely relations. Default for a scan: 0.5.")
+        float | None, typer.Option(help="Leave out less likely relations. Default: 0.5, or 0 with --top.")
     ] = None,
     one_per_pair: Annotated[
         bool, typer.Option("--one-per-pair", help="Only each pair's most telling predicate.")
@@ -212,7 +214,7 @@ def predict(
         sheet=sheet,
     )
     shared: dict[str, Any] = {"top": top, "min_probability": min_probability, "one_per_pair": one_per_pair}
-    shared |= {"draw": draw, "replace": replace, "device": device, "store": store}
+    shared |= {"draw": draw, "replace": replace, "device": device, "store": store, "keep": keep}
     if scan is not None:
         if data or datasets or scene or split != "all":
             others = ", ".join(map(option, ["datasets", "split", "scene"]))

@@ -57,6 +57,10 @@ def stats(
     if chosen and not classes and table_format == "table":
         print()
         print_table(graph.class_counts(chosen), table_format)
+    if chosen or classes:
+        acceptances = graph.store.manifest().of_kind("acceptance")
+        if own := [each.name for each in acceptances if not chosen or set(chosen) & set(each.depends_on)]:
+            log.info("These figures leave out the accepted predictions of %s.", ", ".join(own))
 
 
 @app.command()
@@ -93,7 +97,8 @@ def accept(
     rows: Annotated[
         Path | None,
         typer.Option(
-            metavar="REVIEWED.csv", help="The printed rows that you kept, or marked in a column `accept`."
+            metavar="REVIEWED.csv",
+            help="The printed rows that you kept, or marked in a column `accept`.",
         ),
     ] = None,
     store: StoreOption = None,

@@ -130,7 +130,7 @@ def _scene_graph(model: SceneGraphModel, body: schemas.SceneGraphRequest) -> tup
 
 
 def _missing(model: Model, body: schemas.EntitiesRequest) -> tuple[list[Prediction], list[str]]:
-    predictor = Predictor(model, dataset=body.dataset)
+    predictor = Predictor(model, dataset=body.dataset, min_score=body.min_score)
     with _answering(body) as notes:
         for frame in [*body.earlier, body]:
             found = predictor.step(

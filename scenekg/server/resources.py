@@ -1,13 +1,17 @@
 """A page for each IRI, whose address also answers RDF."""
 
 from collections import defaultdict
+from itertools import product
 from typing import Literal
 from urllib.parse import quote, urlsplit
 
 from fastapi import APIRouter, Request, Response
 
+from kg.runs.predictions import ROLES
+from kg.search.accepted import ACCEPTED_PATH
 from kg.workers.jobs import Cell, Serialise, Tabulate
-from scenedata.names import DSO, OWL, RDFS, SSG, TYPE, expand
+from scenedata.names import DSO, OWL, RDF, RDFS, SSG, TYPE, expand
+from scenekg.server.accepted import accepted_statements
 from scenekg.server.negotiation import GRAPH_FORMATS, HTML, VARY, document_response, preferred
 from scenekg.server.pages import address, base_of, namespaces, page
 from scenekg.server.site import NotFound, Site, node
@@ -75,6 +79,8 @@ async def _describe(request: Request, iri: str, chosen: Format) -> Response:
 
     statements = _by_predicate(own.rows)
     types = [cell.text for cell in statements.get(TYPE, ())]
+    accepted = await accepted_statements(site)
+    predicted = [[cell.text for cell in statements.get(RDF + role, ())] for role in ROLES]
     action = None
     if scenes.rows and {DSO + "FrameScene", DSO + "SequenceScene", SSG + "Scan", SSG + "Room"} & set(types):
         action = "Open in the explorer", address("/scene", **scenes.records()[0])
@@ -86,7 +92,11 @@ async def _describe(request: Request, iri: str, chosen: Format) -> Response:
         iri=iri,
         label=next((cell.text for cell in statements.get(RDFS + "label", ())), ""),
         types=types,
+        rdf_type=TYPE,
         action=action,
+        accepted=accepted,
+        is_accepted=any(each in accepted for each in product(*predicted))
+        or any(iri.startswith(cell.text + ACCEPTED_PATH) for cell in statements.get(DSO + "presentIn", ())),
         statements=statements,
         has_more=own.has_more,
         incoming=_by_predicate([*notable.rows, *others.rows]),

@@ -31,7 +31,7 @@ def _example(body: dict[str, Any]) -> ConfigDict:
 
 
 class Detection(Body):
-    """One object that a detector reported. Under a score of 0.5 it is weak evidence."""
+    """One object that a detector reported. Under `min_score` it is weak evidence."""
 
     label: Name
     score: Annotated[float, Field(ge=0, le=1)]
@@ -62,6 +62,9 @@ class EntitiesRequest(Frame):
     explain: bool = False
     model: ModelName = None
     dataset: Name | None = Field(None, description="The training dataset that the frame is like.")
+    min_score: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None, description="A detection scored lower is weak. By default, as in the model's training data."
+    )
     scene: Iri | None = Field(None, description="The frame's IRI, as the subject in JSON-LD.")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from kg.search.accepted import acceptance_note
 from kg.workers.jobs import Serialise, Tabulate
 from queries.named import NamedQuery, library, parameters_of
 from scenedata.errors import UserError, unknown
@@ -31,10 +32,11 @@ csv.field_size_limit(2**31 - 1)
 @router.get("/query")
 async def editor(request: Request, query: str = "", name: str = "") -> Response:
     """Run the editor's text, or a named query with its parameters."""
-    published(request)
+    manifest = published(request)
     named, params = _named(name), _params(request)
     text = named.text if named else query
     outcome: dict[str, Any] = {"table": None, "error": "", "text": text or _EXAMPLE}
+    outcome["note"] = acceptance_note(manifest)
     if text:
         try:
             job = Tabulate([text], SHOWN_ROWS, params)

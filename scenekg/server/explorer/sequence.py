@@ -7,7 +7,8 @@ from typing import Any
 from starlette.concurrency import run_in_threadpool
 
 from kg.store.manifest import Manifest
-from scenedata.names import local_name
+from scenedata.names import INCLUDES_TYPE, local_name
+from scenekg.server.accepted import accepted_statements
 from scenekg.server.explorer import drawing, summaries
 from scenekg.server.explorer.drawing import number
 from scenekg.server.explorer.media import image_file
@@ -50,12 +51,14 @@ async def view(
     classes = await run_in_threadpool(summaries.classes, site.store)
     named = {row["class"] for rows in (included, boxes, predictions) for row in rows}
     labels = {iri: classes[iri].label if iri in classes else local_name(iri) for iri in named}
+    accepted = await accepted_statements(site)
     sums = {row["ofClass"]: row for row in presences}
     contents = [
         {
             "iri": iri,
             "kind": classes[iri].kind if iri in classes else "object",
             "count": number(sums.get(iri, {}).get("count", ""), 1),
+            "accepted": (frame.value, INCLUDES_TYPE, iri) in accepted,
             "nearest_m": number(sums.get(iri, {}).get("nearest", "")),
         }
         for iri in sorted((row["class"] for row in included), key=labels.__getitem__)

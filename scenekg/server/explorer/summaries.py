@@ -12,7 +12,6 @@ from cachetools import LRUCache
 
 from kg.export import stats
 from kg.export.build import build_export
-from kg.store import record
 from kg.store.classes import known_classes
 from kg.store.local import Store
 from kg.store.manifest import LOADED_KINDS, Graph
@@ -57,13 +56,6 @@ def classes(store: Store) -> dict[str, EntityClass]:
         return _cached("classes", state.manifest.of_kind(*LOADED_KINDS, "osm"), lambda: known_classes(state))
 
 
-def review_rows(store: Store, run: str) -> pd.DataFrame:
-    """An audit's findings or another run's predictions, likeliest first, with the columns that it printed."""
-    with store.snapshot() as state:
-        graph = state.manifest.named(run, "run", "run")
-        return _cached("review", [graph], lambda: _printed(state, graph))
-
-
 async def keep_ready(store: Store) -> None:
     """Summarise the first dataset whenever it changes, so that the front page does not wait."""
     prepared = None
@@ -101,16 +93,3 @@ def _summarise(state: State, name: str) -> Summary:
             frames=sequences["sequence"].map(tables.frames["sequence"].value_counts())
         ),
     )
-
-
-def _printed(state: State, run: Graph) -> pd.DataFrame:
-    rows = record.read_table(state, run, "findings" if "findings" in run.details else "predictions")
-    roles = ["subject", "predicate", "object"]
-    if "scene" in rows:
-        rows = rows.rename(columns={role: f"{role}_iri" for role in roles})
-        rows = rows.rename(columns={f"printed_{role}": role for role in roles})
-    elif "label" in rows and "frame" in rows:
-        rows = rows.drop(columns=roles, errors="ignore")
-    wanted = ["dataset", "sequence", "frame", "last_frame", "scene", "label", *roles, "subject_iri"]
-    kept = [name for name in [*wanted, "probability", "kind", "reason"] if name in rows]
-    return rows[kept].sort_values("probability", ascending=False, kind="stable", ignore_index=True)

@@ -14,9 +14,9 @@ from playwright.sync_api import expect, sync_playwright
 import scenekg
 from kg.export.stats import class_counts
 from scenedata.runs import Run
+from scenedata.spreadsheet import as_text
 from scenekg.api.runs import stored
 from scenekg.server.explorer import drawing
-from scenekg.server.explorer.spreadsheet import as_text
 from scenekg.server.pages import address
 from tests.servers import FORMULA, SCRIPT, serving
 from tests.small_stores import BASE, count
