@@ -59,7 +59,9 @@ def read_floats(path: TextFile, lines: Lines, columns: Sequence[int], *, finite:
         except ValueError as error:
             raise UserError(f"{path}, line {line}: {error}.") from None
     if finite:
-        refuse_lines(path, lines, (~np.isfinite(table)).any(axis=1), "a value is not a finite number")
+        refuse_lines(
+            path, lines, np.isfinite(table).sum(axis=1) < len(columns), "a value is not a finite number"
+        )
     return table
 
 

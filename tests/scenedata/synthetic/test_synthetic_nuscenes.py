@@ -1,9 +1,11 @@
 import json
 
+import numpy as np
 import pytest
 
 from benchmarks import readers as benchmark
 from scenedata.readers import nuscenes
+from scenedata.synthetic import traffic
 from scenedata.synthetic.nuscenes import TRAINVAL, generate
 
 
@@ -53,3 +55,11 @@ def test_there_are_patterns_to_learn(tmp_path):
 def test_the_reader_benchmark_runs(capsys):
     benchmark.main(["--scenes", "1"])
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]] == ["json.load", "scenekg"]
+
+
+def test_synthetic_traffic_brakes_to_a_halt_as_real_traffic_can():
+    rng, times_s = np.random.default_rng(0), np.arange(40) / 2
+    road = traffic.Road(0j, yaw_rad=0.0, turn_rad_m=0.0, speed_m_s=5.0)
+    tracks = [t for group in traffic.GROUPS * 8 for t in traffic.draw_tracks(rng, group, road, times_s)]
+    accelerations_m_s2 = np.concatenate([abs(np.diff(track.position_m, 2)) / 0.5**2 for track in tracks])
+    assert accelerations_m_s2.max() == pytest.approx(2)
