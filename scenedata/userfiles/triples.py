@@ -25,7 +25,7 @@ _UNNAMED = ["0", "1", "2"]
 
 
 def is_plain(path: Path) -> bool:
-    """Whether a file starts with three names that tabs part, and so has no header, index, commas or quoting."""
+    """Whether a file starts with three names and two tabs, and has no header or quoting."""
     first, *others = _first_lines(path)
     cells = first.split("\t")
     all_quoted = all(re.fullmatch('".*"', cell) for cell in cells)  # as R writes them
