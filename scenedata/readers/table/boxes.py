@@ -74,7 +74,7 @@ def boxes(
                 found[f"{size}_m"] = size_m.where(size_m > 0)
     if mostly_numbers(rows, "yaw"):
         values = angle_values(name, rows["yaw"])
-        like = drive.poses and drive.poses.unit
+        like = drive.poses.unit if drive.poses else None
         like = like if in_world or like is None else AngleUnit(like.degrees)
         unit = angle_unit(name, "yaw", values, _courses_rad(rows, written_m, drive, in_world), like)
         found["yaw_rad"] = unit.to_rad(values)

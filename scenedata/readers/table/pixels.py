@@ -37,7 +37,7 @@ def xy_are_in_image(rows: pd.DataFrame) -> bool:
             return True
     for corners in _each(rows, _CORNERS, _PREFIXES):
         known = np.isfinite(corners + point[:, :1]).all(axis=1)
-        inside = ((corners[:, :2] <= point) & (point <= corners[:, 2:])).all(axis=1)[known]
+        inside = ((corners[:, :2] <= point) & (point <= corners[:, 2:]))[known].all(axis=1)
         if known.any() and inside.mean() > 0.9 and not _are_metres(corners[known]):
             return True
     return False
