@@ -7,6 +7,7 @@
     # param NAME (KIND) = DEFAULT: what it means
 
 A parameter's terms fill the query's ``VALUES ?NAME { UNDEF }``, so each file is valid SPARQL 1.1 as it is.
+A comment ``# coverage: STEP ?NAME`` in its body deals with the datasets that do not label a class.
 """
 
 import re

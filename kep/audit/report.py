@@ -11,6 +11,7 @@ from kep.audit.gaps import gap_findings, is_gap
 from kep.audit.tracks import changed_tracks, tracked_objects
 from kep.data.corpus import FOLDS, Corpus, read_corpus, sequence_folds
 from kep.data.frames import Frames, spans
+from kep.data.labelled import spoken_classes
 from kep.model.classifier import Classifier
 from kep.model.counts import TrainingCounts
 from kep.model.fitting import fit_classifier
@@ -39,7 +40,8 @@ def audit_dataset(export: Export, dataset: str, limit: int | None, seed: int) ->
     if dataset not in export.tables:
         raise unknown("dataset", dataset, export.tables)
     corpus = read_corpus(export, datasets=[dataset])
-    found, frames = _findings(corpus, export.tables[dataset], limit, seed), corpus.frames.table
+    found = _findings(corpus, export.tables[dataset], spoken_classes(export, dataset), limit, seed)
+    frames = corpus.frames.table
     findings = frames.loc[found["first"], ["sequence", "frame"]].reset_index(drop=True)
     findings["label"] = pd.array(corpus.vocabulary.labels[found["column"]], "str")
     findings["probability"] = expit(found["log_odds"])
@@ -58,12 +60,24 @@ def audit_dataset(export: Export, dataset: str, limit: int | None, seed: int) ->
     return findings, Run(statements, [dataset], "audit", checksum, seed, keep_facts=True, findings=findings)
 
 
-def _findings(corpus: Corpus, tables: SceneTables, limit: int | None, seed: int) -> pd.DataFrame:
-    """Findings of every kind, likeliest first, with the columns ``FINDING``."""
+def _findings(
+    corpus: Corpus, tables: SceneTables, spoken: dict[str, set[str]] | None, limit: int | None, seed: int
+) -> pd.DataFrame:
+    """Findings of every kind, likeliest first, with the columns ``FINDING``.
+
+    ``spoken`` has the classes that each sequence can speak of. No other is reported as missing from it.
+    """
     frames, labels = corpus.frames, corpus.vocabulary.labels
     fold = sequence_folds(frames, FOLDS, seed)
     classifiers = _classifiers(corpus, fold, seed)
     runs = _runs(corpus, fold, classifiers)
+    if spoken is not None:
+        names, iris = (
+            frames.table["sequence"].to_numpy()[runs["first"]],
+            corpus.vocabulary.iris[runs["column"]],
+        )
+        labelled = np.array([iri in spoken[name] for name, iri in zip(names, iris, strict=True)], dtype=bool)
+        runs = runs[runs["present"] | labelled]
     sightings = tracked_objects(tables, frames, corpus.vocabulary)
     changes = changed_tracks(sightings, fold, labels)
     parts = [changes[FINDING], _unless_explained(gap_findings(frames, runs, sightings, fold, seed), changes)]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from kep.data.evidence import FRAME_KEY, build_vocabulary, export_evidence
 from kep.data.frames import Frames, matrix
+from kep.data.labelled import has_labels
 from kep.data.vocabulary import PREDICTED_KINDS, Vocabulary, lineage
 from learning.folds import grouped_folds
 from scenedata.errors import UserError, unknown
@@ -71,7 +72,7 @@ def read_corpus(
     frames = evidence.to_frames(vocabulary, vocabulary.column_by_iri)
     candidates = vocabulary.of_kind(*PREDICTED_KINDS, *(["map_feature"] if with_map else []))
     if truth is None:
-        frames = frames.without_weak()
+        frames = _labelled(frames.without_weak(), export)
     else:
         frames = with_truth(frames, vocabulary, export, truth)
         candidates = _annotated(candidates, frames, vocabulary, truth)
@@ -99,11 +100,12 @@ def with_truth(frames: Frames, vocabulary: Vocabulary, export: Export, truth: st
     within that class's scoring range.
     """
     annotated = row_of(frames.table, export.tables[truth].frames, FRAME_KEY) >= 0
+    annotated &= has_labels(export, truth, frames.table["sequence"])
     if not annotated.any():
         example = ", ".join(f"{key} {frames.table[key].iloc[0]!r}" for key in FRAME_KEY)
         raise UserError(f"{truth!r} annotates none of the detector's frames, such as {example}.")
     if not annotated.all():
-        log.warning("Leaving out %d frames that %r does not have.", (~annotated).sum(), truth)
+        log.warning("Leaving out %d frames that %r does not annotate.", (~annotated).sum(), truth)
         frames = frames.take(annotated)
         place = frames.table.groupby(["dataset", "sequence"], sort=False).cumcount().to_numpy()
         frames = replace(frames, position=np.minimum(frames.position, place))
@@ -158,6 +160,16 @@ def fingerprints(frames: Frames) -> pd.DataFrame:
     contents = frames.table[FRAME_KEY].assign(total=frames.counts.sum(axis=1), minute=frames.minute.round())
     digests = np.add.reduceat(pd.util.hash_pandas_object(contents, index=False).to_numpy(), starts)
     return frames.table.loc[starts, ["dataset", "sequence"]].assign(digest=digests).reset_index(drop=True)
+
+
+def _labelled(frames: Frames, export: Export) -> Frames:
+    """Leave out the sequences without labels, which would teach that every class is absent."""
+    kept = np.ones(len(frames), dtype=bool)
+    for name, rows in frames.table.groupby("dataset").indices.items():
+        kept[rows] = has_labels(export, str(name), frames.table["sequence"].iloc[rows])
+        if unlabelled := (~kept[rows]).sum():
+            log.warning("Leaving out %d frames of %r whose sequences have no labels.", unlabelled, name)
+    return frames if kept.all() else frames.take(kept)
 
 
 def _ranges_m(export: Export, dataset: str, vocabulary: Vocabulary) -> np.ndarray:

@@ -10,6 +10,7 @@ import msgspec
 import pandas as pd
 import pyarrow as pa
 
+from kg.load import statement
 from kg.load.batches import Batch, InProcess, Runner
 from kg.load.labels import Labelling, choose_classes
 from kg.load.options import LoadOptions
@@ -64,6 +65,11 @@ def load_batches(
     refresh_ontology(change)
     facts, derived = change.new_graph(indexed=indexed), change.new_graph(indexed=indexed)
     facts.append(_schema(change.manifest.base, name, options, labelling), "schema")
+    node, is_detector = dataset_iri(change.manifest.base, name), bool(options.detections_of)
+    stated = statement.stated(
+        node, source, labelling.classes, _labels(batches), is_detector=is_detector, boxes=options.boxes
+    )
+    facts.append(stated, "schema")
     facts.keep_table("labels", _label_table(labelling.classes))
     writer = BatchWriter(change.state, name, labelling, options.with_boxes, options.detections_of, None)
     return _write(change, wanted, batches, writer, runner, facts, derived)
@@ -90,7 +96,9 @@ def append_batches(
         change.new_graph(indexed=old.indexed, extending=graph)
         for graph in (old, state.manifest.graphs[f"{old.name}/rules"])
     )
-    schema = _schema(state.manifest.base, old.name, options, added)
+    names = [name for batch in batches for name in batch.sequences]
+    stated = statement.appended(dataset_iri(state.manifest.base, old.name), source, batches[0].source, names)
+    schema = terms.concat([_schema(state.manifest.base, old.name, options, added), stated])
     facts.append(terms.without(schema, terms.concat(record.scan(state, [old], ["schema"]))), "schema")
     facts.keep_table("labels", _label_table({k: v for k, v in added.classes.items() if k not in known}))
     writer = BatchWriter(state, old.name, added, options.with_boxes, options.detections_of, source.media_root)

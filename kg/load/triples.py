@@ -173,6 +173,7 @@ class TripleWriter:
             "dso:inScene": self._frame(boxes),
             "dso:ofEntity": self._entity(boxes),
             **{f"dso:{name}": doubles(values, METRE_DECIMALS) for name, values in metres.items()},
+            "dso:groupSize": terms.integers(boxes["count"].astype("Int64").where(boxes["count"] > 1)),
             "dso:yaw": doubles(boxes["yaw_rad"], 4),
             "dso:score": doubles(boxes["score"], SCORE_DECIMALS),
         }

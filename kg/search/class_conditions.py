@@ -1,9 +1,19 @@
 """Conditions on the classes in a frame: the options ``with_``, ``without``, ``near`` and ``missed``."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
-from kg.search.conditions import MAP, POSE, Condition, ConditionBuilder, Requirement
+from kg.search.conditions import (
+    MAP,
+    POSE,
+    Condition,
+    ConditionBuilder,
+    Requirement,
+    not_labelled,
+    report_absent,
+)
+from kg.search.context_conditions import ContextConditionBuilder
 from kg.search.patterns import (
     any_frame_of,
     classes_as,
@@ -15,16 +25,13 @@ from kg.search.patterns import (
     scan,
     select,
     together,
+    unless,
 )
 from kg.search.request import ClassCondition
 from scenedata.errors import UserError
 from scenedata.names import DSO, local_name
 from scenedata.options import option
 from scenedata.report import log
-
-# Some sources say only "rider", of anything; the vehicle in the same frame tells which kind.
-_RIDDEN = {DSO + "Cyclist": DSO + "Bicycle", DSO + "Motorcyclist": DSO + "Motorcycle"}
-_PLAIN_RIDERS = {DSO + "Cyclist": {DSO + "Rider"}, DSO + "Motorcyclist": {DSO + "Rider", DSO + "WithRider"}}
 
 
 class ClassConditionBuilder(ConditionBuilder):
@@ -60,10 +67,14 @@ class ClassConditionBuilder(ConditionBuilder):
             )
         if wanted.within_m is not None and self.search.with_predicted is not None:
             log.warning("A prediction has no distance, so none counts as %s within a distance.", wanted.name)
-        # Each marking is one way in which datasets label the thing: a frame needs a class from each set.
-        markings = [[self.vocabulary.covered_by(iri)]]
-        if iri in _RIDDEN and self._is_held(_PLAIN_RIDERS[iri]):
-            markings.append([_PLAIN_RIDERS[iri], {_RIDDEN[iri]}])
+        context = ContextConditionBuilder(
+            self.snapshot, self.vocabulary, self.scope, self.search, self.coverage
+        )
+        if not wanted.is_measured and (weather := context.weather(iri)):
+            outline = any_frame_of([weather.outline, self._including(self.vocabulary.under(iri))])
+            return replace(weather, description=f"any {local_name(iri)}", outline=outline, negated=negated)
+        itself, *as_rider = self.vocabulary.markings(iri)
+        markings = [itself, *(marking for marking in as_rider if self._is_held(marking[0]))]
 
         def exact(few_frames: str | None) -> str:
             parts = [[self._measured(classes, wanted, few_frames) for classes in each] for each in markings]
@@ -80,23 +91,50 @@ class ClassConditionBuilder(ConditionBuilder):
         )
 
     def _needs(self, iri: str, wanted: ClassCondition, negated: bool) -> tuple[Requirement, ...]:
-        """What a frame needs for that condition to be decided: map data, an ego pose, or boxes."""
+        """What a frame needs for that condition to be decided: labels, map data, positions, or boxes."""
         if iri in self._map_features:
-            if wanted.within_m is None:
-                return (MAP,)
+            return self._map_needs(iri, wanted)
+        report_absent(iri, self.coverage.assumed_absent(self.vocabulary.markings(iri)))
+        needs = [self._labels(iri)]
+        if wanted.within_m is not None:
+            needs.append(self._positions(iri, negated))
             if wanted.at_least > 1:
-                raise UserError(f"The map feature {wanted.name} takes within= or min=, but not both.")
-            reach = f"?frame dso:hasMapRadius ?radius FILTER(?radius >= {_metres(wanted)})"
-            lacking = f"without map data out to {wanted.within_m:g} m (see `scenekg enrich --radius`)"
-            return (Requirement(lacking, select("DISTINCT ?frame", reach)),) if negated else (MAP,)
+                boxless = self.searched(self.coverage.without_boxes())
+                needs.append(Requirement(f"loaded with {option('boxes', False)}", among=boxless))
+        return tuple(needs)
+
+    def _labels(self, iri: str) -> Requirement:
+        silent = self.searched(self.coverage.silent(self.vocabulary.markings(iri)))
+        return Requirement(not_labelled(iri), among=silent, unless_found=True)
+
+    def _positions(self, iri: str, negated: bool) -> Requirement:
+        """An ego pose, and a position for the class: an accepted fact or a segmented class has none."""
+        # The check reads every presence, so it is made only where a hit depends on it, or positions are rare.
+        if not negated and self.coverage.layers.of.get(iri) in ("objects", "attributes"):
+            return POSE
+        of_class = scan(classes_as("?class", self.vocabulary.covered_by(iri)), "?presence dso:ofClass ?class")
+        nowhere = select(
+            "?presence", of_class, f"MINUS {select('?presence', '?presence dso:nearest ?nearest')}"
+        )
+        unplaced = select("DISTINCT ?frame", nowhere, scan("?presence dso:presentIn ?frame"))
+        if not exists(self.snapshot.index, unplaced, POSE.pattern):
+            return POSE
+        lacking = f"without an ego pose, or whose {local_name(iri)} has no position"
+        placed = select("?frame", POSE.pattern, unless(unplaced, "?unplaced"))
+        return Requirement(lacking, placed, unless_found=True)
+
+    def _map_needs(self, iri: str, wanted: ClassCondition) -> tuple[Requirement, ...]:
+        """A map that was read for this feature, and as far as the condition asks."""
+        unsought = self.searched(self.coverage.unsought(self.vocabulary.under(iri)))
+        tagged = Requirement(f"whose map was read without a tag for {local_name(iri)}", among=unsought)
         if wanted.within_m is None:
-            return ()
-        loaded = self.snapshot.manifest.of_kind("dataset")
-        boxless = frozenset(graph.name for graph in loaded if not graph.options.get("boxes", True))
-        if wanted.at_least == 1 or not boxless:
-            return (POSE,)
-        lacking = f"without an ego pose, or loaded with {option('boxes', False)}"
-        return (Requirement(lacking, POSE.pattern, unmet_by=boxless),)
+            return MAP, tagged
+        if wanted.at_least > 1:
+            raise UserError(f"The map feature {wanted.name} takes within= or min=, but not both.")
+        reach = f"?frame dso:hasMapRadius ?radius FILTER(?radius >= {_metres(wanted)})"
+        metres = f"{wanted.within_m:g}"
+        lacking = f"without map data out to {metres} m (see `scenekg enrich --radius {metres}`)"
+        return Requirement(lacking, select("DISTINCT ?frame", reach), unless_found=True), tagged
 
     def _is_held(self, classes: set[str]) -> bool:
         """Whether any frame of the store includes one of ``classes``."""
@@ -126,7 +164,7 @@ class ClassConditionBuilder(ConditionBuilder):
         Both limits at once need the boxes.
         """
         if wanted.within_m is not None and wanted.at_least > 1:
-            return _enough(self._boxes(classes, wanted), wanted)
+            return self._enough(self._boxes(classes, wanted), wanted)
         figure = "?presence dso:count ?count" if wanted.within_m is None else "?presence dso:nearest ?nearest"
         of_class = scan(classes_as("?class", classes), "?presence dso:ofClass ?class")
         if few_frames is None:
@@ -197,13 +235,16 @@ class ClassConditionBuilder(ConditionBuilder):
         return Condition(
             description=f"any annotated {local_name(iri)} of a class that {detector.name} detects",
             outline=self._including(classes),
-            exact=lambda few_frames: _enough(unmatched, wanted),
-            needs=() if wanted.within_m is None else (POSE,),
+            exact=lambda few_frames: self._enough(unmatched, wanted),
+            needs=(self._labels(iri), *([] if wanted.within_m is None else [POSE])),
         )
 
-
-def _enough(boxes: str, wanted: ClassCondition) -> str:
-    return select("?frame", boxes, then=f"GROUP BY ?frame HAVING (COUNT(*) >= {wanted.at_least})")
+    def _enough(self, boxes: str, wanted: ClassCondition) -> str:
+        """The frames in which ``boxes`` hold enough objects. A table's row may stand for several."""
+        sizes, total = "", "COUNT(*)"
+        if exists(self.snapshot.index, "?box dso:groupSize ?size"):
+            sizes, total = f"OPTIONAL {scan('?box dso:groupSize ?size')}", "SUM(COALESCE(?size, 1))"
+        return select("?frame", boxes, sizes, then=f"GROUP BY ?frame HAVING ({total} >= {wanted.at_least})")
 
 
 def _metres(wanted: ClassCondition) -> str:

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from kg.search.coverage import Coverage, Sequences
 from kg.search.patterns import select
 from kg.search.request import Search
 from kg.search.scope import Scope
 from kg.search.vocabulary import Vocabulary
 from kg.store.state import Snapshot
+from scenedata.names import local_name
+from scenedata.report import listing, log
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,12 @@ class Requirement:
 
     lacking: str
     """Words that complete "Left out 12 frames ...", such as "without an ego pose"."""
-    pattern: str
-    """The frames that have it, each once."""
-    met_by: frozenset[str] = frozenset()
-    """Datasets in which every frame has it."""
-    unmet_by: frozenset[str] = frozenset()
-    """Datasets in which none has."""
+    pattern: str = ""
+    """The frames that have it, each once. Empty if ``among`` alone decides."""
+    among: Sequences | None = None
+    """The only sequences in which a frame can lack it; None for all."""
+    unless_found: bool = False
+    """Whether a frame in which the condition finds its class is decided without it."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,27 @@ class ConditionBuilder:
     vocabulary: Vocabulary
     scope: Scope
     search: Search
+    coverage: Coverage
+    """Of the datasets that the conditions read."""
+
+    def searched(self, sequences: Sequences) -> Sequences:
+        """``sequences`` under the names of the searched datasets: a detector's, in a search for misses."""
+        return sequences.renamed({each.name: self.scope.read_as(each) for each in self.scope.datasets})
+
+
+def not_labelled(iri: str) -> str:
+    """Words that complete "Left out 12 frames ...", for those that cannot tell of a class."""
+    return f"whose labels cannot tell of {local_name(iri)}"
+
+
+def report_absent(iri: str, tables: list[str]) -> None:
+    """Say that a class is taken to be absent from some of the user's tables."""
+    if tables:
+        log.warning("%s never occurs in %s, so it counts as absent there.", local_name(iri), listing(tables))
 
 
 _WITH_POSE = select("?frame", "?frame dso:hasEgoPose true")
 _WITH_MAP = select("DISTINCT ?frame", "?frame dso:hasMapRadius ?radius")
 POSE = Requirement("without an ego pose, so without distances", _WITH_POSE)
-MAP = Requirement("without map data (see `scenekg enrich`)", _WITH_MAP)
+MAP = Requirement("without map data (see `scenekg enrich`)", _WITH_MAP, unless_found=True)
+UNMATCHED = "that could not be matched, for want of 3D boxes on both sides"

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 from pyoxigraph import Literal
 
-import ontology
 from kg.search.conditions import Condition, ConditionBuilder, Requirement
 from kg.search.patterns import (
     any_frame_of,
-    classes_as,
     column,
     exists,
     including,
@@ -77,24 +75,30 @@ class ContextConditionBuilder(ConditionBuilder):
             hint=lambda: _alternatives(name, streets),
         )
 
+    def weather(self, iri: str) -> Condition | None:
+        """The condition for a class such as ``Rain``, which a column may state too; None for others."""
+        words = _WEATHER_WORDS.get(iri.removeprefix(DSO))
+        return self._where("weather", words[0]) if words else None
+
     def _where(self, typed_key: str, value: str) -> Condition:
         """The condition that a key has a value. Weather may also be stated as a class, such as ``Rain``."""
         key, sources = self._sources(typed_key)
         words = tuple(
             sorted({value.lower(), *(unicodedata.normalize(form, value.lower()) for form in ("NFC", "NFD"))})
         )
-        as_event, stated_by = [], frozenset[str]()
+        as_event, silent = [], None
         weather = next((name for name, same in _WEATHER_WORDS.items() if value.lower() in same), None)
         if key == "weather" and weather:
             words = _WEATHER_WORDS[weather]
             as_event = [including(self.vocabulary.under(DSO + weather))]
-            stated_by = self._datasets_stating(DSO + weather)
+            silent = self.searched(self.coverage.silent(self.vocabulary.markings(DSO + weather)))
         test = f"FILTER(LCASE(STR(?value)) IN ({', '.join(map(literal, words))}))"
         answering = any_frame_of([source.frames() for source in sources])
+        lacking = f"without a value for {key!r}" + " (see `scenekg enrich`)" * (key in _ADDRESS_KEYS)
         return Condition(
             description=f"{key}={value}",
             outline=any_frame_of([*(source.frames(test) for source in sources), *as_event]),
-            needs=(Requirement(f"without a value for {key!r}", answering, met_by=stated_by),),
+            needs=(Requirement(lacking, answering, silent, unless_found=bool(as_event)),),
             hint=lambda: _alternatives(value, self._values(sources)),
         )
 
@@ -124,17 +128,6 @@ class ContextConditionBuilder(ConditionBuilder):
             links.append(together(scan(link.format("?seen")), scan("?seen dso:comparedWith ?frame")))
         statement = together(scan(keyed), scan("?property dso:value ?value"))
         return [_ValueSource(statement, link) for link in links]
-
-    def _datasets_stating(self, weather: str) -> frozenset[str]:
-        """The datasets that label this weather as a class, so that a frame without it is known to lack it."""
-        classes = classes_as("?class", self.vocabulary.under(weather))
-        sequences = select("DISTINCT ?whole", classes, "?whole dso:sequenceIncludesType ?class")
-        names = "OPTIONAL { ?whole dso:inDataset/rdfs:label ?name }"
-        stating = column(self.snapshot.index, f"SELECT DISTINCT ?name {{ {sequences} {names} }}")
-        for graph in self.snapshot.manifest.of_kind("dataset"):  # its format has the label, even if unused
-            if weather in ontology.label_table(graph.details["reader"]["vocabulary"]).values():
-                stating.append(graph.name)
-        return frozenset(each.name for each in self.scope.datasets if self.scope.read_as(each) in stating)
 
     def _values(self, sources: list[_ValueSource]) -> list[str]:
         queries = (f"SELECT DISTINCT ?value {{ {source.statement} }}" for source in sources)

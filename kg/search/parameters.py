@@ -8,9 +8,11 @@ from functools import cached_property
 from pyoxigraph import Literal, NamedNode, Store
 
 from kg.search.patterns import Term, rows, values
+from kg.search.query_coverage import STEP, CoverageSteps
 from kg.search.scope import datasets_in
 from kg.search.vocabulary import Vocabulary
 from kg.sparql.query import blanked
+from kg.store.state import Snapshot
 from ontology.spellings import fold
 from queries.named import Parameter, parameters_of
 from scenedata.errors import UserError, unknown
@@ -23,11 +25,12 @@ _BRACES = re.compile(
 )
 
 
-def bind_parameters(index: Store, query: str, given: Mapping[str, object]) -> str:
+def bind_parameters(snapshot: Snapshot, query: str, given: Mapping[str, object]) -> str:
     """``query`` with its parameters bound.
 
     A parameter that the query declares (see :mod:`queries.named`) is checked and expanded by its kind,
     and fills the query's ``VALUES ?name { UNDEF }``. Any other variable takes one term throughout.
+    Its ``# coverage:`` comments are carried out (see :mod:`kg.search.query_coverage`).
     """
     declared = parameters_of(query)
     code = blanked(query)
@@ -36,12 +39,15 @@ def bind_parameters(index: Store, query: str, given: Mapping[str, object]) -> st
     for name in given:
         if name not in (declared or variables):
             raise unknown("parameter", name, declared or variables)
-    expander = _DeclaredTerms(index)
+    expander = _DeclaredTerms(snapshot.index)
     terms = {name: expander.terms(each, given.get(name, each.default)) for name, each in declared.items()}
     terms |= {name: [_term(name, value)] for name, value in given.items() if name not in declared}
 
     # Places are found before any value goes in, so that no value is ever read as SPARQL.
     edits = []
+    if found := list(STEP.finditer(query) if declared else ()):
+        steps = CoverageSteps(snapshot, expander.vocabulary, terms, expander.classes)
+        edits += [(*step.span(), steps.run(*step.groups())) for step in found]
     for name, each in terms.items():
         block = values(f"?{name}", each)
         if slots := list(re.finditer(rf"(?i:VALUES)\s*[?$]{name}\s*\{{[^{{}}]*\}}", code)):
@@ -78,13 +84,16 @@ class _DeclaredTerms:
 
     def __init__(self, index: Store) -> None:
         self._index = index
+        self.classes: dict[str, str] = {}
+        """The class that each parameter named."""
 
     def terms(self, parameter: Parameter, value: object) -> list[Term]:
         text = value.value if isinstance(value, NamedNode | Literal) else str(value)
         match parameter.kind:
             case "class" | "indoor class":
-                iri = self._vocabulary.find(text, indoor=parameter.kind == "indoor class")
-                return list(map(NamedNode, sorted(self._vocabulary.covered_by(iri))))
+                iri = self.vocabulary.find(text, indoor=parameter.kind == "indoor class")
+                self.classes[parameter.name] = iri
+                return list(map(NamedNode, sorted(self.vocabulary.covered_by(iri))))
             case "relation":
                 return list(map(NamedNode, self._relations(text)))
             case "datasets" | "detections":
@@ -97,7 +106,7 @@ class _DeclaredTerms:
         raise UserError(f"The parameter {parameter.name} has the unknown kind {parameter.kind!r}.")
 
     @cached_property
-    def _vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> Vocabulary:
         return Vocabulary(self._index)
 
     def _relations(self, name: str) -> list[str]:

@@ -1,18 +1,19 @@
 """Turning a search into one SPARQL query, running it, and reporting the frames that it left out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 from kg.search.accepted import with_accepted
 from kg.search.class_conditions import ClassConditionBuilder
-from kg.search.conditions import Condition, Requirement
+from kg.search.conditions import UNMATCHED, Condition, Requirement
 from kg.search.context_conditions import ContextConditionBuilder
+from kg.search.coverage import Coverage
 from kg.search.hits import Hit
 from kg.search.patterns import (
     count,
     group,
-    literal,
     marking,
     rows,
     scan,
@@ -42,11 +43,11 @@ class Plan:
         report_unindexed(snapshot.manifest, search.datasets)
         self.scope = Scope.of(self._index, search)
         vocabulary = Vocabulary(self._index)
+        coverage = Coverage(snapshot, vocabulary, self.scope.read)
         self._conditions = [
-            *ContextConditionBuilder(snapshot, vocabulary, self.scope, search).conditions(),
-            *ClassConditionBuilder(snapshot, vocabulary, self.scope, search).conditions(),
+            *ContextConditionBuilder(snapshot, vocabulary, self.scope, search, coverage).conditions(),
+            *ClassConditionBuilder(snapshot, vocabulary, self.scope, search, coverage).conditions(),
         ]
-        self._needs = list(dict.fromkeys(need for each in self._conditions for need in each.needs))
 
     @cached_property
     def query(self) -> str:
@@ -97,15 +98,14 @@ class Plan:
             return condition.exact(few_frames) if condition.exact else condition.outline
 
         # A frame may lack a class only because it lacks the data, so negated conditions add their needs.
-        needs = dict.fromkeys(need for each in unwanted for need in each.needs)
-        barred = sorted({name for need in self._needs for name in need.unmet_by})
+        needs = dict.fromkeys(need for each in unwanted for need in _in_force(each))
         return select(
             f"?dataset ?sequence {self.scope.listed}",
             *map(pattern, wanted),
-            *(need.pattern for need in needs),
+            *(need.pattern for need in needs if need.among is None),
             self.scope.frames,
             *(unless(pattern(each), f"?has{number}") for number, each in enumerate(unwanted)),
-            *(f"FILTER(?dataset != {literal(name)})" for name in barred),
+            *(_lacking(need, f"?met{number}", "!") for number, need in enumerate(needs) if need.among),
         )
 
     def _few_frames(self, wanted: list[Condition]) -> str | None:
@@ -119,23 +119,45 @@ class Plan:
 
     def _left_out(self) -> tuple[Counter[str], dict[str, Counter[str]]]:
         """Count frames by dataset: all of them, and under each requirement's words those that lack it."""
-        totals, *meeting = self._count_frames(self.scope.frames, self._needs)
-        left_out = {}
-        for need, counts in zip(self._needs, meeting, strict=True):
-            counts |= Counter({name: totals[name] for name in need.met_by})
-            left_out[need.lacking] = totals - Counter({n: counts[n] for n in counts.keys() - need.unmet_by})
+        needs = list(dict.fromkeys(need for each in self._conditions for need in _in_force(each)))
+        totals, *counted = self._count_frames(self.scope.frames, needs)
+        lacking = dict(zip(needs, counted, strict=True))
+        left_out: dict[str, Counter[str]] = defaultdict(Counter)
+        for condition in self._conditions:
+            for need in _in_force(condition):
+                found = self._found(condition, need) if need.unless_found and lacking[need] else Counter()
+                left_out[need.lacking] |= lacking[need] - found
         if self.scope.detector:
-            compared, totals = totals, self._count_frames(self.scope.own_frames, [])[0]
-            left_out["that could not be matched, for want of 3D boxes on both sides"] = totals - compared
-        return totals, {lacking: counts for lacking, counts in left_out.items() if counts}
+            compared, totals = totals, self._count_frames(self.scope.own_frames)[0]
+            left_out[UNMATCHED] = totals - compared
+        return totals, {words: counts for words, counts in left_out.items() if counts}
 
-    def _count_frames(self, frames: str, needs: list[Requirement]) -> list[Counter[str]]:
-        """Count ``frames`` by dataset: all of them, then those that each requirement's pattern gives."""
-        marks = [f"?meets{number}" for number in range(len(needs))]
-        pattern = group(frames, *map(marking, (need.pattern for need in needs), marks))
-        counts = " ".join(f"(COUNT({mark}) AS ?count{number})" for number, mark in enumerate(["*", *marks]))
-        table = sorted(rows(self._index, f"SELECT ?dataset {counts} {pattern} GROUP BY ?dataset"))
-        return [Counter({row[0]: int(row[at]) for row in table}) for at in range(1, len(needs) + 2)]
+    def _found(self, condition: Condition, need: Requirement) -> Counter[str]:
+        """Count the frames that lack ``need``, but in which the condition finds its class all the same."""
+
+        def counted(pattern: str) -> Counter[str]:
+            return self._count_frames(together(pattern, self.scope.frames, _lacking(need, "?met")))[0]
+
+        found = counted(condition.outline)
+        return counted(condition.exact(None)) if found and condition.exact else found
+
+    def _count_frames(self, frames: str, needs: Sequence[Requirement] = ()) -> list[Counter[str]]:
+        """Count ``frames`` by dataset: all of them, then those that lack each requirement."""
+        marks = {need: f"?meets{number}" for number, need in enumerate(needs) if need.pattern}
+        pattern = group(frames, *(marking(need.pattern, mark) for need, mark in marks.items()))
+        counts = " ".join(f"(COUNT({mark}) AS ?count{at})" for at, mark in enumerate(["*", *marks.values()]))
+        keys = ["?dataset", *["?sequence"] * any(need.among and need.among.parts for need in needs)]
+        query = f"SELECT {' '.join(keys)} {counts} {pattern} GROUP BY {' '.join(keys)}"
+        totals = Counter[str]()
+        lacking = {need: Counter[str]() for need in needs}
+        for row in sorted(rows(self._index, query)):
+            dataset, (total, *met) = row[0], map(int, row[len(keys) :])
+            sequence, meeting = row[1] if len(keys) > 1 else "", dict(zip(marks, met, strict=True))
+            totals[dataset] += total
+            for need in needs:
+                if need.among is None or need.among.has(dataset, sequence):
+                    lacking[need][dataset] += total - meeting.get(need, 0)
+        return [+each for each in (totals, *lacking.values())]
 
     def _explain_empty(self, total: int) -> None:
         log.warning("None of the %s frames matches.", f"{total:,}")
@@ -143,3 +165,15 @@ class Plan:
             frames = count(self._index, together(condition.outline, self.scope.frames))
             hint = condition.hint() if condition.hint and not frames else ""
             log.warning("  Frames with %s: %s.%s", condition.description, f"{frames:,}", hint)
+
+
+def _in_force(condition: Condition) -> list[Requirement]:
+    """The condition's requirements that some searched frame may lack."""
+    return [need for need in condition.needs if need.among is None or need.among]
+
+
+def _lacking(need: Requirement, mark: str, negation: str = "") -> str:
+    """Keep the frames that lack ``need``, or with the ``negation`` "!" the others."""
+    tests = [f"({need.among.test()})"] if need.among else []
+    tests += [f"!BOUND({mark})"] if need.pattern else []
+    return together(need.pattern and marking(need.pattern, mark), f"FILTER({negation}({' && '.join(tests)}))")

@@ -115,6 +115,12 @@ class Scope:
         """The name of the dataset that conditions read for ``dataset``: the annotated one, for misses."""
         return dataset.detections_of if self.detector else dataset.name
 
+    @property
+    def read(self) -> list[Dataset]:
+        """The datasets that conditions read."""
+        names = set(map(self.read_as, self.datasets))
+        return [each for each in self.datasets + self.others if each.name in names]
+
     def is_indoor(self, index: Store) -> bool:
         """Whether every dataset is of rooms, so that a word such as "bicycle" has its indoor meaning."""
         rooms = column(index, "SELECT DISTINCT ?in { ?room a ssg:Room OPTIONAL { ?room dso:inDataset ?in } }")

@@ -19,6 +19,14 @@ _ALSO_MARKED_AS = {
     DSO + "Child": DSO + "ChildAge",
     DSO + "Adult": DSO + "AdultAge",
 }
+# Some sources say only "rider", of anything; the vehicle in the same frame tells which kind.
+_RIDER_AND_RIDDEN = {
+    DSO + "Cyclist": [{DSO + "Rider"}, {DSO + "Bicycle"}],
+    DSO + "Motorcyclist": [{DSO + "Rider", DSO + "WithRider"}, {DSO + "Motorcycle"}],
+}
+
+Marking = list[set[str]]
+"""One way in which datasets label a thing: a frame needs a class from each set."""
 
 
 class Vocabulary:
@@ -39,6 +47,10 @@ class Vocabulary:
     def covered_by(self, iri: str) -> set[str]:
         """A class, its subclasses, and the events by which other datasets mark the same thing."""
         return self.under(iri) | self.under(_ALSO_MARKED_AS.get(iri, iri))
+
+    def markings(self, iri: str) -> list[Marking]:
+        """The ways to mark a class: first as itself, then as a rider beside what is ridden."""
+        return [[self.covered_by(iri)], *([_RIDER_AND_RIDDEN[iri]] if iri in _RIDER_AND_RIDDEN else [])]
 
     def find(self, name: str, *, indoor: bool = False, prefer: Collection[str] = ()) -> str:
         """The IRI for ``Car``, ``dso:Car``, a full IRI, or a label of the ontology or of a dataset.

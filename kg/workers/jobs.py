@@ -64,6 +64,8 @@ class Table(msgspec.Struct):
     has_more: bool
     query: str
     """As it ran, with its parameters bound and its prefixes declared."""
+    notes: list[str] = []
+    """What it says that the datasets cannot tell."""
 
     def records(self) -> list[dict[str, str]]:
         """Each row's texts by column name."""
@@ -112,9 +114,16 @@ class Tabulate(msgspec.Struct, tag=True):
         def tabulate(query: str) -> Table:
             header, terms = results.header_and_rows(run_query(snapshot.index, query))
             rows = [list(map(_cell, row)) for row in islice(terms, self.max_rows + 1)]
-            return Table(header, rows[: self.max_rows], len(rows) > self.max_rows, with_prefixes(query))
+            return Table(
+                header,
+                rows[: self.max_rows],
+                len(rows) > self.max_rows,
+                with_prefixes(query),
+                list(map(str, notes)),
+            )
 
-        queries = [_prepared(snapshot, query, self.params) for query in self.queries]
+        with gathering() as notes:
+            queries = [_prepared(snapshot, query, self.params) for query in self.queries]
         return guarded(lambda: list(map(tabulate, queries)), max(map(len, queries)))
 
 
@@ -143,7 +152,7 @@ def too_large(max_bytes: int) -> Refusal:
 
 def _prepared(snapshot: Snapshot, query: str, params: dict[str, str]) -> str:
     check_query(query)
-    return bind_parameters(snapshot.index, query, params)
+    return bind_parameters(snapshot, query, params)
 
 
 def _cell(term: Any) -> Cell:

@@ -35,7 +35,7 @@ def answer_query(
         report_unindexed(snapshot.manifest)
         if from_library(query) and (note := acceptance_note(snapshot.manifest)):
             log.info("%s", note)
-        whole = bind_parameters(snapshot.index, text, params or {})
+        whole = bind_parameters(snapshot, text, params or {})
         return guarded(lambda: reader(run_query(snapshot.index, whole)), len(whole))
 
     return store.read(read)
@@ -44,7 +44,7 @@ def answer_query(
 def query_text(store: Readable, query: str, params: Parameters = None, *, allow_service: bool = False) -> str:
     """The SPARQL that :func:`answer_query` would run, with its prefixes declared."""
     text = _checked(store, query, allow_service)
-    return with_prefixes(store.read(lambda snapshot: bind_parameters(snapshot.index, text, params or {})))
+    return with_prefixes(store.read(lambda snapshot: bind_parameters(snapshot, text, params or {})))
 
 
 def from_library(query: str) -> NamedQuery | None:

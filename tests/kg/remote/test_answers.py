@@ -83,6 +83,8 @@ def test_each_named_query(local, remote, name):
         {"with_": "Parked:within=30,min=2", "night": False},
         {"near": "Crossing", "street": "Street 1"},
         {"where": "weather=rain"},
+        {"without": ["Rain", "Van"]},
+        {"without": "Car:within=5"},
         {"missed": "Pedestrian:within=30"},
         {"with_": "Animal", "with_predicted": 0.01},
         {"with_": ODD, "sequences": "a b"},

@@ -138,9 +138,10 @@ def streets(real):
 
 def only_in(real):
     kitti = real.entities[real.entities["dataset"] == "kitti"].drop_duplicates(["sequence", "class"])
-    other = set(real.entities[real.entities["dataset"] == "nuscenes"]["class"])
-    lacking = kitti[[not other.intersection(under(iri)) for iri in kitti["class"]]]
-    return sizes(lacking.assign(other="nuscenes"), ["dataset", "other", "class"])
+    other = set(real.entities[real.entities["dataset"] == "lyft"]["class"])
+    labelled = kitti["class"].isin(ontology.label_table("lyft").values())
+    lacking = kitti[labelled & [not other.intersection(under(iri)) for iri in kitti["class"]]]
+    return sizes(lacking.assign(other="lyft"), ["dataset", "other", "class"])
 
 
 def what_they_do(real):
@@ -223,7 +224,7 @@ CASES = {
     "light-coverage": ({}, light_coverage),
     "likely-classes": ({"min_probability": 0.7}, likely_classes),
     "objects-ahead": ({"class": "Vehicle", "within": 12, "half_width": 2}, objects_ahead),
-    "only-in": ({"dataset": "kitti", "other": "nuscenes"}, only_in),
+    "only-in": ({"dataset": "kitti", "other": "lyft"}, only_in),
     "property-values": ({}, property_values),
     "rare-pairs": ({"at_most": 2}, rare_pairs),
     "road-coverage": (
