@@ -150,7 +150,8 @@ def test_a_guess_is_a_hit_but_makes_no_other_frame_speak(kitti, caplog):
 
 def test_a_row_with_a_count_is_that_many_objects(tmp_path):
     graph = scenekg.open(tmp_path / "store")
-    text = "sequence,frame,label,count,x,y\na,0,adult,4,2,0\na,0,adult,1,4,0\na,1,adult,4,2,0\na,1,adult,3,40,0\n"
+    text = "sequence,frame,label,count,x,y\n"
+    text += "a,0,adult,4,2,0\na,0,adult,1,4,0\na,1,adult,4,2,0\na,1,adult,3,40,0\n"
     graph.load("table", write(tmp_path / "crowd.csv", text))
     graph.load(
         "detections",

@@ -139,8 +139,8 @@ def streets(real):
 def only_in(real):
     kitti = real.entities[real.entities["dataset"] == "kitti"].drop_duplicates(["sequence", "class"])
     other = set(real.entities[real.entities["dataset"] == "lyft"]["class"])
-    labelled = kitti["class"].isin(ontology.label_table("lyft").values())
-    lacking = kitti[labelled & [not other.intersection(under(iri)) for iri in kitti["class"]]]
+    kitti = kitti[kitti["class"].isin(ontology.label_table("lyft").values())]
+    lacking = kitti[[not other.intersection(under(iri)) for iri in kitti["class"]]]
     return sizes(lacking.assign(other="lyft"), ["dataset", "other", "class"])
 
 
