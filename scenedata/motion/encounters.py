@@ -74,7 +74,7 @@ def _oncoming(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
     on_path &= velocity.real < -0.5 * np.abs(velocity)
     driving = motion.wheeled[pairs.other] & (motion.forward_mps[pairs.other] >= limits.speed_mps)
     runs = _runs(pairs.with_ego & driving & (offset.real > 0) & (straight_on | on_path), pairs, thresholds)
-    runs = runs[runs.change(pairs.time_s) >= 0.9]
+    runs = runs[runs.change(pairs.time_s) >= limits.duration_s]
     yield _intervals("Oncoming", pairs, runs, pairs.other, pairs.vehicle)
 
 
@@ -162,7 +162,10 @@ def _crossing(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
         | (gap_m <= 5 * motion.forward_mps[vehicle])
     )
     runs = _runs(pairs.with_ego & across & near & heading_there, pairs, thresholds)
-    left_m, right_m = runs.reduce(np.maximum, pairs.left_m), -runs.reduce(np.minimum, pairs.left_m)
+    # With a frame more at each end, a missed box does not hide one side.
+    stretch = Runs.of(pairs.pair)[pairs.pair[runs.first] - 1]
+    wider = Runs(np.maximum(runs.first - 1, stretch.first), np.minimum(runs.last + 1, stretch.last))
+    left_m, right_m = wider.reduce(np.maximum, pairs.left_m), -wider.reduce(np.minimum, pairs.left_m)
     # A vehicle that only joins the path, or turns off it, stays on one side.
     beyond_m = np.where(pairs.motion.wheeled[pairs.other[runs.first]], inside_m, -inside_m / 2)
     crosses = (np.minimum(left_m, right_m) >= beyond_m) & (left_m + right_m >= inside_m)

@@ -21,8 +21,8 @@ _JUMP_M = 2.0
 _SLIDING_S = 2.5
 # A movement must be this many times as long as the error of one box.
 _SIGNIFICANT = 5.0
-# The splines are tuned for metres. A yaw is smoothed as a point on a circle of this radius.
-_YAW_RADIUS_M = 3.0
+# The splines are tuned for metres. A yaw is smoothed as a point on a circle, with this radius and error.
+_YAW_RADIUS_M, _YAW_NOISE_M = 3.0, 0.2
 # Above this speed, the direction of travel is steadier than a box's yaw.
 _COURSE_MPS = 2.0
 
@@ -96,9 +96,8 @@ class Kinematics:
 def smooth(seen: Sightings, thresholds: Thresholds) -> Kinematics:
     """Smooth all tracks."""
     limits = thresholds["smoothing"]
-    piece = (
-        np.cumsum(starts(seen.track) | (steps(seen.time_s, seen.track) > limits.max_gap_s) | _jumps(seen)) - 1
-    )
+    piece = np.cumsum(starts(seen.track) | (steps(seen.time_s, seen.track) > limits.max_gap_s)) - 1
+    piece = np.cumsum(starts(piece) | _jumps(seen, piece, _noise_m(seen, piece, thresholds))) - 1
     pieces = Runs.of(piece)
     since_s, until_s = (np.abs(seen.time_s - seen.time_s[end][piece]) for end in (pieces.first, pieces.last))
     noise_m = _noise_m(seen, piece, thresholds)
@@ -107,10 +106,7 @@ def smooth(seen: Sightings, thresholds: Thresholds) -> Kinematics:
     step_s = pieces.change(seen.time_s) / np.maximum(pieces.sizes - 1, 1)
     share = np.clip(step_s / _INDEPENDENT_S, 0.01, 1)[piece]
     origin = seen.place[pieces.first][piece]
-    offset, weights = seen.place - origin, share / noise_m**2
-    error = np.abs(offset - splines.at_rows(splines.fit(offset, weights)))
-    # The second fit all but ignores the boxes that lie far from the first.
-    fitted = splines.fit(offset, weights / np.minimum(1 + (error / (2.5 * noise_m)) ** 4, 1e3))
+    fitted = splines.fit_robustly(seen.place - origin, share / noise_m**2, noise_m)
     place, velocity = origin + splines.at_rows(fitted), splines.at_rows(fitted, 1)
 
     moving, doubtful = _moving(seen, piece, place, velocity, noise_m, thresholds)
@@ -118,20 +114,32 @@ def smooth(seen: Sightings, thresholds: Thresholds) -> Kinematics:
     velocity[(doubtful | ~moving & (since_s + until_s < _STANDING_S)) & (seen.kind != Kind.FIXED)] = np.nan
     along = (splines.at_rows(fitted, 2) * velocity.conj()).real / np.maximum(np.abs(velocity), 0.1)
     heading = _heading(seen, piece, splines, share, velocity, moving, thresholds)
-    established = seen.is_ego | (np.minimum(since_s, until_s) >= limits.settle_s)
+    rows = np.arange(len(piece))
+    from_end = np.minimum(rows - pieces.first[piece], pieces.last[piece] - rows)
+    established = seen.is_ego | ((np.minimum(since_s, until_s) >= limits.settle_s) & (from_end >= 2))
     return Kinematics(seen, piece, noise_m, place, velocity, along, heading, moving, established)
 
 
-def _jumps(seen: Sightings) -> np.ndarray:
+def _jumps(seen: Sightings, piece: np.ndarray, noise_m: np.ndarray) -> np.ndarray:
     """Where a track leaps and then goes on as before: its id has passed to another object."""
-    step, step_s = steps(seen.place, seen.track), steps(seen.time_s, seen.track)
+    step, step_s = steps(seen.place, piece), steps(seen.time_s, piece)
     velocity = step * (1 / np.where(step_s > 0, step_s, np.nan))
     before, after = np.roll(velocity, 1), np.roll(velocity, -1)
-    # At the ends of a track, the two next steps speak for both sides.
-    before = np.where(np.isnan(before), after * 0 + np.roll(velocity, -2), before)
-    after = np.where(np.isnan(after), before * 0 + np.roll(velocity, 2), after)
+    # At an end of a piece, the next two steps speak for both sides.
+    before, after = (
+        np.where(np.isnan(before), np.roll(velocity, -2), before),
+        np.where(np.isnan(after), np.roll(velocity, 2), after),
+    )
     leap_m = np.abs(step - (before + after) / 2 * step_s)
-    return (leap_m > _JUMP_M + step_s**2) & (np.abs(after - before) * step_s < leap_m / 2)
+    rows = np.flatnonzero((leap_m > _JUMP_M + step_s**2) & (np.abs(after - before) * step_s < leap_m / 3))
+    # The error of a short step grows when it is carried over a long one.
+    beside_s = np.array([np.take(step_s, rows + side, mode="wrap") for side in (-1, 1)])
+    carried = step_s[rows] / np.where(beside_s > 0, beside_s, np.inf).min(axis=0)
+    jumps = np.zeros(len(piece), bool)
+    jumps[rows] = (leap_m[rows] > 7 * noise_m[rows] * np.maximum(carried, 1)) & (
+        np.bincount(piece)[piece[rows]] > 3
+    )
+    return jumps
 
 
 def _noise_m(seen: Sightings, piece: np.ndarray, thresholds: Thresholds) -> np.ndarray:
@@ -143,7 +151,8 @@ def _noise_m(seen: Sightings, piece: np.ndarray, thresholds: Thresholds) -> np.n
     jitter = jitter_m(seen.place, seen.time_s, piece)
     known = np.isfinite(jitter)
     total_m, count = np.bincount(piece, np.where(known, jitter, 0)), np.bincount(piece, known)
-    return np.maximum(least_m, (total_m[piece] + least_m) / (count[piece] + 1))
+    # Weights that are all but zero would leave the splines' equations without a solution.
+    return np.clip(np.maximum(least_m, (total_m[piece] + least_m) / (count[piece] + 1)), 1e-3, 10)
 
 
 def _moving(
@@ -160,21 +169,20 @@ def _moving(
     speed = np.abs(velocity) / scale
     runs = Runs.where((speed > limits.stop_speed_mps) & (seen.kind != Kind.FIXED), piece)
     runs = runs.bridged(piece, seen.time_s, thresholds["smoothing"].bridge_s)
-    runs = runs[runs.reduce(np.maximum, speed) >= limits.start_speed_mps]
-    rows, reach_m = runs.rows(), np.zeros(len(place))
-    reach_m[rows] = np.abs(place[rows] - np.repeat(place[runs.first], runs.sizes))
-    needed_m = np.maximum(
-        limits.distance_m * scale[runs.first], _SIGNIFICANT * runs.reduce(np.add, noise_m) / runs.sizes
-    )
-    real = runs.reduce(np.maximum, reach_m) >= needed_m
+    rows, from_start_m = runs.rows(), np.zeros(len(place))
+    from_start_m[rows] = np.abs(place[rows] - np.repeat(place[runs.first], runs.sizes))
+    reach_m, error_m = runs.reduce(np.maximum, from_start_m), runs.reduce(np.add, noise_m) / runs.sizes
+    needed_m = np.maximum(limits.distance_m * scale[runs.first], _SIGNIFICANT * error_m)
+    brisk = runs.reduce(np.maximum, speed) >= limits.start_speed_mps
+    real = reach_m >= needed_m * np.where(brisk, 1, 3)
     around = Runs.of(piece)[piece[runs.first]]
     whole, inner = runs.sizes == around.sizes, (around.first < runs.first) & (runs.last < around.last)
     # The box of a standing vehicle slides along it as more of it comes into view.
-    brief = (runs.change(seen.time_s) < _SLIDING_S) & (
-        runs.reduce(np.maximum, reach_m) < seen.length_m[runs.first]
-    )
+    brief = (runs.change(seen.time_s) < _SLIDING_S) & (reach_m < seen.length_m[runs.first])
     real &= ~(inner & brief) | seen.is_ego[runs.first]
-    return runs[real].mask(len(place)), runs[whole & ~real].mask(len(place))
+    # Two or three false detections in a row are easily linked into something that moves.
+    real &= ~seen.detected[runs.first] | (runs.sizes > 3)
+    return runs[real].mask(len(place)), runs[whole & brisk & ~real].mask(len(place))
 
 
 def _heading(
@@ -190,8 +198,8 @@ def _heading(
     has_yaw = np.isfinite(seen.yaw_rad)
     pointing = np.where(has_yaw, np.exp(1j * np.nan_to_num(seen.yaw_rad)), 0)
     # Detectors often turn a box round. Twice the yaw is the same either way, so that is what is smoothed.
-    doubled = splines.at_rows(splines.fit(pointing**2 * _YAW_RADIUS_M, share / 0.2**2))
-    angle = np.angle(doubled)
+    doubled, weights = pointing**2 * _YAW_RADIUS_M, share * has_yaw / _YAW_NOISE_M**2 + 1e-6
+    angle = np.angle(splines.at_rows(splines.fit_robustly(doubled, weights, 2 * _YAW_NOISE_M)))
     laps = np.cumsum(np.abs(steps(angle, piece)) > np.pi)
     axis = np.exp(0.5j * angle) * (1 - 2 * (laps % 2))
     votes = np.bincount(piece, (pointing * axis.conj()).real)

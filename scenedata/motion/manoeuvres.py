@@ -7,7 +7,7 @@ import numpy as np
 from scenedata.motion.intervals import Intervals
 from scenedata.motion.kinds import Kind
 from scenedata.motion.kinematics import Kinematics
-from scenedata.motion.runs import Runs, steps
+from scenedata.motion.runs import Runs, starts, steps
 from scenedata.motion.thresholds import Thresholds
 
 # The least radius that a vehicle or a cyclist drives, and the longest straight within one turn.
@@ -68,8 +68,7 @@ def _speed_changes(motion: Kinematics, thresholds: Thresholds) -> Iterator[Inter
 
 def _turns(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
     limits, driving = thresholds["turn"], motion.wheeled & motion.moving
-    swing = np.nan_to_num(np.angle(motion.heading * np.roll(motion.heading, 1).conj()))
-    swing[motion.pieces.first] = 0
+    swing, travel_swing = _swing(motion.heading, motion), _swing(motion.velocity, motion) * driving
     distance_m = steps(motion.travelled_m, motion.piece)
     # No vehicle spins on the spot: that is a box whose yaw was wrong.
     swing = np.clip(swing, -distance_m / _TIGHTEST_M, distance_m / _TIGHTEST_M)
@@ -82,6 +81,8 @@ def _turns(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
         piece = motion.pieces[motion.piece[runs.first]]
         cut_short = (runs.first <= piece.first + 1) | (runs.last == piece.last)
         turns = angle_deg >= np.where(cut_short, limits.partial_deg, limits.angle_deg)
+        # A box that swings while its place goes straight on has a wrong yaw.
+        turns &= np.degrees(sign * runs.reduce(np.add, travel_swing)) >= angle_deg / 2
         runs, u_turn = runs[turns], angle_deg[turns] >= limits.u_turn_deg
         first, last = (np.searchsorted(drives.first, rows, "right") - 1 for rows in (runs.first, runs.last))
         runs = Runs(
@@ -90,6 +91,13 @@ def _turns(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
         )
         yield Intervals(event, runs[~u_turn])
         yield Intervals("UTurn", runs[u_turn])
+
+
+def _swing(direction: np.ndarray, motion: Kinematics) -> np.ndarray:
+    """The angle from each sighting's direction to the next one's, positive to the left, at the later one."""
+    swing = np.nan_to_num(np.angle(direction * np.roll(direction, 1).conj()))
+    # Between going forward and backward, the velocity flips without turning.
+    return np.where(starts(motion.piece) | (np.abs(swing) > np.pi / 2), 0, swing)
 
 
 def _reversing(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
@@ -113,9 +121,9 @@ def _lane_changes(motion: Kinematics, thresholds: Thresholds) -> Iterator[Interv
         found[middle] = (
             (sign * shifts >= limits.least_shift_m) & (sign * shifts <= limits.most_shift_m)
         ).any(axis=0)
-        runs = Runs.where(found, motion.piece).bridged(
-            motion.piece, motion.seen.time_s, 2 * _HALF_CHANGES_S[0]
-        )
+        runs = Runs.where(found, motion.piece).bridged(motion.piece, motion.seen.time_s, 1.1)
+        # A real change shows from the windows of many frames, and noise from those of one or two.
+        runs = runs[runs.change(motion.seen.time_s) >= 0.9]
         centre = (runs.first + runs.last) // 2
         yield Intervals(event, Runs(motion.later(centre, -2), motion.later(centre, 2)))
 

@@ -4,13 +4,17 @@ import numpy as np
 
 from scenedata.motion.kinds import Kind
 from scenedata.motion.pairs import Pairs
-from scenedata.motion.runs import Runs
+from scenedata.motion.runs import Runs, latest, steps
 from scenedata.motion.thresholds import Thresholds
 
 # Boxes whose error is larger than this cannot tell a near miss from an ordinary meeting.
 _TRUSTED_M = 0.35
 # Boxes that overlap by more than this are one object twice, or a false detection that is driven through.
 _OVERLAP_M = 0.3
+# A swerve leads no further than this past the other, and comes back to the old course within this angle.
+_SWERVE_M, _SAME_RAD = 3.0, np.radians(4)
+# At 2 Hz, every moment is this near a frame.
+_HALF_FRAME_S = 0.26
 
 
 def near_misses(pairs: Pairs, thresholds: Thresholds) -> np.ndarray:
@@ -25,6 +29,8 @@ def near_misses(pairs: Pairs, thresholds: Thresholds) -> np.ndarray:
     rows = np.flatnonzero(
         (np.minimum(speed, closing) >= limits.closing_mps)
         & (gap_m <= limits.ttc_s * closing)
+        & (pairs.ahead_m >= -pairs.reach_ahead_m - _HALF_FRAME_S * closing)
+        & (clearance_m <= _SWERVE_M + limits.clearance_m + limits.ttc_s * np.abs(pairs.velocity.imag))
         & (trusted & motion.moving)[pairs.vehicle]
         & trusted[pairs.other]
         & ~np.repeat(stretches.reduce(np.logical_or, through), stretches.sizes)
@@ -43,19 +49,33 @@ def near_misses(pairs: Pairs, thresholds: Thresholds) -> np.ndarray:
     braked = ahead & on_path & slowing & (ttc_s <= limits.ttc_s) & (needed_mps2 >= limits.braking_mps2)
 
     # On a narrow road, oncoming traffic is always aimed at and close, so it counts only with braking.
-    reached = ahead & driven & (velocity.real > -limits.closing_mps)
+    reached = ahead & driven & ~(motion.wheeled[other] & (velocity.real < -0.7 * np.abs(velocity)))
     # After a swerve the path misses the other. It counts where braking alone would have been too late.
-    swerved = reached & (ttc_s <= limits.ttc_s / 2) & (needed_mps2 >= 2 * limits.braking_mps2)
+    # A bend also leads past what lies straight ahead, but it does not come back to the old course.
+    turned = np.abs(np.angle(motion.course[motion.later(vehicle, 2.5)] * motion.course[vehicle].conj()))
+    swerved = (
+        reached & (ttc_s <= limits.ttc_s) & (needed_mps2 >= 2 * limits.braking_mps2) & (turned < _SAME_RAD)
+    )
     squeezed = reached & (clearance_m < 0) & (gap_m <= limits.headway_s * speed)
 
     kind = motion.seen.kind
     exposed = (kind[other] == Kind.PERSON) | ((kind[other] == Kind.CYCLIST) & motion.moving[other])
     # At 2 Hz no frame need show the two side by side, so the nearest one is moved on to that moment.
     level_s = pairs.ahead_m[rows] / closing
-    level = (np.abs(level_s) <= 0.26) | (np.abs(pairs.ahead_m[rows]) <= pairs.reach_ahead_m[rows])
-    passing_m = one.after(np.clip(level_s, -0.26, 0.26)).gap_m(two.after(np.clip(level_s, -0.26, 0.26)))
+    level = (np.abs(level_s) <= _HALF_FRAME_S) | (np.abs(pairs.ahead_m[rows]) <= pairs.reach_ahead_m[rows])
+    level_s = np.clip(level_s, -_HALF_FRAME_S, _HALF_FRAME_S)
+    passing_m = one.after(level_s).gap_m(two.after(level_s))
     brushed = (kind[vehicle] == Kind.VEHICLE) & exposed & level & (passing_m < limits.clearance_m)
-    return rows[braked | swerved | squeezed | brushed]
+    found = np.zeros(len(pairs.pair), bool)
+    found[rows] = braked | swerved | squeezed | brushed
+    return _to_closest(pairs, found, limits.ttc_s)
+
+
+def _to_closest(pairs: Pairs, found: np.ndarray, limit_s: float) -> np.ndarray:
+    """The rows ``found``, and those within ``limit_s`` after them in which the two still close in."""
+    since = latest(found, pairs.pair)
+    closer = (steps(pairs.ahead_m, pairs.pair) < 0) & (pairs.ahead_m > 0)
+    return np.flatnonzero(found | (since >= 0) & closer & (pairs.time_s - pairs.time_s[since] <= limit_s))
 
 
 def _change_mps(pairs: Pairs, party: np.ndarray) -> np.ndarray:

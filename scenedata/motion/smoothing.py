@@ -55,6 +55,11 @@ class Splines:
         solved = solveh_banded(bands, sums, lower=True, check_finite=False)
         return solved[:, 0] + 1j * solved[:, 1]
 
+    def fit_robustly(self, values: np.ndarray, weights: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
+        """Fit twice. The second fit all but ignores the values that lie far from the first."""
+        error = np.abs(values - self.at_rows(self.fit(values, weights))) / (2.5 * noise)
+        return self.fit(values, weights / np.minimum(1 + np.square(error * error), 1e3))
+
     def at_rows(self, coefficients: np.ndarray, derivative: int = 0) -> np.ndarray:
         """The splines' values, or a derivative of them, at the time of each row."""
         basis = self._basis_of(derivative) if derivative else self._basis

@@ -19,6 +19,7 @@ DEFAULTS = files(__package__) / "thresholds.toml"
 _ORDERED = [
     ("moving.stop_speed_mps", "moving.start_speed_mps"),
     ("braking.rate_mps2", "braking.hard_mps2"),
+    ("turn.partial_deg", "turn.angle_deg"),
     ("turn.angle_deg", "turn.u_turn_deg"),
     ("lane_change.least_shift_m", "lane_change.most_shift_m"),
     ("path.inside_m", "path.outside_m"),
