@@ -88,7 +88,7 @@ def draw(axes: Axes, hit: pd.Series, boxes: pd.DataFrame) -> None:
             )
         if colour != "black":
             speeds = " ".join(f"{speed:.0f}" for speed in seconds["speed_mps"][:12])
-            title += f"\n{colour} {trail['label'].iloc[0]} {track[:6]}, m/s each second: {speeds}"
+            title += f"\n{colour} {trail['label'].iloc[0]} {track[-6:]}, m/s each second: {speeds}"
     during = boxes["time_s"].between(hit.start_s - 2, hit.end_s + 2)
     shown = boxes["place"][during & boxes["track"].isin([hit.track, hit.other_track])].to_numpy()
     centre = complex(shown.real.min() + shown.real.max(), shown.imag.min() + shown.imag.max()) / 2

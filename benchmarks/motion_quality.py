@@ -128,7 +128,9 @@ def oxts_errors(motion: Motion) -> pd.DataFrame:
         oxts = np.loadtxt(folder / f"{sequence}.txt")[ego["frame"].astype(int)]
         north, east, forward_mps2 = oxts[:, 6], oxts[:, 7], oxts[:, 14]
         measured = np.column_stack([np.hypot(north, east), forward_mps2])
-        errors.append(ego[["speed_mps", "acceleration_mps2"]] - measured)
+        error = ego[["speed_mps", "acceleration_mps2"]] - measured
+        # KITTI's tracking files have no times. A clock that runs off 10 Hz shows as a steady ratio.
+        errors.append(error.assign(speed_ratio=(ego["speed_mps"] / measured[:, 0])[measured[:, 0] > 5]))
     return pd.concat(errors).abs().describe(percentiles=[0.5, 0.95, 0.99])
 
 
@@ -144,7 +146,13 @@ def main() -> None:
     motions = {name: derive_motion(tables, kinds_of(tables)) for name, tables in drives.items()}
 
     counts = behaviour_counts(drives["kitti"], motions["kitti"])
-    print(f"F1 on KITTI's behaviours\n{f1(counts).round(3).to_string()}")
+    total = counts.groupby(level="behaviour", sort=False).sum()
+    scores = {
+        "F1": f1(counts),
+        "recall": total["both"] / total["said"],
+        "precision": total["both"] / total["found"],
+    }
+    print(f"KITTI's behaviours\n{pd.DataFrame(scores).round(3)}")
     print("mean", interval(counts, lambda drawn: f1(drawn).mean()))
     turns = ego_turn_counts(drives["paths"], motions["paths"])
     print(f"\nThe vehicle's turns, of {turns['said'].sum()} described")

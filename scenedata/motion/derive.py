@@ -43,7 +43,7 @@ class Motion:
     least ``gap_m`` and ``ttc_s`` of the two. The recording vehicle has no track or entity."""
     unjudged: pd.DataFrame
     """``sequence``, ``frame`` and ``cause`` of each frame whose objects' motion cannot be told: "no time",
-    "no pose", "no boxes" or "no ids". With the last two, the recording vehicle's own motion is known."""
+    "no pose" or "no boxes". With the last, the recording vehicle's own motion is known."""
 
 
 def derive_motion(

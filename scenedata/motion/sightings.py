@@ -11,7 +11,7 @@ from scenedata.motion.kinds import Kind
 from scenedata.motion.runs import starts
 from scenedata.tables import FRAME_KEY, SceneTables, row_of
 
-NO_TIME, NO_POSE, NO_BOXES, NO_IDS = "no time", "no pose", "no boxes", "no ids"
+NO_TIME, NO_POSE, NO_BOXES = "no time", "no pose", "no boxes"
 
 # Length and width, by kind, of a box that has none. The recording vehicle is taken for a car.
 _USUAL_SIZE_M = np.array([(4.5, 1.85), (1.8, 0.7), (0.6, 0.6), (0.8, 0.4), (0.5, 0.5), (1.0, 1.0)])
@@ -90,7 +90,6 @@ def causes(tables: SceneTables, boxes: Boxes) -> np.ndarray:
         NO_TIME: ~np.isfinite(frames["elapsed_s"].to_numpy()),
         NO_POSE: ~np.isfinite(frames[["ego_x_m", "ego_y_m", "ego_yaw_rad"]].to_numpy()).all(axis=1),
         NO_BOXES: unplaced,
-        NO_IDS: placed & ~has(boxes.placed & (boxes.track >= 0)),
     }
     return np.select(list(lacks.values()), list(lacks), "")
 
