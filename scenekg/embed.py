@@ -21,7 +21,7 @@ from scenedata.files import user_path
 from scenedata.options import Names
 from scenedata.userfiles import UserTable
 from scenekg.api.data import resolve
-from scenekg.api.runs import stored
+from scenekg.api.runs import check_storable, stored
 from scenekg.api.stores import OnStore, StoreLike, with_store
 
 if TYPE_CHECKING:
@@ -195,6 +195,8 @@ def predict(
         >>> list(links.columns), "run" in links.attrs
         (['head', 'relation', 'tail', 'probability'], True)
     """
+    if datasets:
+        check_storable(store)
     model = load(model, device)
     source = _source(data, datasets, store, model.info) if datasets else data
     links = model.predict(source, relation=relation, heads=heads, top=top)

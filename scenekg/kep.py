@@ -26,7 +26,7 @@ from scenedata.tables import SceneTables
 from scenedata.userfiles import UserTable
 from scenedata.userfiles.label_maps import read_label_map
 from scenekg.api.data import Data, resolve
-from scenekg.api.runs import stored, stored_with_dataset
+from scenekg.api.runs import check_storable, stored, stored_with_dataset
 from scenekg.api.stores import OnStore, StoreLike, with_store
 from scenekg.api.table_settings import TableSettings
 from scenekg.pictures.images import MediaRoots, with_images
@@ -146,6 +146,8 @@ def predict(
     if label_map is not None and table is None and labels is None:
         raise UserError(f"{option('label_map')} goes with {ways}.")
     selection = Selection(top, limit, min_probability, explain, for_store=keep and bool(datasets or name))
+    if selection.for_store:
+        check_storable(store)
     settings = TableSettings(table_options, read_label_map(label_map))
     if name is not None:
         settings = settings.for_dataset(store, name, replacing=replace)
@@ -261,6 +263,8 @@ def audit(
         >>> list(graph.kep.audit("synthetic", limit=5).columns)
         ['sequence', 'frame', 'label', 'probability', 'reason', 'kind', 'last_frame']
     """
+    if keep and data is None:
+        check_storable(store)
     options = ExportOptions(with_osm=True)
     export = resolve(data, None if data else dataset, store, options=options, triples=False)
     findings, run = audit_dataset(export, dataset, limit, seed)

@@ -17,7 +17,7 @@ from scenegraph.output.graphs import SceneGraphs
 from scenegraph.prediction import room_run
 from scenegraph.settings import Task
 from scenekg.api.runs import stored_with_dataset
-from scenekg.api.stores import StoreLike
+from scenekg.api.stores import StoreLike, open_store
 
 __all__ = ["ScanOptions", "SceneGraphs", "load_model", "predict_scan"]
 
@@ -75,6 +75,8 @@ def predict_scan(
         >>> found.attrs["run"]
         'run-1'
     """
+    if name is not None:
+        open_store(store).check_writable()
     model = load_model(model, device)
     found = model.predict(
         scan,

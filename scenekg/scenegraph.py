@@ -23,7 +23,7 @@ from scenegraph.output.graphs import SceneGraphs, Selection
 from scenegraph.settings import Input, RecallRule, Task, TrainingOptions
 from scenekg import rooms
 from scenekg.api.data import Data, resolve
-from scenekg.api.runs import stored
+from scenekg.api.runs import check_storable, stored
 from scenekg.api.stores import OnStore, StoreLike, open_store, with_store
 
 if TYPE_CHECKING:
@@ -194,6 +194,8 @@ def predict(
     """
     selection = Selection.of(top, min_probability, one_per_pair)
     check_picture(draw, replace=replace)
+    if datasets:
+        check_storable(store)
     model = load_model(model, device)
     export = resolve(data, datasets, store, triples=False)
     found = prediction.predict(model, export, split, scene, task, selection, draw)

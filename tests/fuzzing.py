@@ -22,7 +22,7 @@ import pandas as pd
 import scenekg
 from embeddings.sources import open_source, read_graph
 from kg.load.rdf import read_rdf
-from kg.remote.index import for_paging
+from kg.remote.index import Paging
 from kg.sparql.query import blanked, check_query, read_query
 from scenedata.errors import UserError
 from scenedata.ply import write_vertices
@@ -157,7 +157,7 @@ def _query(folder):
     def check():
         check_query(text := read_query(folder / "query.rq"), allow_graphs=True)
         if "SELECT" in blanked(text).split():
-            for_paging(text, ["s"])
+            Paging.of(text, ["s"])
 
     return check
 

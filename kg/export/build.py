@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kg.export.loaded_dumps import Unfolded, unfolded
 from kg.export.variants import Edges, reshape
 from kg.store import record, terms
 from kg.store.classes import known_classes
@@ -34,8 +35,19 @@ def build_export(
 ) -> Export:
     """Export the named datasets, or all but detections. ``triples=False`` leaves the graph empty.
 
-    Typed tables that are not named in ``only`` come back empty.
+    Typed tables that are not named in ``only`` come back empty. A dump that was loaded as RDF is exported
+    as the datasets in it, each of which can also be named.
     """
+    with unfolded(state, names) as parts:
+        within = (each for name in names for each in parts.datasets_in.get(name, ()))
+        own = (name for name in names if name in parts.manifest.graphs or name not in parts.datasets_in)
+        return export_graphs(parts, [*own, *within], options, triples=triples, only=only)
+
+
+def export_graphs(
+    state: State, names: Sequence[str], options: ExportOptions, *, triples: bool, only: Collection[str]
+) -> Export:
+    """As :func:`build_export`, with each graph taken as it is."""
     manifest = state.manifest
     datasets = [manifest.named(name, "dataset", *LOADED_KINDS) for name in dict.fromkeys(names)]
     datasets = datasets or [graph for graph in manifest.of_kind(*LOADED_KINDS) if not graph.depends_on]
@@ -50,7 +62,7 @@ def build_export(
     tables = whole
     if options.every_s is not None:
         tables = {name: thin(each, options.every_s) for name, each in whole.items()}
-    classes = known_classes(state)
+    classes = known_classes(state.original if isinstance(state, Unfolded) else state)
     edges = Edges.of(_links(state, graphs, options) if triples else terms.concat([]))
     if triples:
         edges = reshape(edges, options, whole.values(), tables.values(), list(classes), manifest.base)

@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 import pyoxigraph
 from pyoxigraph import RdfFormat
 
+from kg.export.provenance import notes
+from kg.export.repeats import Sieve
 from kg.store import record, terms
 from kg.store.manifest import LOADED_KINDS, Graph, Manifest
 from kg.store.state import State
@@ -51,17 +53,11 @@ def graph_iri(manifest: Manifest, graph: Graph) -> str:
 
 def distinct_parts(state: State, graphs: Sequence[Graph]) -> Iterator[tuple[Graph, pa.Table]]:
     """Each part of ``graphs``, without the triples that an earlier graph gave."""
-    for position, graph in enumerate(graphs):
+    sieve = Sieve(state)
+    for graph in graphs:
         for triples in record.scan(state, [graph]):
-            yield graph, unrepeated(state, graph, triples, graphs[:position])
-
-
-def unrepeated(state: State, graph: Graph, part: pa.Table, earlier: Sequence[Graph]) -> pa.Table:
-    """The triples in a part of ``graph`` that none of the ``earlier`` graphs holds."""
-    # A sequence's triples have subjects under their own dataset's IRI, so only loaded RDF can repeat them.
-    if graph.kind in ("dataset", "rules") and part["sequence"][0].as_py() >= 0:
-        earlier = [each for each in earlier if each.kind == "rdf"]
-    return record.absent_from(part, state, earlier) if earlier else part
+            yield graph, sieve.new_triples(graph, triples)
+        sieve.add(graph)
 
 
 def report_licences(graphs: Iterable[Graph]) -> None:
@@ -90,7 +86,9 @@ def dump(
         named = rdf_format in _WITH_GRAPH_NAMES
         whole = ((graph, triples) for graph in graphs for triples in record.scan(state, [graph]))
         with progress(f"Writing {path}", sum(graph.triples for graph in graphs)) as advance:
-            for graph, triples in whole if named else distinct_parts(state, graphs):
+            for graph, triples in chain(
+                whole if named else distinct_parts(state, graphs), notes(state, graphs)
+            ):
                 if rdf_format not in (RdfFormat.N_TRIPLES, RdfFormat.N_QUADS):
                     triples = triples.sort_by(_BY_SUBJECT)
                 if rdf_format == RdfFormat.RDF_XML:

@@ -6,12 +6,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyoxigraph
 from pyoxigraph import Quad, Triple
 
 import ontology
+from kg.export.provenance import licences_in
 from kg.load.replacing import make_room
 from kg.store import record, terms
 from kg.store.change import Change
@@ -44,12 +46,13 @@ def load_rdf(change: Change, path: Path, name: str, *, replace: bool) -> Graph:
     if not make_room(change, wanted, replace=replace):
         return change.manifest.graphs[name]
     refresh_ontology(change)
-    content = change.new_graph()
+    content, licences = change.new_graph(), set()
     for triples in _canonical(read_rdf(path), name):
         content.append(triples)
+        licences |= licences_in(triples)
     if not content.triples:
         raise UserError(f"{path} holds no triples.")
-    return change.add(wanted, content)
+    return change.add(msgspec.structs.replace(wanted, licence="; ".join(sorted(licences))), content)
 
 
 def _canonical(triples: Iterable[Triple] | Iterable[Quad], graph_name: str) -> Iterator[pa.Table]:

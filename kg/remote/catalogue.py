@@ -22,7 +22,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     graph: Graph
     """The graph's description in the manifest, without local paths."""
     store: str
-    """The id of the store that published it."""
+    """The store that published it: its id and, after a dot, what tells its folder from a copy."""
     base: str
     version: str
     """Changes whenever the graph's contents change in the store."""
@@ -76,6 +76,12 @@ def temporary_graphs(connection: Connection, store: str) -> list[str]:
 def entry_update(entry: Entry) -> str:
     """The SPARQL update that adds an entry to the catalogue."""
     return _inserting(f"<{entry.iri}> {_ENTRY} {Literal(msgspec.json.encode(entry).decode())}")
+
+
+def owner_update(entry: Entry, store: str) -> str:
+    """The update that hands a published graph to another store."""
+    forget = f"DELETE WHERE {{ GRAPH <{CATALOGUE}> {{ <{entry.iri}> {_ENTRY} ?entry }} }}"
+    return f"{forget} ;\n{entry_update(msgspec.structs.replace(entry, store=store))}"
 
 
 def temporary_update(graph: str, store: str) -> str:

@@ -4,13 +4,15 @@ import base64
 import html
 import os
 import re
+import string
 import time
 from dataclasses import dataclass
 from email.message import Message
+from http import HTTPStatus
 from http.client import HTTPException
 from urllib import request as http
 from urllib.error import HTTPError, URLError
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from scenedata.errors import UserError
 from scenedata.extras import needing
@@ -18,19 +20,27 @@ from scenedata.options import option
 from scenedata.report import log
 
 with needing("remote"):
-    from SPARQLWrapper import POST, SPARQLWrapper
+    from SPARQLWrapper import POST, POSTDIRECTLY, SPARQLWrapper
 
 USER, PASSWORD, TOKEN = (f"SCENEKG_ENDPOINT_{name}" for name in ("USER", "PASSWORD", "TOKEN"))
 DEFAULT_TIMEOUT_S = 600
 RETRY_WAITS_S = (0.5, 1, 2, 4)
 RESULTS, TRIPLES = "application/sparql-results+json", "application/n-triples, text/turtle;q=0.9"
 
+SMALL_FORM_BYTES = 100_000
+"""Every server takes a form of this size. Jetty, under Fuseki, answers 400 to one that is past its limit."""
+
 _TRANSIENT_STATUSES = (429, 502, 503, 504)
+_UNESCAPED = f"{string.ascii_letters}{string.digits}_.-~/ ".encode()
 _READ_ONLY = re.compile(r"read.?only|no permission|access denied|not allowed|updates are not", re.IGNORECASE)
 
 
 class RefusedError(UserError):
     """The endpoint understood the request, and will not run it."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,7 @@ class Connection:
         self._passwords = http.HTTPPasswordMgrWithDefaultRealm()
         self._digest = http.HTTPDigestAuthHandler(self._passwords)
         self._server = ""
+        self._has_updated = False
 
     @property
     def is_virtuoso(self) -> bool:
@@ -94,7 +105,25 @@ class Connection:
     def update(self, text: str) -> None:
         """Run an update, which must do no harm if it is run twice."""
         url = self._update_url or self._usual_update_url()
-        self._send(_Request(url, text, "INSERT", []).built(), "update")
+        request = _Request(url, text, "INSERT", [])
+        try:
+            self._send(request.built(), "update")
+        except RefusedError as error:
+            if error.status == HTTPStatus.BAD_REQUEST and not (self._has_updated or self._update_url):
+                likely = urljoin(_shown(url).rstrip("/"), "update")
+                raise UserError(
+                    f"{error} If it takes updates at another address, name that, "
+                    f"such as {option('update_url', likely)}."
+                ) from None
+            if not is_too_large(error, text):
+                raise
+            # A server's limit on forms need not hold for an update that is the request's whole body.
+            request.setRequestMethod(POSTDIRECTLY)
+            try:
+                self._send(request.built(), "update")
+            except UserError:
+                raise error from None
+        self._has_updated = True
 
     def _usual_update_url(self) -> str:
         """Guess the update address: ``/update`` beside ``/query``, or Virtuoso's ``/sparql-auth``."""
@@ -155,6 +184,20 @@ class Connection:
         request.add_unredirected_header("Authorization", value)
 
 
+def form_bytes(text: str) -> int:
+    """The size of a text in a form, where most punctuation takes three bytes."""
+    data = text.encode()
+    return len(data) + 2 * len(data.translate(None, _UNESCAPED))
+
+
+def is_too_large(error: RefusedError, update: str) -> bool:
+    """Whether an update may have been refused for its size."""
+    is_large = form_bytes(update) > SMALL_FORM_BYTES
+    return error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or (
+        error.status == HTTPStatus.BAD_REQUEST and is_large
+    )
+
+
 def _checked(url: str) -> str:
     try:
         address = urlsplit(url)
@@ -205,4 +248,4 @@ def _refusal(url: str, what: str, error: HTTPError, said: str) -> UserError:
             f"{url} is read-only for you (HTTP {error.code}: {said or error.reason}). Name the address that "
             f"takes updates with {option('update_url')}, or log in with {USER} and {PASSWORD}."
         )
-    return RefusedError(f"{url} refused the {what} (HTTP {error.code}): {said or error.reason}")
+    return RefusedError(f"{url} refused the {what} (HTTP {error.code}): {said or error.reason}", error.code)

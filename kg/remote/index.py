@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import pyoxigraph
 from pyoxigraph import DefaultGraph, Literal, NamedNode, Quad, QueryResultsFormat, RdfFormat
 
-from kg.remote.connection import TRIPLES, Connection, Response
+from kg.remote.connection import TRIPLES, Connection, RefusedError, Response
 from kg.search.patterns import with_prefixes
 from kg.sparql.query import Result, blanked
 from scenedata.errors import UserError
@@ -16,6 +17,8 @@ from scenedata.names import GEO, XSD
 
 _CAP_HEADER = "X-SPARQL-MaxRows"
 _ROUND_CAP_ROWS = 1000
+_SORT_TOO_LONG = "SR353"  # Virtuoso sorts at most MaxSortedTopRows for a query with ORDER BY and LIMIT
+_SLICE = re.compile(r"(?<![\w?$:-])(LIMIT|OFFSET)\s*(\d+)", re.IGNORECASE)
 _VIRTUOSO_GEOMETRY = "http://www.openlinksw.com/schemas/virtrdf#Geometry"
 _FORM = re.compile(r"(?<![\w?$:-])(SELECT|ASK|CONSTRUCT|DESCRIBE)(?![\w:-])", re.IGNORECASE)
 _OWN_GRAPHS = re.compile(r"(?<![\w?$:-])(FROM|GRAPH)(?![\w:-])", re.IGNORECASE)
@@ -43,6 +46,7 @@ class RemoteIndex:
             return self._triples(query)
         document = self._document(query) if form[1].upper() == "ASK" else self._whole(query)
         _respell(document.get("results", {}).get("bindings", []))
+        del document["capped"]
         document["head"].pop("link", None)
         result = pyoxigraph.parse_query_results(msgspec.json.encode(document), QueryResultsFormat.JSON)
         assert result is not None
@@ -76,22 +80,32 @@ class RemoteIndex:
 
     def _whole(self, query: str) -> dict[str, Any]:
         """A SELECT query's answer. If the server's row limit may have cut it, it is read again in pages."""
-        document = self._document(query)
-        page_rows = len(_rows(document))
-        if document.pop("capped") or (page_rows and page_rows % _ROUND_CAP_ROWS == 0):
-            start, ordered = for_paging(query, document["head"]["vars"])
-            counted = self._document(f"{start.format('(COUNT(*) AS ?_rows)')} {{ {{ {ordered} }} }}")
-            total = int(_rows(counted)[0]["_rows"]["value"])
-            if total > page_rows:
-                rows: list[Row] = []
-                while len(rows) < total:
-                    page = f"{start.format('*')} {{ {{ {ordered} }} }} OFFSET {len(rows)} LIMIT {page_rows}"
-                    if not (more := _rows(self._document(page))):
-                        break
-                    rows += more
-                if len(rows) != total:
-                    raise UserError(f"The endpoint counts {total:,} rows, but gave {len(rows):,} in pages.")
-                document["results"]["bindings"] = rows
+        try:
+            document = self._document(query)
+        except RefusedError as error:
+            if _SORT_TOO_LONG not in str(error):
+                raise
+            document = self._document(Paging.of(query, []).page(0, 0))
+            page_rows = _ROUND_CAP_ROWS
+        else:
+            page_rows = len(_rows(document))
+            if not document["capped"] and (not page_rows or page_rows % _ROUND_CAP_ROWS):
+                return document
+        paging = Paging.of(query, document["head"]["vars"])
+        if len(_rows(document)) == paging.limit:
+            return document
+        total = max(int(_rows(self._document(paging.count()))[0]["_rows"]["value"]) - paging.offset, 0)
+        total = total if paging.limit is None else min(total, paging.limit)
+        if total > len(_rows(document)):
+            rows: list[Row] = []
+            while len(rows) < total:
+                page = paging.page(paging.offset + len(rows), min(page_rows, total - len(rows)))
+                if not (more := _rows(self._document(page))):
+                    break
+                rows += more
+            if len(rows) != total:
+                raise UserError(f"The endpoint counts {total:,} rows, but gave {len(rows):,} in pages.")
+            document["results"]["bindings"] = rows
         return document
 
     def _triples(self, query: str) -> Result:
@@ -118,29 +132,52 @@ def _rows(document: dict[str, Any]) -> list[Row]:
     return document["results"]["bindings"]
 
 
-def for_paging(query: str, variables: list[str]) -> tuple[str, str]:
-    """The start of an outer query, with ``{}`` for what it selects; and the query as a sub-select.
+@dataclass(frozen=True)
+class Paging:
+    """A SELECT query, taken apart so that its rows can be counted and read in pages.
 
-    Pages fit together only under a total order, so every variable joins the query's own ORDER BY.
+    Pages fit together only under a total order, so every variable joins the query's own ORDER BY. Its LIMIT
+    and OFFSET move to the outer query, since Virtuoso refuses a long sort beside them.
     """
-    code = blanked(query)
-    form = _FORM.search(code)
-    assert form is not None
-    end = last.start() if (last := _LAST_VALUES.search(code)) else len(code)
-    modifiers = code.rindex("}", 0, end) + 1
-    limit = re.compile(r"(?<![\w?$:-])(LIMIT|OFFSET)\s", re.IGNORECASE).search(code, modifiers, end)
-    order_end = limit.start() if limit else end
-    is_ordered = re.search(r"\bORDER\s+BY\b", code[modifiers:order_end], re.IGNORECASE)
-    order = " ".join(["" if is_ordered else "ORDER BY", *(f"?{name}" for name in variables)])
-    inner = f"{query[form.start() : order_end]}\n{order} {query[order_end:]}\n"
-    # FROM may stand only in the outer query.
-    sources = []
-    for clause in reversed(list(_FROM.finditer(blanked(inner)))):
-        if whole := _FROM_CLAUSE.match(inner, clause.start()):
-            sources.append(whole[0])
-            inner = inner[: whole.start()] + inner[whole.end() :]
-    prologue = query[: form.start()].replace("{", "{{").replace("}", "}}")
-    return f"{prologue}SELECT {{}} {' '.join(sources)}", inner
+
+    prologue: str
+    sources: str
+    """The FROM clauses, which may stand only in the outer query."""
+    ordered: str
+    offset: int
+    limit: int | None
+
+    @classmethod
+    def of(cls, query: str, variables: list[str]) -> "Paging":
+        """Take apart a query that selects these variables."""
+        code = blanked(query)
+        form = _FORM.search(code)
+        assert form is not None
+        end = last.start() if (last := _LAST_VALUES.search(code)) else len(code)
+        modifiers = code.rindex("}", 0, end) + 1
+        slices = list(_SLICE.finditer(code, modifiers, end))
+        order_end = slices[0].start() if slices else end
+        is_ordered = re.search(r"\bORDER\s+BY\b", code[modifiers:order_end], re.IGNORECASE)
+        order = " ".join(["" if is_ordered else "ORDER BY", *(f"?{name}" for name in variables)])
+        inner = f"{query[form.start() : order_end]}\n{order} {query[end:]}\n"
+        sources = []
+        for clause in reversed(list(_FROM.finditer(blanked(inner)))):
+            if whole := _FROM_CLAUSE.match(inner, clause.start()):
+                sources.append(whole[0])
+                inner = inner[: whole.start()] + inner[whole.end() :]
+        own = {each[1].upper(): int(each[2]) for each in slices}
+        return cls(query[: form.start()], " ".join(sources), inner, own.get("OFFSET", 0), own.get("LIMIT"))
+
+    def count(self) -> str:
+        """The query for the number of rows, as ``?_rows``, before any LIMIT and OFFSET."""
+        return self._selecting("(COUNT(*) AS ?_rows)")
+
+    def page(self, offset: int, rows: int) -> str:
+        """The query for one page."""
+        return f"{self._selecting('*')} OFFSET {offset} LIMIT {rows}"
+
+    def _selecting(self, selected: str) -> str:
+        return f"{self.prologue}SELECT {selected} {self.sources} {{ {{ {self.ordered} }} }}"
 
 
 def _respell(rows: list[Row]) -> None:

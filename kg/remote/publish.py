@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 import msgspec
+import pyarrow as pa
 
-from kg.export.dump import graph_iri, report_licences, select_graphs, unrepeated
+from kg.export.dump import graph_iri, report_licences, select_graphs
+from kg.export.repeats import Sieve
 from kg.remote import catalogue
 from kg.remote.catalogue import Entry
 from kg.remote.connection import Connection, RefusedError
@@ -39,7 +41,7 @@ def publish(
     state: State, connection: Connection, datasets: Sequence[str], runs: Sequence[str], *, replace: bool
 ) -> Publication:
     """Send the chosen graphs, or all. A dataset appears, or changes, in one transaction."""
-    manifest = state.manifest
+    manifest, publisher = state.manifest, _publisher(state)
     chosen = {graph.name for graph in select_graphs(manifest, datasets, runs)}
     try:
         published = catalogue.read_entries(connection)
@@ -58,19 +60,32 @@ def publish(
     ]
     graphs.sort(key=lambda graph: graph.kind != "ontology")
     _check_dependencies(graphs, published)
-    repeats = {graph.name: _repeats(state, graph, graphs[:position]) for position, graph in enumerate(graphs)}
-    wanted = {graph.name: _entry(manifest, graph, repeats[graph.name]) for graph in graphs}
+    repeats = _repeats(state, graphs)
+    # A graph that is there already stays its publisher's. One that has only this store's id was published
+    # before copies were told apart.
+    theirs = {
+        graph.name: old.store
+        for graph in graphs
+        if (old := published.get(graph.name))
+        and old.version == _version(graph)
+        and old.store != manifest.id
+        and not (replace and graph.name in chosen and old.store.startswith(manifest.id))
+    }
+    wanted = {
+        graph.name: _entry(manifest, graph, repeats[graph.name], theirs.get(graph.name, publisher))
+        for graph in graphs
+    }
     changed = [
         graph
         for graph in graphs
         if getattr(published.get(graph.name), "digest", "") != wanted[graph.name].digest
         or not catalogue.is_complete(connection, published[graph.name])
     ]
-    stale = _stale(manifest, published, wanted, chosen if datasets or runs else None)
+    stale = _stale(publisher, published, wanted, chosen if datasets or runs else None)
     outgoing = [wanted[graph.name] for graph in changed]
     _check_unlisted(connection, [entry for entry in outgoing if entry.graph.name not in published])
     if not replace:
-        _check_ours(manifest.id, published, outgoing, stale)
+        _check_ours(publisher, published, outgoing, stale)
 
     leaving = list(stale)
     for family in dict.fromkeys(graph.family for graph in changed):
@@ -89,7 +104,15 @@ def publish(
         _swap(connection, [], leaving)
 
     there = catalogue.read_entries(connection)
-    _drop_temporary(connection, manifest.id, there)
+    for name, entry in there.items():
+        if name in wanted and wanted[name].store == publisher != entry.store:
+            connection.update(catalogue.owner_update(entry, publisher))
+    others = [
+        name for name, each in there.items() if each.store != publisher and each.store.startswith(manifest.id)
+    ]
+    if kept := [name for name in others if name not in manifest.graphs]:
+        log.info("Kept what another copy of this store published: %s.", ", ".join(kept))
+    _drop_temporary(connection, publisher, there)
     report_licences(changed)
     return Publication(
         sent=[graph.name for graph in changed],
@@ -99,30 +122,37 @@ def publish(
     )
 
 
+def _publisher(state: State) -> str:
+    """What marks this store's graphs on an endpoint. A copy shares the id, but not the folder's inode."""
+    return f"{state.manifest.id}.{state.path.stat().st_ino}"
+
+
 def _version(graph: Graph) -> str:
     # A run's checksum is that of its training data, which two runs may share.
     return graph.folder if graph.kind == "run" else f"{graph.checksum}-{graph.triples}"
 
 
-def _repeats(state: State, graph: Graph, earlier: Sequence[Graph]) -> Repeats:
-    """By part of ``graph``, the triples that an ``earlier`` graph holds too, if there are any."""
-    only_schema = graph.kind in ("dataset", "rules") and not any(each.kind == "rdf" for each in earlier)
-    repeats = {}
-    for path in state.parts(graph, ["schema"] if only_schema else None):
-        part = record.read_part(path)
-        if len(new := unrepeated(state, graph, part, earlier)) < len(part):
-            repeats[path] = terms.without(part, new)
-    return repeats
+def _repeats(state: State, graphs: Sequence[Graph]) -> dict[str, Repeats]:
+    """By graph and part, the triples that an earlier one of ``graphs`` holds too, if there are any."""
+    sieve = Sieve(state)
+    repeats: dict[str, dict[Path, pa.Table]] = {graph.name: {} for graph in graphs}
+    for graph in graphs:
+        for path in state.parts(graph, sieve.layers_that_may_repeat(graph)):
+            part = record.read_part(path)
+            if len(new := sieve.new_triples(graph, part)) < len(part):
+                repeats[graph.name][path] = terms.without(part, new)
+        sieve.add(graph)
+    return dict(repeats)
 
 
-def _entry(manifest: Manifest, graph: Graph, repeats: Repeats) -> Entry:
+def _entry(manifest: Manifest, graph: Graph, repeats: Repeats, publisher: str) -> Entry:
     digest = hashlib.sha256(_version(graph).encode())
     for triples in repeats.values():
         digest.update(terms.to_ntriples(triples))
     return Entry(
         iri=graph_iri(manifest, graph),
         graph=_without_paths(graph),
-        store=manifest.id,
+        store=publisher,
         base=manifest.base,
         version=_version(graph),
         digest=digest.hexdigest()[:32],
@@ -155,14 +185,14 @@ def _check_dependencies(graphs: list[Graph], published: dict[str, Entry]) -> Non
 
 
 def _stale(
-    manifest: Manifest, published: dict[str, Entry], wanted: dict[str, Entry], chosen: set[str] | None
+    publisher: str, published: dict[str, Entry], wanted: dict[str, Entry], chosen: set[str] | None
 ) -> list[Entry]:
     """The entries to remove: this store's removed graphs, and all that was derived from replaced data.
 
     If ``chosen`` is given, removed graphs count only in those families.
     """
     others = [entry for name, entry in published.items() if name not in wanted]
-    ours = [entry.graph for entry in others if entry.store == manifest.id]
+    ours = [entry.graph for entry in others if entry.store == publisher]
     removed = [graph.name for graph in ours if chosen is None or graph.family in chosen]
     replaced = [name for name in wanted.keys() & published if published[name].version != wanted[name].version]
     gone = with_dependents([*removed, *replaced], [entry.graph for entry in others])
@@ -183,7 +213,7 @@ def _check_ours(store: str, published: dict[str, Entry], changed: list[Entry], s
     if names := [graph.name for graph in foreign if graph.kind != "ontology"]:
         raise UserError(
             f"Another store published {', '.join(names)} there, and this would overwrite or remove it. "
-            f"To go on, add {option('replace', True)}."
+            f"A copy of this store counts as another. To go on, add {option('replace', True)}."
         )
 
 

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kg.remote.catalogue import BOOKKEEPING, Entry, temporary_update
-from kg.remote.connection import Connection, RefusedError
+from kg.remote.connection import Connection, RefusedError, form_bytes, is_too_large
 from kg.remote.index import RemoteIndex
 from kg.store import record, terms
 from kg.store.manifest import Graph
@@ -24,14 +24,14 @@ from kg.store.state import State, layer_of
 from scenedata.errors import UserError
 
 CHUNK_TRIPLES = 4_900
-REQUEST_CHARACTERS = 1_500_000
+REQUEST_BYTES = 1_040_000  # Fuseki takes forms of 1 MiB
 # Virtuoso takes no more triples in one update than it gives rows, and never over about 1,400.
 VIRTUOSO_REQUEST_TRIPLES = 995
 PIECE_BYTES = 750_000
 SKOLEM_PATH = ".well-known/genid/"
 PIECE = f"<{BOOKKEEPING}piece>"
 _CHUNK, _STANDS_FOR = f"<{BOOKKEEPING}chunk>", f"<{BOOKKEEPING}standsFor>"
-_TOO_LARGE = re.compile("HTTP 413|dictionary is full|lines of code|memory exhausted")
+_TOO_LARGE_FOR_VIRTUOSO = re.compile("dictionary is full|lines of code|memory exhausted")
 _TYPE = terms.iri("rdf:type")
 
 Repeats = Mapping[Path, pa.Table]
@@ -92,14 +92,16 @@ class Stager:
         """Send a chunk in as few requests as the endpoint allows. The last adds ``mark``, its receipt."""
         while lines:
             count = min(len(lines), self._most_triples)
-            while count > 1 and sum(map(len, lines[:count])) > REQUEST_CHARACTERS:
+            while count > 1 and form_bytes("\n".join(lines[:count])) > REQUEST_BYTES:
                 count //= 2
             triples, last = "\n".join(lines[:count]), mark if count == len(lines) else ""
             try:
                 self._connection.update(f"INSERT DATA {{ GRAPH <{graph}> {{\n{triples}\n}} {last} }}")
                 lines = lines[count:]
             except RefusedError as error:
-                if count == 1 or not _TOO_LARGE.search(str(error)):
+                if count == 1 or not (
+                    is_too_large(error, triples) or _TOO_LARGE_FOR_VIRTUOSO.search(str(error))
+                ):
                     raise
                 self._most_triples = count // 2
 

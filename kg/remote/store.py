@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
+from http import HTTPStatus
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from kg.remote.catalogue import Entry, read_entries
 from kg.remote.connection import Connection, RefusedError
 from kg.remote.index import RemoteIndex
+from kg.sparql.results import columns
 from kg.store.manifest import Graph, Manifest
 from kg.store.state import Snapshot
 from scenedata.errors import UserError
@@ -55,7 +57,9 @@ class RemoteStore:
         try:
             return read_entries(self._connection)
         except RefusedError as error:
-            if "HTTP 400" in str(error):  # an endpoint without named graphs, such as `scenekg serve`
+            if (
+                error.status == HTTPStatus.BAD_REQUEST
+            ):  # an endpoint without named graphs, such as `scenekg serve`
                 return {}
             raise
 
@@ -141,7 +145,11 @@ class _RemoteSnapshot(Snapshot):
             rows = [row for row in rows if not any(end.startswith(entry.base + SKOLEM_PATH) for end in row)]
             subjects, objects = (terms.iris([row[end] for row in rows]) for end in (0, 1))
             blocks.append(terms.triples_of(subjects, predicate, objects))
-        if is_core and entry.graph.kind == "rdf":
+        if is_core and entry.graph.kind == "rdf" and index.query("ASK { ?dataset a dso:Dataset }"):
+            # A loaded dump has no tables; they are read back from its literals.
+            found = index.query("SELECT ?s ?p ?o { ?s ?p ?o FILTER(isLiteral(?o)) }")
+            blocks.append(terms.triples_of(*(list(map(str, each)) for each in columns(found).values())))
+        elif is_core and entry.graph.kind == "rdf":
             rows = index.values("SELECT DISTINCT ?s ?o { ?s rdfs:subClassOf ?parent ; rdfs:label ?o }")
             labels = {"rdfs:label": terms.texts([label for _, label in rows])}
             blocks.append(terms.describe(terms.iris([s for s, _ in rows]), labels))

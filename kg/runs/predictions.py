@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyoxigraph
 
+from kg.export.loaded_dumps import on_loaded_graphs
 from kg.load.triples import SCORE_DECIMALS
 from kg.store import record, terms
 from kg.store.change import Change
@@ -20,6 +21,7 @@ ROLES = ["subject", "predicate", "object"]
 
 def store_run(change: Change, run: Run) -> Graph:
     """Store predictions as a run. Those that repeat a fact are left out, unless ``run.keep_facts``."""
+    run = on_loaded_graphs(run, change.manifest)
     for name, checksum in run.dataset_checksums.items():
         change.manifest.check_holds(name, checksum)
     for name in run.datasets:

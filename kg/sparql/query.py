@@ -23,14 +23,14 @@ MAX_PATH_STEPS = 300
 
 _TEXT_AND_COMMENTS = re.compile(
     r'''"""(?:[^\\]|\\.)*?"""|\'\'\'(?:[^\\]|\\.)*?\'\'\'|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*\''''
-    r"""|(<[^<>"{}|^`\\\s]*>)|\\.|#[^\n]*""",
+    r"""|(<(?:[^<>"{}|^`\\\x00-\x20]|\\[uU])*+>)|\\.|#[^\r\n]*""",
     re.DOTALL,
 )
 _UPDATE = re.compile(r"(?<![\w?$:])(INSERT|DELETE|LOAD|CLEAR|DROP|CREATE|COPY|MOVE)\s", re.IGNORECASE)
 _OPERATORS = re.compile(
     r"\|\|?|&&|[+*]|<<|(?<=[\w)])\s*-(?=\s*[\d?$(])|\b(?:UNION|OPTIONAL|MINUS|BIND|FILTER)\b", re.IGNORECASE
 )
-_VALUES_DATA = re.compile(r"\bVALUES[^{}]{0,999}\{[^{}]*\}", re.IGNORECASE)
+_VALUES_DATA = re.compile(r"(?<![\w?$:.-])VALUES\s*(?:[?$]\w+|\([\w?$\s]*\))\s*\{[^{}]*\}", re.IGNORECASE)
 NO_UPDATES = "Updates are not run here; change the store with load, accept and remove."
 NO_GRAPHS = (
     "GRAPH and FROM select nothing here: the store answers over all its graphs at once. "
@@ -79,18 +79,43 @@ def run_query(index: pyoxigraph.Store, query: str, **options: Any) -> Result:
 def _check_size(query: str) -> None:
     if len(query) > MAX_QUERY_CHARACTERS:
         raise UserError(f"The query is over the limit of {MAX_QUERY_CHARACTERS:,} characters.")
-    depth = 0
-    for bracket in re.findall(r"[(\[{}\])]", code_of(query)):
-        depth += 1 if bracket in "([{" else -1
+    code, depth = _worst_case_code(query), 0
+    for bracket in re.findall(r"[(\[{}\])]", code):
+        depth = depth + 1 if bracket in "([{" else max(depth - 1, 0)
         if depth > MAX_NESTING:
             raise UserError(f"The query nests brackets more than {MAX_NESTING} deep.")
-    code = _VALUES_DATA.sub(" ", _TEXT_AND_COMMENTS.sub("_", query))
+    code = _VALUES_DATA.sub(" ", code)
     if len(_OPERATORS.findall(code)) > MAX_OPERATORS:
         raise UserError(
             f"The query has over {MAX_OPERATORS:,} operators. A long list can go in VALUES or IN."
         )
     if code.count("/") > MAX_PATH_STEPS:
         raise UserError(f"The query has over {MAX_PATH_STEPS} path steps and divisions.")
+
+
+def _worst_case_code(query: str) -> str:
+    """A query with ``_`` for each string and IRI, no comments, and all the nesting that the parser may see.
+
+    Inside parentheses, ``<...>`` may be an IRI or two comparisons, as in ``?a<(1)&&?b>2``.
+    """
+    prefixes = {*PREFIXES, *re.findall(r"(?i)(?<![<\w.-])(?:PREFIX)?([\w.-]++):", query)}
+    pieces, end, parentheses = [], 0, 0
+    for token in _TEXT_AND_COMMENTS.finditer(query):
+        pieces.append(query[end : token.start()])
+        parentheses += pieces[-1].count("(") - pieces[-1].count(")")
+        scheme = re.match(r"<([a-z][a-z.-]*):(//)?", token[0])
+        if not token[1] or parentheses <= 0 or (scheme and (scheme[2] or scheme[1] not in prefixes)):
+            pieces.append(" " if token[0][0] == "#" else "_")
+        elif "'" in token[0] or "#" in token[0]:
+            # A string or a comment may start here, so no later bracket is sure to close anything.
+            return "".join(pieces) + re.sub(r"[)\]}]", "_", query[token.start() :])
+        else:
+            inside = re.sub(r"[\[\]]", "_", token[0])  # an expression has no square brackets
+            opened = inside.count("(") - inside.count(")")
+            pieces.append(inside + "(" * -opened)
+            parentheses += max(opened, 0)
+        end = token.end()
+    return "".join(pieces) + query[end:]
 
 
 def _check_keywords(query: str, allow_service: bool, allow_graphs: bool) -> None:

@@ -38,7 +38,15 @@ _GRAPH_FORMATS = {
     "xml": RdfFormat.RDF_XML,
 }
 _ROLES = ["subject", "predicate", "object"]
-_NUMBERS = {XSD + name for name in ("integer", "decimal", "double", "float")}
+_INTEGERS = {
+    XSD + name
+    for names in (
+        ("integer", "positiveInteger", "negativeInteger", "nonPositiveInteger", "nonNegativeInteger"),
+        ("long", "int", "short", "byte", "unsignedLong", "unsignedInt", "unsignedShort", "unsignedByte"),
+    )
+    for name in names
+}
+_NUMBERS = _INTEGERS | {XSD + name for name in ("decimal", "double", "float")}
 
 
 def header_and_rows(result: Result) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
@@ -104,8 +112,8 @@ def _series(terms: Sequence[Any]) -> "pd.Series":
     values = pd.Series([None if term is None else value(term) for term in terms], dtype="str")
     types = {term.datatype.value if isinstance(term, Literal) else "" for term in terms if term is not None}
     try:
-        if types == {XSD + "integer"}:
-            return values.astype("Int64" if values.hasnans else "int64")
+        if types and types <= _INTEGERS:
+            return _integers(values)
         if types and types <= _NUMBERS:
             return values.astype("float64")
         if types == {XSD + "boolean"}:
@@ -116,3 +124,10 @@ def _series(terms: Sequence[Any]) -> "pd.Series":
     except (ValueError, OverflowError):  # RDF allows "abc"^^xsd:integer; such a column stays text
         pass
     return values
+
+
+def _integers(values: "pd.Series") -> "pd.Series":
+    try:
+        return values.astype("Int64" if values.hasnans else "int64")
+    except (ValueError, OverflowError):  # past 64 bits, where only Python's own integers stay exact
+        return values.astype("object").map(int, na_action="ignore")

@@ -1,5 +1,6 @@
 """A graph that is being written."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from uuid import uuid4
@@ -50,11 +51,11 @@ class NewGraph:
         self.triples += other.triples
 
     def start_from(self, state: State, graph: Graph) -> None:
-        """Begin with hard links to the files of ``graph``, which this graph will replace."""
+        """Begin with the files of ``graph``, which this graph will replace."""
         for part in state.parts(graph):
-            self._next_part(layer_of(part)).hardlink_to(part)
+            _link_or_copy(part, self._next_part(layer_of(part)))
         for table in sorted(state.folder(graph).glob("tables/*.parquet")):
-            self._next_table(table.name.partition(".")[0]).hardlink_to(table)
+            _link_or_copy(table, self._next_table(table.name.partition(".")[0]))
         self.triples, self.extends = graph.triples, graph
 
     def _next_part(self, layer: str) -> Path:
@@ -68,3 +69,10 @@ class NewGraph:
     def _announce(self) -> None:
         if self.on_part:
             self.on_part(self.parts[-1])
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:  # exFAT, and many network shares, have no hard links
+        shutil.copyfile(source, target)

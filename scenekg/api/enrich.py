@@ -32,6 +32,7 @@ def enrich(store: Store, options: EnrichOptions) -> Enrichment:
         raise UserError(
             f"{option(given[0])} goes with {option('nominatim', 'URL')}. There is no default server."
         )
+    store.check_writable()
     with store.snapshot() as snapshot:
         _, positions = placed_frames(snapshot, options.name)
         base, tags = snapshot.manifest.base, options.tags

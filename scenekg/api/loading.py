@@ -71,6 +71,7 @@ def load(
         raise UserError(f"The detections need a name other than {name!r}; give {option('name')}.")
     if options.format in ("detections", "rdf"):
         _refuse(options.format, [each for each in ("workers", "scheduler") if getattr(mode, each)])
+    store.check_writable()
     if options.format == "rdf":
         assert isinstance(source, Path)
         others = {"label_map": options.label_map, "every_s": options.every_s, "append": mode.append}

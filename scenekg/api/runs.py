@@ -21,6 +21,11 @@ class Result(Protocol):
 R = TypeVar("R", bound=Result)
 
 
+def check_storable(store: StoreLike) -> None:
+    """Refuse a read-only store before predicting, which may take long."""
+    open_store(store).check_writable("An export of it can be predicted on without storing anything.")
+
+
 def stored(result: R, run: Run, store: StoreLike, made_on: object = None) -> R:
     """Store ``run``, which is about datasets in the store, and return ``result`` with the run's name.
 

@@ -2,19 +2,16 @@
 
 import io
 import shlex
-import shutil
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from scenedata.errors import UserError
 from scenedata.report import log
 from scenedata.synthetic.nuscenes import generate
+from scenekg.demo.folder import demo_folder
 
 _SCENES = 40
-_MARKER = "made-by-scenekg-demo.txt"
-_PARTS = ("nuscenes", "store", "model", "rooms")
 
 _LIKELIEST = """SELECT ?scene (MIN(?index) AS ?from_frame) ?missing (MAX(?p) AS ?probability) {
   ?prediction rdf:subject ?frame ; rdf:object ?class ; dso:probability ?p .
@@ -23,9 +20,13 @@ _LIKELIEST = """SELECT ?scene (MIN(?index) AS ?from_frame) ?missing (MAX(?p) AS 
 } GROUP BY ?scene ?missing ORDER BY DESC(?probability) LIMIT 5"""
 
 
-def run(folder: Path, run_command: Callable[[list[str]], None]) -> None:
+def run(folder: Path, run_command: Callable[[list[str]], None], *, replace: bool = False) -> None:
     """Fill ``folder`` with synthetic data, a store and models. ``run_command`` runs one command line."""
-    _prepare(folder)
+    with demo_folder(folder, replace=replace):
+        _fill(folder, run_command)
+
+
+def _fill(folder: Path, run_command: Callable[[list[str]], None]) -> None:
     store = folder / "store"
 
     def command(*arguments: object, store_option: bool = True, quiet: bool = False) -> None:
@@ -52,17 +53,6 @@ def run(folder: Path, run_command: Callable[[list[str]], None]) -> None:
 
     demo_room.run(folder / "rooms", command)
     log.info(_next_steps(store))
-
-
-def _prepare(folder: Path) -> None:
-    """Start from an empty folder, or clear what an earlier demo wrote."""
-    if (folder / _MARKER).exists():
-        for part in _PARTS:
-            shutil.rmtree(folder / part, ignore_errors=True)
-    elif folder.exists() and any(folder.iterdir()):
-        raise UserError(f"{folder} is not empty; name another folder for the demo.")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARKER).write_text(f"Running `scenekg demo` again replaces {', '.join(_PARTS)}.\n")
 
 
 def _next_steps(store: Path) -> str:

@@ -7,6 +7,7 @@ from rdflib.query import Result
 
 import scenekg
 from kg.sparql.query import check_query
+from scenedata.errors import UserError
 from tests.small_stores import BASE, DSO, count, files, indexed, store_run, write
 
 LABELS = "SELECT ?name { ?s a dso:SequenceScene ; rdfs:label ?name } ORDER BY ?name"
@@ -110,3 +111,30 @@ def test_rdf_xml_is_read_alike_by_another_parser_or_refused(cli, graph, tmp_path
         graph.load("rdf", write(tmp_path / "own.ttl", statement))
         assert "another format" in cli("dump", "refused.rdf", status=2).err
         assert not (tmp_path / "refused.rdf").exists()
+
+
+DEEP = "(" * 250 + "1" + ")" * 250
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"# note\rASK {{ FILTER({DEEP}) }}",
+        f"ASK {{ ?s ?p <urn:{')' * 250}> FILTER({DEEP}) }}",
+        f"ASK {{ FILTER({'(' * 150}<a{')' * 150}> = {'(' * 150}1{')' * 301} }}",
+        f"ASK {{ FILTER(?a<'>#' && {DEEP}) }}",
+        f"ASK {{ FILTER(?a<{DEEP}&&?b>1) }}",
+        f"ASK {{ ?s ?p <urn:a\u00a0#b> FILTER({DEEP}) }}",
+        f"ASK {{ ?s ?p <urn:\\u0041#b> FILTER({DEEP}) }}",
+    ],
+    ids=range(7),
+)
+def test_nesting_cannot_be_hidden(query):
+    with pytest.raises(UserError, match="nests brackets"):
+        check_query(query)
+
+
+def test_brackets_in_iris_are_not_nesting_and_a_variable_is_no_values_clause():
+    check_query("ASK { VALUES (?a ?b) { " + "(<http://e.org/a#(b> <urn:c#d>) " * 300 + "} }")
+    with pytest.raises(UserError, match="operators"):
+        check_query("SELECT ?values { FILTER(1" + "+1" * 10_001 + ") }")

@@ -78,3 +78,13 @@ def test_devices(monkeypatch):
 def test_curves_become_a_picture(tmp_path):
     Curves("MRR", [2.0, 1.0], [None, 0.5]).plot(tmp_path / "curves.png", "a run", kept_epoch=2)
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_interrupted_run_is_given_up_only_when_asked(tmp_path):
+    checkpoint = Checkpoint(tmp_path / "m", {})
+    run(checkpoint, 3, resume=False)
+    saved = checkpoint.path.read_bytes()
+    with pytest.raises(UserError, match=r"at epoch 3\. Add resume=True .* or replace=True"):
+        run(checkpoint, 1, resume=False)
+    assert checkpoint.path.read_bytes() == saved
+    assert checkpoint.start({}, resume=False, replace=True) == 0

@@ -11,7 +11,7 @@ import pandas as pd
 from cachetools import LRUCache
 
 from kg.export import stats
-from kg.export.build import build_export
+from kg.export.build import export_graphs
 from kg.store.classes import known_classes
 from kg.store.local import Store
 from kg.store.manifest import LOADED_KINDS, Graph
@@ -81,7 +81,7 @@ def _cached(what: str, graphs: list[Graph], compute: Callable[[], T]) -> T:
 
 def _summarise(state: State, name: str) -> Summary:
     only = ["sequences", "frames", "entities"]
-    export = build_export(state, [name], ExportOptions(with_osm=True), triples=False, only=only)
+    export = export_graphs(state, [name], ExportOptions(with_osm=True), triples=False, only=only)
     tables = export.tables[name]
     sequences = tables.sequences[["sequence", "description", "place"]].fillna("")
     commonest = stats.commonest_classes(export)[:MAP_CLASSES]

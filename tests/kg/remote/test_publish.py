@@ -1,18 +1,23 @@
 """Publishing under kills, concurrent readers, other people's graphs and refusals."""
 
+import json
 import re
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs
 
+import pyoxigraph
 import pytest
 
 import scenekg
 from kg.remote import connection
 from scenedata.errors import UserError
+from scenedata.names import XSD
 from scenedata.synthetic.nuscenes import generate
 from tests import endpoints
 from tests.servers import eventually, serving
@@ -118,6 +123,25 @@ def test_what_is_not_ours_is_never_overwritten(server, graph, tmp_path):
     agrees(server, theirs)
 
 
+def test_a_copy_of_a_store_leaves_what_the_other_published(server, graph, tmp_path):
+    copy = scenekg.open(shutil.copytree(graph.path, tmp_path / "copy"))
+    graph.load("table", random_table(tmp_path / "new.csv", 1))
+    graph.publish(server.url)
+    assert copy.publish(server.url).removed == []
+    copy.remove("street")
+    assert copy.publish(server.url).removed == []
+    copy.load("table", random_table(tmp_path / "new.csv", 2))
+    with pytest.raises(UserError, match="Another store published new"):
+        copy.publish(server.url)
+    agrees(server, graph)
+
+    restored = scenekg.open(shutil.copytree(graph.path, tmp_path / "restored"))
+    assert restored.publish(server.url, replace=True).sent == []
+    renamed = scenekg.open(restored.path.rename(tmp_path / "renamed"))
+    renamed.remove("new")
+    assert renamed.publish(server.url).removed == ["new", "new/rules"]
+
+
 def test_readers_see_the_old_dataset_or_the_new(server, graph, tmp_path):
     graph.load("table", random_table(tmp_path / "big.csv", 1, sequences=20, frames=10))
     graph.publish(server.url, datasets="big")
@@ -209,12 +233,16 @@ def test_read_only_endpoints_answer_and_take_nothing(graph, cli, tmp_path):
 
 @contextmanager
 def mock(answer):
-    """A loopback server whose `answer(request number, headers)` gives a status, headers and a body."""
+    """A loopback server whose `answer(request number, headers)` gives a status, headers and a body.
+
+    The headers also carry the request's `path` and `body`.
+    """
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.headers.body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            self.headers.path = self.path
             requests.append(self.headers)
             status, headers, body = answer(len(requests), self.headers)
             self.send_response(status)
@@ -277,3 +305,66 @@ def test_a_busy_server_is_tried_again_and_a_basic_login_is_kept(cli, monkeypatch
     said = cli("query", "ASK {}", "--endpoint", url.replace("//", f"//ada:{SECRET}@"), status=2).err
     assert "Keep credentials out" in said
     assert SECRET not in said
+
+
+def like_fuseki(limit_bytes, status):
+    """Takes queries at /sparql and updates at /update, and no request past a limit."""
+    held = pyoxigraph.Store()
+
+    def answer(_, request):
+        if len(request.body) > limit_bytes:
+            return status, {}, "Bad Request"
+        form = parse_qs(request.body)
+        if request.path == "/update":
+            held.update(form["update"][0] if "form" in request["Content-Type"] else request.body)
+            return 200, {}, ""
+        if "query" not in form:
+            return 400, {}, "SPARQL Query: No 'query=' parameter"
+        result = held.query(form["query"][0], use_default_graph_as_union="default-graph-uri" in form)
+        return 200, {}, result.serialize(format=pyoxigraph.QueryResultsFormat.JSON).decode()
+
+    return answer
+
+
+@pytest.mark.parametrize(("limit_bytes", "status"), [(2**20, 400), (200_000, 400), (200_000, 413)])
+def test_a_server_that_limits_its_forms(graph, cli, tmp_path, limit_bytes, status):
+    graph.load("table", random_table(tmp_path / "big.csv", 1, sequences=20, frames=10))
+    with mock(like_fuseki(limit_bytes, status)) as (url, requests):
+        update_url = url.replace("/sparql", "/update")
+        assert f"--update-url {update_url}" in cli("publish", url, status=2).err
+        cli("publish", url, "--update-url", update_url)
+        assert count(scenekg.connect(url), "?s a dso:Observation") == count(graph, "?s a dso:Observation")
+    assert 2**19 < max(len(request.body) for request in requests) <= 2**20
+
+
+def test_every_numeric_type_gives_numbers(graph, tmp_path):
+    integers = ["int", "long", "short", "byte", "nonNegativeInteger", "positiveInteger", "unsignedLong"]
+    cells = {name: ("7", name) for name in integers} | {name: ("0.5", name) for name in ("decimal", "float")}
+    cells["huge"] = (str(2**64 - 1), "unsignedLong")
+    row = {
+        name: {"type": "literal", "value": text, "datatype": XSD + of} for name, (text, of) in cells.items()
+    }
+    document = json.dumps({"head": {"vars": list(row)}, "results": {"bindings": [row]}})
+    with mock(lambda _, request: (200, {}, EMPTY if "catalogue" in request.body else document)) as (url, _):
+        remote = scenekg.connect(url).query("SELECT * {}")
+    stated = (f'<urn:s> <urn:{name}> "{text}"^^<{XSD}{of}> .' for name, (text, of) in cells.items())
+    graph.load("rdf", write(tmp_path / "numbers.nt", "\n".join(stated)))
+    local = graph.query(f"SELECT * {{ <urn:s> {' ; '.join(f'<urn:{name}> ?{name}' for name in cells)} }}")
+    for table in (remote, local):
+        assert [table[name][0] for name in cells] == [7] * len(integers) + [0.5, 0.5, 2**64 - 1]
+
+
+def test_long_slices_on_virtuoso(graph, tmp_path_factory, tmp_path, monkeypatch):
+    for name, value in endpoints.VIRTUOSO_LOGIN.items():
+        monkeypatch.setenv(name, value)
+    graph.load("rdf", write(tmp_path / "n.ttl", "".join(f"<urn:n{n}> <urn:n> {n} ." for n in range(11_500))))
+    with endpoints.virtuoso(tmp_path_factory.mktemp("server")) as server:
+        graph.publish(server.url, datasets="n")
+
+        def numbers(ending):
+            return scenekg.connect(server.url).query(f"SELECT * {{ ?s <urn:n> ?n }} {ending}")["n"].tolist()
+
+        assert sorted(numbers("LIMIT 20000")) == list(range(11_500))
+        assert len(set(numbers("LIMIT 1000 OFFSET 10000"))) == 1000
+        assert len(set(numbers("OFFSET 10000"))) == 1500
+        assert numbers("ORDER BY DESC(?n) OFFSET 10000 LIMIT 1200") == list(range(1499, 299, -1))
