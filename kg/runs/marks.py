@@ -20,7 +20,7 @@ _WRONG = (
 # A header may ask a question, and list the usual answers: "Is correct? (y/n)".
 _HEADER = r"(is_|to_)?({})\??_?[(\[]?(y/n|yes/no|1/0|0/1|true/false|t/f)?[)\]]?[?:]?"
 _NOTE_HEADER = r"(my_|reviewer_)?(notes?|comments?|remarks?)|reviewer|reviewed_(by|on|at)|date"
-_INDEX_HEADER = r"column_1|unnamed:_0|index|level_0"
+_INDEX_HEADER = r"column_1|unnamed:_0|index|level_0|id|row|#"
 
 # These marks answer the header's question, so under `reject` a yes rejects. The others mean what they say.
 _YES = r"yes|y|true|t|1|\+|[\u2713\u2714\u2705\u2611\u221a\U0001f44d]"

@@ -31,6 +31,8 @@ def approved_statements(state: State, run: Graph, table: UserTable) -> pd.DataFr
     printed = printed_rows(record.read_table(state, run, "predictions"))
     name, key = table_name(table, "the reviewed rows"), key_columns(printed)
     rows, headers = _read(table, name, key)
+    for column in rows.columns.intersection(_IDS):
+        refuse_rounded_ids(name, rows[column])
     verdicts = read_verdicts(name, rows, PRINTED_COLUMNS, read_formatting(table, headers, rows.index))
     approved, rejected = rows[verdicts.approved], rows[verdicts.rejected]
     if "kind" in rows:
@@ -89,8 +91,6 @@ class _Review:
         return at
 
     def _refuse(self, rows: pd.DataFrame, bad: np.ndarray, problem: str) -> None:
-        for column in rows.columns.intersection(_IDS):
-            refuse_rounded_ids(self.name, rows.loc[bad, column])
         for line, row in rows[bad].head(1).iterrows():
             raise UserError(f"Row {line} ({', '.join(row[self.key])}) of {self.name} {problem}")
 

@@ -13,6 +13,8 @@ from scenedata.userfiles import UserTable
 from scenedata.userfiles.formats import cell_text
 from scenedata.userfiles.headers import MAX_TITLE_ROWS, ExpectedColumns
 
+_MAX_COLUMNS = 256
+
 
 @dataclass(frozen=True)
 class Formatting:
@@ -37,13 +39,15 @@ def read_formatting(table: UserTable, required: Sequence[str], lines: pd.Index) 
     # openpyxl's streaming mode, in which the values were read, does not tell which rows are hidden.
     with user_path(table).open("rb") as stream, warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(stream, data_only=True)
+    # One formatted cell at a sheet's far edge would have openpyxl make every cell up to it.
+    width = min(max(sheet.max_column for sheet in book.worksheets), _MAX_COLUMNS)
     expected = ExpectedColumns(required, (), None)
     sheet, *others = (
         sheet
         for sheet in book.worksheets
         if any(
             expected.is_header(map(cell_text, row))
-            for row in sheet.iter_rows(max_row=MAX_TITLE_ROWS, values_only=True)
+            for row in sheet.iter_rows(max_row=MAX_TITLE_ROWS, max_col=width, values_only=True)
         )
     )
     if others:
@@ -53,7 +57,7 @@ def read_formatting(table: UserTable, required: Sequence[str], lines: pd.Index) 
         )
     shown, wanted = Formatting(), set(lines)
     shown.hidden.update(line for line, row in sheet.row_dimensions.items() if row.hidden or row.height == 0)
-    for line, row in enumerate(sheet.iter_rows(max_row=max(wanted, default=1)), start=1):
+    for line, row in enumerate(sheet.iter_rows(max_row=max(wanted, default=1), max_col=width), start=1):
         if line in wanted:
             cells = [cell for cell in row if cell.value is not None]
             if any(cell.font.strike for cell in cells):

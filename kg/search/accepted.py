@@ -36,7 +36,7 @@ def with_accepted(hits: list[Hit], snapshot: Snapshot, scope: Scope, classes: Co
     if names:
         hits = [hit._replace(accepted=frozenset(names[hit.dataset, hit.sequence, hit.frame])) for hit in hits]
     if marked := sum(bool(hit.accepted) for hit in hits):
-        log.info("Of these, %s hold an accepted prediction: see the column `accepted`.", f"{marked:,}")
+        log.info("Hits with an accepted prediction, named in the last column: %s.", f"{marked:,}")
     return hits
 
 

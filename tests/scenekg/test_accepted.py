@@ -101,6 +101,7 @@ def test_a_limit_over_several_datasets_stores_only_the_printed_rows(graph):
     assert graph.stats().set_index("name").loc["run-1", "predictions"] == 3
     graph.accept("run-1", rows=found)
     assert guessed(graph) == ["238", "239", "240"]
+    assert graph.kep.predict("model", datasets=["town", "other"], limit=1, min_probability=1).empty
 
 
 def test_find_marks_the_hits_that_rest_on_an_acceptance(cli, graph, tmp_path):
