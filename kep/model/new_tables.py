@@ -27,7 +27,7 @@ def read_table(
     inherited = {} if "columns" in options else dict(info.columns)
     min_score = options.get("min_score", max(info.min_scores.values(), default=DEFAULT_MIN_SCORE))
     while True:
-        named = {"columns": inherited} if inherited else {}
+        named: dict[str, Any] = {"columns": inherited} if inherited else {}
         try:
             tables = table_reader.read(table, **options | named | {"min_score": min_score})
             break

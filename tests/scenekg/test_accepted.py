@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import scenekg
 from scenedata.runs import FINDING_START
 from scenedata.spreadsheet import as_text, csv_lines
+from scenedata.synthetic.rooms import write_rooms
 from scenekg.api import runs
 from tests.servers import serving
 
@@ -184,3 +185,14 @@ def test_every_printed_csv_keeps_a_formula_as_text(cli, graph):
 def test_csv_lines_read_back_cell_for_cell(rows):
     text = "".join(csv_lines(map(list, zip(*rows, strict=True))))
     assert list(csv.reader(io.StringIO(text, newline=""))) == [list(map(as_text, row)) for row in rows]
+
+
+def test_a_dataset_of_rooms_gets_its_confident_relations(cli, tmp_path):
+    write_rooms(tmp_path / "rooms", 2, points_per_object=40)
+    graph = scenekg.open(tmp_path / "scenekg-store")
+    graph.load("3dssg", tmp_path / "rooms", name="rooms", scans=tmp_path / "rooms" / "scans")
+    command = ["scenegraph", "predict", "geometry", "--dataset", "rooms", "--format", "csv"]
+    every = pd.read_csv(io.StringIO(cli(*command, "--top", 0, "--no-keep").out))
+    confident = every.query("probability >= 0.5").reset_index(drop=True)
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(cli(*command).out)), confident)
+    assert graph.stats().set_index("name").loc["run-1", "predictions"] == len(confident) < len(every)
