@@ -11,8 +11,8 @@ import scenekg
 from benchmarks.measure import real_data
 from kep import paper
 from kep.paper.task import map_as_context
-from kg.load.dataset import load_dataset
 from kg.load.options import LoadOptions
+from kg.replace.reload import load_dataset
 from scenedata import readers
 from scenedata.export import Export, ExportOptions
 from scenedata.names import INCLUDES_TYPE

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from kg.sparql.query import read_query
 from kg.store.local import Store
-from kg.store.manifest import LOADED_KINDS
 from scenedata.errors import UserError
 from scenedata.files import user_path
 from scenedata.names import PREFIXES
 from scenedata.options import Names, listed, option
+from scenedata.report import log
 from scenekg.api.options import EnrichOptions, takes
 from scenekg.api.queryable import Queryable
 from scenekg.api.stores import writing
@@ -73,15 +73,18 @@ class SceneKG(Queryable):
         name: str | None = None,
         label_map: "Mapping[str, str] | UserTable | None" = None,
         every_s: float | None = None,
-        boxes: bool = True,
+        boxes: bool | None = None,
+        forget: Names = None,
         replace: bool = False,
         append: bool = False,
-        index: bool = True,
+        index: bool | None = None,
         workers: int | None = None,
         scheduler: str | None = None,
         **reader_options: Any,
     ) -> str:
         """Load a dataset, a table, a detector's results or an RDF file.
+
+        Loading a name again keeps its options, its appended sequences, and all work that still holds.
 
         Args:
             format: nuscenes, lyft, pandaset, kitti, av2, 3dssg, table, detections or rdf.
@@ -89,8 +92,9 @@ class SceneKG(Queryable):
             name: By default the format, or the file's stem. A DataFrame needs one.
             label_map: Classes by label: a mapping, or a table of ``label`` and ``class``.
             every_s: Keep one frame every so many seconds.
-            boxes: Whether each box becomes a ``dso:Observation``.
-            replace: Allow overwriting another source, or losing accepted or map data.
+            boxes: Whether each box becomes a ``dso:Observation``, as it does by default.
+            forget: Options of the earlier load to drop, such as ``"every_s"``, or ``"all"``.
+            replace: Allow losing another source's sequences, or the work on sequences that changed.
             append: Add the sequences that the dataset lacks.
             index: False keeps the dataset from queries, for data that is only published or exported.
             workers, scheduler: Spread the work over this many local processes, or over a Dask cluster.
@@ -112,8 +116,8 @@ class SceneKG(Queryable):
         from scenekg.api import loading
 
         mapped, of = read_label_map(label_map), reader_options.get("of")
-        options = LoadOptions(format.lower(), mapped, every_s, boxes and None, of, reader_options)
-        mode = loading.LoadMode(replace, append, index, workers, scheduler)
+        options = LoadOptions(format.lower(), mapped, every_s, boxes, of, reader_options)
+        mode = loading.LoadMode(replace, append, index, workers, scheduler, listed(forget))
         return loading.load(self.store, path, name, options, mode)
 
     @takes(EnrichOptions)
@@ -174,25 +178,25 @@ class SceneKG(Queryable):
 
         return validate(self.store, listed(datasets), everything=everything, reason=reason)
 
-    def remove(self, name: str) -> None:
-        """Remove a part of the store, and what was derived from it.
+    def remove(self, name: str, *, force: bool = False) -> None:
+        """Remove a part of the store.
 
         Args:
             name: A dataset, a run, an acceptance, or ``NAME/osm`` for a dataset's map data.
+            force: Also remove a dataset's detections and map data, and what runs and acceptances say of it.
 
         Raises:
-            UserError: The name is unknown.
+            UserError: The name is unknown, or other work rests on it and ``force`` is not given.
 
         Example:
             >>> graph.remove("rooms")
             >>> graph.datasets()
             ['synthetic']
         """
-        from kg.load.replacing import remove_and_report
+        from kg.replace.removal import remove
 
         with writing(self.store) as change:
-            change.manifest.named(name, "dataset or run", *LOADED_KINDS, "run", "acceptance", "osm")
-            remove_and_report(change, name)
+            remove(change, name, force=force)
 
     def dump(
         self, path: Path | str, *, datasets: Names = None, runs: Names = None, replace: bool = False
@@ -339,17 +343,18 @@ class SceneKG(Queryable):
         with writing(self.store) as change:
             return accept(change, run, min_probability=min_probability, rows=rows).name
 
-    def add_rule(self, path: Path | str) -> str:
+    def add_rule(self, path: Path | str, *, replace: bool = False) -> str:
         """Keep a CONSTRUCT rule, and run it on every sequence, now and after each later load.
 
         Args:
-            path: The rule's file.
+            path: The rule's file. Adding it again after an edit replaces its rule.
+            replace: Allow overwriting a rule of the same name from another file.
 
         Returns:
             The rule's name: the file's stem.
 
         Raises:
-            UserError: The file holds no valid CONSTRUCT query.
+            UserError: The file holds no valid CONSTRUCT query, or another file's rule has its name.
 
         Example:
             >>> from pathlib import Path
@@ -363,8 +368,10 @@ class SceneKG(Queryable):
         path = user_path(path)
         text = read_query(path)
         with writing(self.store, create=True) as change:
-            add_rule(change, path.stem, text)
+            done = add_rule(change, path, text, replace=replace)
             refresh_ontology(change)
+        derived = sum(each.triples for each in change.manifest.of_kind("user-rules", "osm-rules"))
+        log.info("%s the rule %s. Your rules now give %s triples.", done, path.stem, f"{derived:,}")
         return path.stem
 
     def rules(self) -> dict[str, str]:

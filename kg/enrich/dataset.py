@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pandas as pd
 
 from kg.enrich import nominatim, triples
@@ -21,7 +22,7 @@ from kg.store.terms import dataset_iri
 from scenedata.errors import UserError
 from scenedata.options import option
 from scenedata.report import listing, log
-from scenedata.tables import SceneTables
+from scenedata.tables import FRAME_KEY, SceneTables, row_of
 
 DEFAULT_RADIUS_M = 30.0
 MAX_RADIUS_M = 1000.0
@@ -96,7 +97,7 @@ def placed_frames(state: State, name: str) -> tuple[SceneTables, pd.DataFrame]:
 def enrich_dataset(change: Change, name: str, inputs: MapInputs) -> Enrichment:
     """Write the graph ``<name>/osm`` again, unless ``inputs`` change nothing."""
     state = change.state
-    tables, positions = placed_frames(state, name)
+    _, positions = placed_frames(state, name)
     old = state.manifest.graphs.get(f"{name}/osm")
     if old is None and inputs.osm is None and inputs.replies is None:
         server = f"{option('nominatim', 'URL')} with {option('user_agent', 'TEXT')}"
@@ -114,6 +115,57 @@ def enrich_dataset(change: Change, name: str, inputs: MapInputs) -> Enrichment:
     extracts = {use: _kept(state, old, use) for use in settings.extracts} if old else {}
     extracts = reader.updated(extracts, inputs.osm)
     settings = MapSettings(tuple(extracts), inputs.nominatim or settings.nominatim, radius_m)
+    return _write_map(
+        change, name, settings, extracts, user_tags, replies, table, inputs.user_tags is not None
+    )
+
+
+def carry_map(change: Change, before: State, name: str, moved: pd.DataFrame) -> None:
+    """Write the map graph that a dataset had ``before`` it was loaded again, but for the ``moved`` frames."""
+    old = before.manifest.graphs.get(f"{name}/osm")
+    if old is None:
+        return
+    was, now = (
+        record.read_table(each, each.manifest.graphs[name], "frames") for each in (before, change.state)
+    )
+    if (positions := positions_of(now)).empty:
+        change.asked_to_remove(old.name)  # the frames that it covered were listed as lost
+        return
+    new_row = np.where(row_of(was, moved, FRAME_KEY) < 0, row_of(was, now, FRAME_KEY), -1)
+    dropped = int(np.sum(new_row[positions_of(was).index] < 0))
+    settings, extracts = msgspec.convert(old.options, MapSettings), {}
+    for use in settings.extracts:
+        renumbered = Surroundings(*(_renumbered(rows, new_row) for rows in _kept(before, old, use)))
+        extracts[msgspec.structs.replace(use, frames=use.frames - dropped)] = renumbered
+    user_tags, replies = (record.read_table(before, old, each) for each in ("own-tags", "replies"))
+    table = tag_table(user_tags, known_classes(before), before.manifest.base)
+    settings = msgspec.structs.replace(settings, extracts=tuple(extracts))
+    _write_map(change, name, settings, extracts, user_tags, replies, table, False)
+    if unmapped := len(positions) - int(np.sum(new_row[positions_of(was).index] >= 0)):
+        log.warning("%s new or moved frames have no map data until: scenekg enrich %s", f"{unmapped:,}", name)
+
+
+def _renumbered(rows: pd.DataFrame, new_row: np.ndarray) -> pd.DataFrame:
+    if "frame_row" not in rows:
+        return rows
+    rows = rows.assign(frame_row=new_row[rows["frame_row"]])
+    return rows[rows["frame_row"] >= 0].reset_index(drop=True)
+
+
+def _write_map(
+    change: Change,
+    name: str,
+    settings: MapSettings,
+    extracts: _Extracts,
+    user_tags: pd.DataFrame,
+    replies: pd.DataFrame,
+    table: TagTable,
+    tags_are_new: bool,
+) -> Enrichment:
+    """Write ``<name>/osm`` from what was found around the frames, unless it holds just that already."""
+    state = change.state
+    tables, positions = placed_frames(state, name)
+    old, base = state.manifest.graphs.get(f"{name}/osm"), state.manifest.base
     checksum = record.checksum_of(
         [
             state.manifest.graphs[name].checksum,
@@ -128,7 +180,7 @@ def enrich_dataset(change: Change, name: str, inputs: MapInputs) -> Enrichment:
     addressed = replies[replies["reply"] != nominatim.NO_ADDRESS]
     answered = nominatim.snapped(positions).reset_index().merge(addressed).set_index("frame_row")
     found = merged([nominatim.roads_in(answered["reply"]), *extracts.values()])
-    if inputs.user_tags is not None:
+    if tags_are_new:
         _report_unmatched(user_tags, found)
 
     change.remove(f"{name}/osm")

@@ -1,6 +1,7 @@
 """A user's own CONSTRUCT rules: kept in the manifest, and run on one sequence at a time."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,10 +13,12 @@ from kg.sparql.query import blanked, check_query
 from kg.sparql.rules import Rule
 from kg.store import record, terms
 from kg.store.change import Change
+from kg.store.losses import Consent, Loss
 from kg.store.manifest import Graph
 from kg.store.state import State
 from scenedata.errors import UserError, unknown
 from scenedata.names import PREFIXES
+from scenedata.options import option
 from scenedata.report import progress
 
 # What a rule sees of loaded RDF: the terms that extend the ontology.
@@ -25,19 +28,38 @@ _INPUT_KINDS = ("dataset", "rules", "osm")
 _TRIPLES_PER_GROUP = 1_000_000
 
 
-def add_rule(change: Change, name: str, text: str) -> None:
-    """Keep a rule, in place of any of its name. :func:`refresh` runs it."""
+def add_rule(change: Change, file: Path, text: str, *, replace: bool) -> str:
+    """Keep the rule in ``file``, which :func:`refresh` runs. Returns what was done, in a word for a message.
+
+    It takes ``replace`` to overwrite another rule of that name, unless that came from the same file.
+    """
+    name, origin, manifest = file.stem, str(file.resolve()), change.manifest
     check_query(text)
     compile_rule(name, text)
-    change.manifest = msgspec.structs.replace(change.manifest, rules=change.manifest.rules | {name: text})
+    old = manifest.rules.get(name)
+    if old is not None and old != text:
+        if (old_origin := manifest.rule_files.get(name)) == origin:
+            change.asked_to_remove(name)
+        else:
+            loss = Loss(name, f"the rule from {old_origin}" if old_origin else "the rule of that name")
+            advice = f"Rename the file to keep both, or overwrite that rule with {option('replace', True)}."
+            change.give_up(f"Adding {file}", [loss], Consent(replace, advice))
+    change.manifest = msgspec.structs.replace(
+        manifest, rules=manifest.rules | {name: text}, rule_files=manifest.rule_files | {name: origin}
+    )
+    return "Added" if old is None else "Kept" if old == text else "Replaced"
 
 
 def remove_rule(change: Change, name: str) -> None:
     """Forget a rule. :func:`refresh` takes its triples out."""
-    if name not in change.manifest.rules:
-        raise unknown("rule", name, change.manifest.rules)
-    kept = {key: text for key, text in change.manifest.rules.items() if key != name}
-    change.manifest = msgspec.structs.replace(change.manifest, rules=kept)
+    manifest = change.manifest
+    if name not in manifest.rules:
+        raise unknown("rule", name, manifest.rules)
+    change.asked_to_remove(name)
+    texts, files = (
+        {k: v for k, v in each.items() if k != name} for each in (manifest.rules, manifest.rule_files)
+    )
+    change.manifest = msgspec.structs.replace(manifest, rules=texts, rule_files=files)
 
 
 def compile_rule(name: str, text: str) -> Rule:

@@ -77,7 +77,8 @@ def export_graphs(
         )
         for graph in datasets
     }
-    checksum = record.checksum_of([options, manifest.base, [graph.checksum for graph in graphs]])
+    versions = [graph.export_checksum(with_boxes=options.with_boxes) for graph in graphs]
+    checksum = record.checksum_of([options, manifest.base, versions])
     labels = [pd.DataFrame(columns=["dataset", "label", "class"], dtype="str")]
     for graph in datasets:
         if graph.kind == "dataset":

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -11,9 +11,10 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
+from scenedata.options import option
 from scenedata.report import Count, Message, gathering, log
 from scenedata.sampling import thin
-from scenedata.tables import SceneTables, Source
+from scenedata.tables import FRAME_KEY, SceneTables, Source, row_of
 
 T = TypeVar("T")
 _OBSERVATIONS_PER_BATCH = 150_000
@@ -70,23 +71,22 @@ class Batch:
 
 @dataclass(frozen=True)
 class BatchReader:
-    """Turns a reader's tables into batches, thinned to ``every_s`` and without the ``skipped`` sequences."""
+    """Turns a reader's tables into batches, thinned to ``every_s`` and without the sequences ``held``."""
 
     every_s: float | None = None
-    skipped: Collection[str] = ()
+    held: pd.DataFrame | None = None
+    """The ``sequence`` and ``frame`` of each frame of the dataset that is appended to."""
     scratch: Path | None = None
     """A folder for the batches' tables, so that memory holds one at a time and any worker can read it."""
 
     def batches(self, tables: SceneTables) -> list[Batch]:
-        """Thin ``tables``, leave out the skipped sequences, and cut them up if they go to disk."""
-        names = tables.sequences["sequence"]
-        if (skipped := names.isin(self.skipped)).any():
-            report_skipped(skipped.sum())
-            tables = tables.with_sequences(names[~skipped])
+        """Thin ``tables``, leave out the held sequences, and cut them up if they go to disk."""
+        if self.every_s is not None and len(tables.frames):
+            tables = thin(tables, self.every_s)
+        if self.held is not None:
+            tables = _without_held(tables, self.held)
         if tables.frames.empty:
             return []
-        if self.every_s is not None:
-            tables = thin(tables, self.every_s)
         if self.scratch is None:
             return [Batch.of(tables)]
         return [Batch.of(piece, self.scratch / uuid4().hex) for piece in _pieces(tables)]
@@ -97,12 +97,23 @@ class BatchReader:
             return self.batches(read()), messages
 
 
-def report_skipped(sequences: int) -> None:
-    """Say that an append leaves some sequences out."""
-    if sequences:
-        log.warning(
-            "Left out %s sequences of names that the dataset has; those stay as they are.", Count(sequences)
-        )
+def report_new_frames(frames: int) -> None:
+    """Say that an append leaves out frames of sequences that the dataset has."""
+    if frames:
+        message = "Left out %s new frames of those sequences. To add them, load the whole source without %s."
+        log.warning(message, Count(frames), option("append", True))
+
+
+def _without_held(tables: SceneTables, held: pd.DataFrame) -> SceneTables:
+    names = tables.sequences["sequence"]
+    is_held = names.isin(held["sequence"])
+    if not is_held.any():
+        return tables
+    message = "Left out %s sequences of names that the dataset has; those stay as they are."
+    log.warning(message, Count(is_held.sum()))
+    frames = tables.frames[tables.frames["sequence"].isin(names[is_held])]
+    report_new_frames(int(np.sum(row_of(frames, held, FRAME_KEY) < 0)))
+    return tables.with_sequences(names[~is_held])
 
 
 def _pieces(tables: SceneTables) -> Iterable[SceneTables]:

@@ -1,8 +1,10 @@
 """Loading scene tables as a new dataset, or appending them to an existing one."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from dataclasses import replace as replaced
 from itertools import accumulate
 
@@ -11,68 +13,126 @@ import pandas as pd
 import pyarrow as pa
 
 from kg.load import statement
-from kg.load.batches import Batch, InProcess, Runner
+from kg.load.batches import Batch, Runner
 from kg.load.labels import Labelling, choose_classes
 from kg.load.options import LoadOptions
 from kg.load.rdf_graphs import refresh_ontology
-from kg.load.replacing import make_room
+from kg.load.stored import StoredDataset
 from kg.load.writing import COUNTED, BatchWriter
 from kg.store import record, terms
 from kg.store.change import Change
-from kg.store.classes import minted_triples
+from kg.store.classes import known_classes, minted_prefix, minted_triples
 from kg.store.manifest import Graph
 from kg.store.new_graph import NewGraph
+from kg.store.state import State
 from kg.store.terms import dataset_iri
 from scenedata.report import log, progress, report_once
-from scenedata.tables import SceneTables, Source
+from scenedata.tables import Source
+
+WRITER_VERSION = 1
+"""Raise it when a load writes more from the same tables, so that loading a source again adds that."""
 
 
-def load_dataset(
-    change: Change, tables: SceneTables, name: str, options: LoadOptions, *, replace: bool
-) -> Graph:
-    """Load ``tables`` as the dataset ``name``, in place of an earlier load of it."""
-    return load_batches(change, [Batch.of(tables)], name, options, InProcess(), replace=replace)
+@dataclass(frozen=True)
+class Draft:
+    """A dataset that is ready to be written: its description, batches and classes."""
+
+    graph: Graph
+    batches: Sequence[Batch]
+    labelling: Labelling
+    sequence_notes: pa.Table = field(default_factory=lambda: terms.concat([]))
+    """What an earlier version's ``schema`` layer said of the sequences that are taken over from it."""
+
+    @classmethod
+    def of(cls, state: State, batches: Sequence[Batch], name: str, options: LoadOptions) -> "Draft":
+        """The dataset for a source. Its checksum is of the content, wherever the source lies."""
+        source, of = batches[0].source, options.detections_of
+        labelling = choose_classes(state, source, _labels(batches), options.label_map)
+        annotated = of and [of, state.manifest.graphs[of].checksum]
+        unplaced = replaced(source, path="", media_root=None)
+        checksum = _checksum(batches, [WRITER_VERSION, options.with_boxes, unplaced, labelling, annotated])
+        details = {
+            "format": options.format,
+            "reader": msgspec.to_builtins(source),
+            "source_checksum": checksum,
+            "own_sequences": sum(len(batch.sequences) for batch in batches),
+        }
+        graph = Graph(
+            name=name,
+            kind="dataset",
+            checksum=checksum,
+            depends_on=(of,) if of else (),
+            source=source.path,
+            licence=source.licence,
+            options=options.described(),
+            details=details,
+        )
+        return cls(graph, batches, labelling)
+
+    @classmethod
+    def again(cls, stored: StoredDataset, batches: Sequence[Batch], source: Source, basis: str) -> "Draft":
+        """``stored`` with its own classes, from ``batches`` of its tables, which now rest on ``basis``."""
+        old, appended = stored.graph, set(stored.appended)
+        details = {key: value for key, value in old.details.items() if key not in COUNTED}
+        details["reader"] = msgspec.to_builtins(source)
+        if "own_sequences" in details:
+            details["own_sequences"] = len(_sequences(batches) - appended)
+        if "source_checksum" in details:
+            details["source_checksum"] = ""  # frames may have gone, which loading the source brings back
+        checksum = _checksum(batches, [old.checksum, basis])
+        graph = msgspec.structs.replace(old, checksum=checksum, details=details, earlier=(), exported_as={})
+        classes = dict(record.read_table(stored.state, old, "labels").itertuples(index=False))
+        known, prefix = known_classes(stored.state), minted_prefix(stored.state)
+        minted = {
+            iri: known[iri].label for iri in classes.values() if iri.startswith(prefix) and iri in known
+        }
+        return cls(graph, batches, Labelling(classes, minted), _sequence_notes(stored, batches))
+
+    @property
+    def source(self) -> Source:
+        """Where the dataset comes from, and what holds for all of it."""
+        return msgspec.convert(self.graph.details["reader"], Source)
+
+    @property
+    def own_labels(self) -> Counter[str]:
+        """How often each label occurs in the source, without what was appended."""
+        starts = accumulate((len(batch.sequences) for batch in self.batches), initial=0)
+        own = self.graph.details.get("own_sequences", math.inf)
+        return _labels([batch for batch, start in zip(self.batches, starts, strict=False) if start < own])
+
+    def with_appended(self, stored: StoredDataset, batches: Sequence[Batch]) -> "Draft":
+        """This draft, followed by ``batches`` of sequences that were appended to ``stored``."""
+        known, source = self.labelling.classes, self.source
+        source = replaced(source, media_root=source.media_root or batches[0].source.media_root)
+        labels = {label: count for label, count in _labels(batches).items() if label not in known}
+        added = choose_classes(stored.state, source, labels, self.graph.options["label_map"], known)
+        graph = msgspec.structs.replace(
+            self.graph,
+            checksum=_checksum(batches, [self.graph.checksum, added]),
+            details=self.graph.details | {"reader": msgspec.to_builtins(source), "appended": True},
+        )
+        labelling = Labelling(added.classes, self.labelling.minted | added.minted)
+        return Draft(graph, [*self.batches, *batches], labelling, _sequence_notes(stored, batches))
 
 
-def load_batches(
-    change: Change,
-    batches: Sequence[Batch],
-    name: str,
-    options: LoadOptions,
-    runner: Runner,
-    *,
-    replace: bool,
-    indexed: bool = True,
-) -> Graph:
-    """As :func:`load_dataset`, for a source in batches."""
-    source = batches[0].source
-    labelling = choose_classes(change.state, source, _labels(batches), options.label_map)
-    described = options.described()
-    annotated = change.manifest.graphs[options.detections_of].checksum if options.detections_of else None
-    wanted = Graph(
-        name=name,
-        kind="dataset",
-        checksum=_checksum(batches, [described, source, labelling, annotated]),
-        depends_on=(options.detections_of,) if options.detections_of else (),
-        source=source.path,
-        licence=source.licence,
-        options=described,
-        details={"format": options.format, "reader": msgspec.to_builtins(source)},
-    )
-    if not make_room(change, wanted, replace=replace):
-        change.set_indexed(change.manifest.family(name), indexed)
-        return change.manifest.graphs[name]
+def write_dataset(change: Change, draft: Draft, runner: Runner, *, indexed: bool) -> Graph:
+    """Write a dataset whose name is free, and the output of the core rules."""
+    name, options, source = draft.graph.name, LoadOptions.of(draft.graph), draft.source
+    batches, labelling = draft.batches, draft.labelling
     refresh_ontology(change)
     facts, derived = change.new_graph(indexed=indexed), change.new_graph(indexed=indexed)
     facts.append(_schema(change.manifest.base, name, options, labelling), "schema")
     node, is_detector = dataset_iri(change.manifest.base, name), bool(options.detections_of)
     stated = statement.stated(
-        node, source, labelling.classes, _labels(batches), is_detector=is_detector, boxes=options.boxes
+        node, source, labelling.classes, draft.own_labels, is_detector=is_detector, boxes=options.with_boxes
     )
     facts.append(stated, "schema")
+    facts.append(draft.sequence_notes, "schema")
     facts.keep_table("labels", _label_table(labelling.classes))
-    writer = BatchWriter(change.state, name, labelling, options.with_boxes, options.detections_of, None)
-    return _write(change, wanted, batches, writer, runner, facts, derived)
+    writer = BatchWriter(
+        change.state, name, labelling, options.with_boxes, options.detections_of, source.media_root
+    )
+    return _write(change, draft.graph, batches, writer, runner, facts, derived)
 
 
 def append_batches(
@@ -84,12 +144,14 @@ def append_batches(
     known = dict(record.read_table(state, old, "labels").itertuples(index=False))
     labels = {label: count for label, count in _labels(batches).items() if label not in known}
     added = choose_classes(state, source, labels, options.label_map, known)
+    own = {} if old.details.get("appended") else {"own_sequences": old.details["sequences"]}
     wanted = msgspec.structs.replace(
         old,
         checksum=_checksum(batches, [old.checksum, added]),
         options=old.options | {"label_map": options.label_map},
-        details=old.details | {"reader": msgspec.to_builtins(source), "appended": True},
+        details=own | old.details | {"reader": msgspec.to_builtins(source), "appended": True},
         earlier=old.succeeded(),
+        exported_as={},
     )
     refresh_ontology(change)
     facts, derived = (
@@ -142,6 +204,16 @@ def _write(
 
 def _labels(batches: Sequence[Batch]) -> Counter[str]:
     return sum((batch.labels for batch in batches), Counter())
+
+
+def _sequences(batches: Sequence[Batch]) -> set[str]:
+    return {name for batch in batches for name in batch.sequences}
+
+
+def _sequence_notes(stored: StoredDataset, batches: Sequence[Batch]) -> pa.Table:
+    sequences = record.read_table(stored.state, stored.graph, "sequences")
+    nodes = terms.iris(sequences.loc[sequences["sequence"].isin(_sequences(batches)), "iri"])
+    return terms.concat(record.scan(stored.state, [stored.graph], ["schema"], s=nodes.to_pylist()))
 
 
 def _label_table(classes: Mapping[str, str]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 import ontology
 from kg.store import terms
-from kg.store.classes import class_resolver, known_classes
+from kg.store.classes import class_resolver, known_classes, minted_prefix
 from kg.store.state import State
 from ontology.spellings import fold
 from scenedata.labels import LabelResolver
@@ -38,12 +38,12 @@ def choose_classes(
     ``labels`` has the times that each occurs. ``settled`` has the classes of a dataset's earlier labels.
     """
     known = known_classes(state)
-    minted_prefix = f"{state.manifest.base}class/"
-    minted = {each.label.casefold(): each for each in known.values() if each.iri.startswith(minted_prefix)}
+    prefix = minted_prefix(state)
+    minted = {each.label.casefold(): each for each in known.values() if each.iri.startswith(prefix)}
     any_class = class_resolver(known.values(), indoor=source.indoor)
     mapped = {label: any_class.require(name, map(local_name, known)) for label, name in label_map.items()}
     by_user = LabelResolver(dict(reversed(mapped.items())))  # of entries spelled alike, the last wins
-    declared = [each for each in known.values() if not each.iri.startswith(minted_prefix)]
+    declared = [each for each in known.values() if not each.iri.startswith(prefix)]
     by_name = class_resolver(declared, indoor=source.indoor)
     own_table = ontology.label_table(source.vocabulary)
 
@@ -51,7 +51,7 @@ def choose_classes(
     for label in sorted(labels, key=lambda label: (-labels[label], label)):  # the commonest spelling mints
         found = by_user.get(label) or own_table.get(label) or by_name.get(label)
         if found is None:
-            new = ontology.EntityClass(minted_prefix + terms.segment(label), label, (), "object")
+            new = ontology.EntityClass(prefix + terms.segment(label), label, (), "object")
             found = minted.setdefault(label.casefold(), new).iri
         classes[label] = found
 

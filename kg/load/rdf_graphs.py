@@ -1,7 +1,7 @@
 """Loading the graphs that come as RDF files: the ontology, and a user's own."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from pyoxigraph import Quad, Triple
 
 import ontology
 from kg.export.provenance import licences_in
-from kg.load.replacing import make_room
 from kg.store import record, terms
 from kg.store.change import Change
 from kg.store.manifest import Graph
@@ -35,15 +34,15 @@ def refresh_ontology(change: Change) -> None:
                 graph.append(triples, "schema")
 
 
-def load_rdf(change: Change, path: Path, name: str, *, replace: bool) -> Graph:
-    """Load an RDF file as the graph ``name``."""
+def load_rdf(change: Change, path: Path, name: str, make_room: Callable[[Graph], bool]) -> Graph:
+    """Load an RDF file as the graph ``name``, if ``make_room`` frees that name for it."""
     from kg.load.rdf import read_rdf
 
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
     checksum, source = record.file_checksum(path), str(path.resolve())
     wanted = Graph(name=name, kind="rdf", checksum=checksum, source=source, details={"format": "rdf"})
-    if not make_room(change, wanted, replace=replace):
+    if not make_room(wanted):
         return change.manifest.graphs[name]
     refresh_ontology(change)
     content, licences = change.new_graph(), set()

@@ -1,6 +1,7 @@
 """Writing one batch of a dataset: its tables, its triples and the output of the core rules."""
 
 import os.path
+import posixpath
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -61,8 +62,8 @@ class BatchWriter:
         tables = with_iris(self._under_media_root(batch.tables()), dataset, self.labelling)
         if (annotated := self.detections_of) and self.boxes:
             tables, compared = match_detections(self.state, tables, self.labelling, self.name, annotated)
-            if facts.extends:
-                compared = record.absent_from(compared, self.state, [facts.extends])
+            stated = (record.read_part(part, p=[terms.iri("dso:detects")]) for part in facts.parts)
+            compared = terms.without(compared, terms.concat(stated))
             facts.append(terms.renumbered(compared, first_sequence), "detail")
         linked = LinkedTables.of(tables, dataset)
         writer = TripleWriter(linked, boxes=self.boxes)
@@ -93,6 +94,8 @@ class BatchWriter:
             return tables
         paths = tables.images["path"]
         moved = f"{Path(os.path.relpath(own, self.media_root)).as_posix()}/" + paths
+        climbs = paths.str.startswith("../")  # through a folder that may be gone
+        moved[climbs] = moved[climbs].map(posixpath.normpath)
         is_placed = paths.str.contains(r"^(?:/|\w+:/)")
         return replace(tables, images=tables.images.assign(path=paths.where(is_placed, moved)))
 

@@ -48,7 +48,7 @@ def report_unindexed(manifest: Manifest, named: Collection[str] = ()) -> None:
     unseen = [graph.name for graph in manifest.of_kind("dataset") if not graph.indexed]
     message = (
         f"Queries cannot see {', '.join(unseen)}: loaded with {option('index', False)}. "
-        "Load again without it, or publish and then query the endpoint."
+        f"Load again with {option('index', True)}, or publish and then query the endpoint."
     )
     if set(unseen) & set(named):
         raise UserError(message)

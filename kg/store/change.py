@@ -1,6 +1,6 @@
 """A write transaction: graphs are added and removed, and then published together."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from kg.store import record
 from kg.store.index import IndexBuilder
+from kg.store.losses import Consent, Loss, check_losses, unaccounted
 from kg.store.manifest import Generation, Graph, Manifest, sync, write_manifest
 from kg.store.new_graph import NewGraph
 from kg.store.state import HELD_GRAPHS, State, is_corruption, is_intact
@@ -34,19 +35,46 @@ class Change:
         self._builder: IndexBuilder | None = None
         self._indexed: list[Graph] = []
         self._extended: list[Graph] = []
+        self._given_up: set[str] = set()
 
     @property
     def state(self) -> State:
         """The state so far, for reading the record."""
         return State(self.path, self.manifest)
 
-    def remove(self, name: str) -> list[Graph]:
-        """Remove a graph, if it is there, and all that was derived from it. Returns the derived graphs."""
-        derived = self.manifest.derived_from(name)
-        gone = {name, *(graph.name for graph in derived)}
+    @property
+    def published(self) -> State:
+        """The state before this change. Its files stay readable until the change is published."""
+        return State(self.path, self._published)
+
+    @property
+    def removed(self) -> list[Graph]:
+        """The published graphs that this change has removed, or written again."""
+        staying = {graph.folder for graph in (*self.manifest.graphs.values(), *self._extended)}
+        return [graph for graph in self._published.graphs.values() if graph.folder not in staying]
+
+    def give_up(self, action: str, losses: Sequence[Loss], consent: Consent) -> None:
+        """Stop, unless the user consents to ``losses``. Call it before anything goes, and before long work.
+
+        :meth:`publish` refuses to drop work that neither this nor :meth:`asked_to_remove` has named.
+        """
+        check_losses(action, losses, consent)
+        self._given_up.update(loss.name for loss in losses)
+
+    def asked_to_remove(self, name: str) -> None:
+        """Note that the user named this very graph or rule, so that it may go."""
+        self._given_up.add(name)
+
+    def remove(self, name: str, sparing: Collection[str] = ()) -> None:
+        """Remove a graph, if it is there, and all that was derived from it but the graphs ``sparing``."""
+        gone = {name, *(graph.name for graph in self.manifest.derived_from(name))}.difference(sparing)
         kept = {key: graph for key, graph in self.manifest.graphs.items() if key not in gone}
         self.manifest = replace(self.manifest, graphs=kept)
-        return derived
+
+    def describe(self, graph: Graph) -> None:
+        """Change what the manifest says of a graph, whose files stay as they are."""
+        assert self.manifest.graphs[graph.name].folder == graph.folder
+        self._put(graph)
 
     def new_graph(self, *, indexed: bool = True, extending: Graph | None = None) -> NewGraph:
         """Start writing a graph, for :meth:`add`. ``extending`` begins it with the files of an existing one.
@@ -59,8 +87,9 @@ class Change:
         return content
 
     def add(self, graph: Graph, content: NewGraph) -> Graph:
-        """Put a finished graph into the manifest."""
-        assert self.manifest.graphs.get(graph.name) == content.extends
+        """Put a finished graph into the manifest. It takes the place of the one that it extends or copies."""
+        held = self.manifest.graphs.get(graph.name)
+        assert held == content.extends or (held is not None and held.folder == graph.folder)
         graph = replace(
             graph,
             folder=content.folder.name,
@@ -111,6 +140,8 @@ class Change:
         """Finish the index and replace the manifest."""
         if self.manifest == self._published and not self._must_rebuild:
             return
+        if lost := unaccounted(self._published, self.manifest, self._given_up):
+            raise AssertionError(f"This change would lose {', '.join(lost)} without having asked.")
         try:
             generation = self._finish_index()
         except (OSError, RuntimeError, UserError) as error:
@@ -137,8 +168,8 @@ class Change:
 
     def _gone(self, graphs: list[Graph]) -> list[Graph]:
         """Those of ``graphs`` whose triples the index must lose."""
-        staying = [*_in_index(self.manifest), *self._extended]
-        return [graph for graph in graphs if graph not in staying]
+        staying = {graph.folder for graph in (*_in_index(self.manifest), *self._extended)}
+        return [graph for graph in graphs if graph.folder not in staying]
 
     def _finish_index(self) -> Generation:
         builder = self._started()

@@ -58,6 +58,11 @@ def class_resolver(classes: Iterable[EntityClass], *, indoor: bool) -> LabelReso
     return LabelResolver(ontology.known_labels(indoor), class_names(classes))
 
 
+def minted_prefix(state: State) -> str:
+    """What the IRI of each class that was minted for a label starts with."""
+    return f"{state.manifest.base}class/"
+
+
 def minted_triples(iris: list[str], labels: list[str], parents: Any) -> pa.Table:
     """The triples that declare new classes. ``parents`` is one term for all, or a column of terms."""
     declared = {"rdf:type": terms.iri("owl:Class"), "rdfs:subClassOf": parents}

@@ -41,6 +41,8 @@ class Graph(msgspec.Struct, frozen=True, kw_only=True):
     """False for a dataset that was loaded without the index, and for its rule output and map data."""
     earlier: tuple[str, ...] = ()
     """The checksums of a dataset's latest earlier versions, of those whose sequences it holds unchanged."""
+    exported_as: dict[str, str] = {}
+    """By layer, the checksum of an earlier version that had the same links up to that layer."""
 
     @property
     def family(self) -> str:
@@ -50,6 +52,10 @@ class Graph(msgspec.Struct, frozen=True, kw_only=True):
     def holds(self, checksum: str) -> bool:
         """Whether all that the version with this checksum held is still here, unchanged."""
         return checksum == self.checksum or checksum in self.earlier
+
+    def export_checksum(self, *, with_boxes: bool) -> str:
+        """The checksum by which an export knows this graph."""
+        return self.exported_as.get("detail" if with_boxes else "core", self.checksum)
 
     def succeeded(self) -> tuple[str, ...]:
         """``earlier`` for a next version that only adds to this one."""
@@ -74,6 +80,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     graphs: dict[str, Graph] = {}
     rules: dict[str, str] = {}
     """The user's CONSTRUCT rules by name, in the order that they run."""
+    rule_files: dict[str, str] = {}
+    """The file that each rule came from, where that is known."""
     last_number: dict[str, int] = {}
     """The last number given to each prefix, such as 3 for ``run-3``, so that no name is used twice."""
     index: Generation | None = None

@@ -84,6 +84,18 @@ def read_table(state: State, graph: Graph, name: str) -> pd.DataFrame:
         return pd.concat(map(pd.read_parquet, files), ignore_index=True)
 
 
+def read_rows(path: Path, sequences: Collection[str]) -> pd.DataFrame:
+    """The rows of these sequences in one file of a typed table."""
+    with _reading(path):
+        return pd.read_parquet(path, filters=[("sequence", "in", list(sequences))])
+
+
+def sequences_in(path: Path) -> set[str]:
+    """The sequences that one file of a typed table holds."""
+    with _reading(path):
+        return set(pq.read_table(path, columns=["sequence"])["sequence"].unique().to_pylist())
+
+
 def checksum_of(value: object) -> str:
     """The SHA-256 of a value's JSON, by which a write recognises unchanged inputs."""
     return hashlib.sha256(msgspec.json.encode(value)).hexdigest()

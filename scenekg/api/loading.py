@@ -1,21 +1,25 @@
 """Choosing a reader, checking its options, and handing its tables to the store."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-from kg.load.batches import Batch, BatchReader, InProcess, Runner, report_skipped
+from kg.load.batches import Batch, BatchReader, InProcess, Runner
 from kg.load.cluster import OnDask, dask_runner
-from kg.load.dataset import append_batches, load_batches
-from kg.load.options import LoadOptions, as_given, for_append
+from kg.load.dataset import append_batches
+from kg.load.names import check_name
+from kg.load.options import LoadOptions, as_given, for_append, for_reload
 from kg.load.rdf_graphs import load_rdf
-from kg.load.replacing import check_name
+from kg.load.respelled import without_respelled
+from kg.load.stored import StoredDataset
+from kg.replace.reload import load_batches
+from kg.replace.removal import make_room
 from kg.store import record
 from kg.store.change import Change
 from kg.store.local import Store
@@ -25,9 +29,9 @@ from scenedata.errors import UserError, unknown
 from scenedata.files import user_path
 from scenedata.options import option
 from scenedata.report import log, progress, report_once
-from scenedata.tables import SceneTables
+from scenedata.tables import FRAME_KEY, SceneTables
 from scenedata.userfiles import UserTable
-from scenekg.api.stores import writing
+from scenekg.api.stores import stored_graph, writing
 
 Source: TypeAlias = Path | pd.DataFrame | None
 
@@ -41,9 +45,12 @@ class LoadMode:
 
     replace: bool = False
     append: bool = False
-    index: bool = True
+    index: bool | None = None
+    """None keeps a dataset's earlier setting; a new one is indexed."""
     workers: int | None = None
     scheduler: str | None = None
+    forget: Collection[str] = ()
+    """The options of the earlier load that a reload drops."""
 
     def __post_init__(self) -> None:
         if self.workers is not None and (self.workers < 1 or self.scheduler):
@@ -52,6 +59,8 @@ class LoadMode:
             )
         if self.append and self.replace:
             raise UserError(f"Give {option('append', True)} or {option('replace', True)}, not both.")
+        if self.append and self.forget:
+            raise UserError(f"Appending keeps the dataset's options, so it takes no {option('forget')}.")
 
     @property
     def on_dask(self) -> bool:
@@ -75,10 +84,15 @@ def load(
     if options.format == "rdf":
         assert isinstance(source, Path)
         others = {"label_map": options.label_map, "every_s": options.every_s, "append": mode.append}
-        others |= {"boxes": not options.with_boxes, "index": not mode.index, **options.reader}
+        others |= {
+            "boxes": not options.with_boxes,
+            "index": mode.index is False,
+            "forget": mode.forget,
+            **options.reader,
+        }
         _refuse("rdf", [each for each, value in others.items() if value])
         with writing(store, create=True) as change:
-            load_rdf(change, source, name, replace=mode.replace)
+            load_rdf(change, source, name, partial(make_room, change, replace=mode.replace))
     else:
         _load_tables(store, source, name, options, mode)
     return name
@@ -104,10 +118,13 @@ def _default_name(format_name: str, source: Source) -> str:
 
 def _load_tables(store: Store, path: Source, name: str, options: LoadOptions, mode: LoadMode) -> None:
     """Read a source, and write it as the dataset ``name`` or onto its end."""
-    old = _append_target(store, name, mode) if mode.append else None
-    options = for_append(old, options) if old else options
-    held = _sequences_of(store, old) if old else set()
-    reads = _reads(store, path, options, held, split=mode.on_dask or mode.append)
+    old, held = _append_target(store, name, mode) if mode.append else (stored_graph(store, name), None)
+    if old and mode.append:
+        options = for_append(old, options)
+    else:
+        options = for_reload(old, options, path if isinstance(path, Path) else None, mode.forget)
+    annotated, given = _with_annotated(store, options)
+    reads = _reads(path, options.format, given, split=mode.on_dask or mode.append)
     reading = BatchReader(options.every_s, held)
     with ExitStack() as stack:
         runner: Runner = InProcess()
@@ -117,46 +134,58 @@ def _load_tables(store: Store, path: Source, name: str, options: LoadOptions, mo
         in_one_go = runner.is_local and len(reads) == 1
         batches = reading.batches(reads[0]()) if in_one_go else []
         change = stack.enter_context(writing(store, create=True))
+        now = change.manifest.graphs.get(name)
+        if now != old and (
+            mode.append or (now and now.options not in (old and old.options, options.described()))
+        ):
+            raise UserError(f"Another process changed {name} meanwhile; try again.")
+        if annotated:
+            change.manifest.check_holds(annotated.name, annotated.checksum)
         if not in_one_go:
             batches = _read_groups(change, reads, reading, runner)
-        if old is None:
-            if not batches:
-                raise UserError(
-                    f"{'The DataFrame' if isinstance(path, pd.DataFrame) else path} holds no frames."
-                )
-            load_batches(change, batches, name, options, runner, replace=mode.replace, indexed=mode.index)
-        elif change.manifest.graphs.get(name) != old:
-            raise UserError(f"Another process changed {name} meanwhile; try again.")
-        elif batches:
-            append_batches(change, batches, old, options, runner)
-            added = sum(len(batch.sequences) for batch in batches)
-            log.info("Appended %s sequences.", f"{added:,}")
+        if old and mode.append:
+            _append(change, batches, old, options, runner)
+        elif not batches:
+            raise UserError(f"{'The DataFrame' if isinstance(path, pd.DataFrame) else path} holds no frames.")
         else:
-            log.warning("Nothing is appended to %s.", name)
+            load_batches(change, batches, name, options, runner, replace=mode.replace, indexed=mode.index)
+
+
+def _append(change: Change, batches: list[Batch], old: Graph, options: LoadOptions, runner: Runner) -> None:
+    if batches := without_respelled(batches, StoredDataset(change.state, old)):
+        append_batches(change, batches, old, options, runner)
+        log.info("Appended %s sequences.", f"{sum(len(batch.sequences) for batch in batches):,}")
+    else:
+        log.warning("Nothing is appended to %s.", old.name)
+
+
+def _with_annotated(store: Store, options: LoadOptions) -> tuple[Graph | None, dict[str, Any]]:
+    """The dataset that detections are of, and the reader's options with its tables in place of its name."""
+    given = options.reader
+    if options.format != "detections":
+        return None, given
+    if "of" not in given:
+        raise UserError(f"Detections need {option('of', 'NAME')}: the dataset whose frames they are for.")
+    with store.snapshot() as snapshot:
+        annotated = snapshot.manifest.named(given["of"], "dataset", "dataset")
+        return annotated, given | {"of": record.read_tables(snapshot, annotated)}
 
 
 def _reads(
-    store: Store, path: Source, options: LoadOptions, held: set[str], *, split: bool
+    path: Source, format_name: str, given: dict[str, Any], *, split: bool
 ) -> list[Callable[[], SceneTables]]:
-    """One call of the reader for each group of sequences that is not held yet, or one for all."""
-    read, given = readers.reader(options.format), options.reader
+    """One call of the reader for each group of sequences, or one for all."""
+    read = readers.reader(format_name)
     parameters = inspect.signature(read).parameters
     if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
-        _refuse(options.format, [name for name in given if name not in parameters or name == "group"])
-    if options.format == "detections":
-        if "of" not in given:
-            raise UserError(f"Detections need {option('of', 'NAME')}: the dataset whose frames they are for.")
-        with store.snapshot() as snapshot:
-            annotated = snapshot.manifest.named(given["of"], "dataset", "dataset")
-            given = {**given, "of": record.read_tables(snapshot, annotated)}
+        _refuse(format_name, [name for name in given if name not in parameters or name == "group"])
     # A table always goes by groups, so that its size is no limit and workers change nothing.
-    groups = readers.groups(options.format, path, **given) if split or options.format == "table" else []
+    groups = readers.groups(format_name, path, **given) if split or format_name == "table" else []
     if isinstance(path, Path) and split:
         path = path.absolute()
     if len(groups) < 2:
         return [partial(read, path, **given)]
-    report_skipped(sum(len(group) for group in groups if held.issuperset(group)))
-    return [partial(read, path, group, **given) for group in groups if not held.issuperset(group)]
+    return [partial(read, path, group, **given) for group in groups]
 
 
 def _read_groups(
@@ -175,19 +204,16 @@ def _read_groups(
     return batches
 
 
-def _append_target(store: Store, name: str, mode: LoadMode) -> Graph:
-    old = store.manifest().named(name, "dataset", "dataset")
-    if old.indexed and not mode.index:
-        raise UserError(
-            f"{name} is in the index, so what is appended to it is too; drop {option('index', False)}."
-        )
-    return old
-
-
-def _sequences_of(store: Store, dataset: Graph) -> set[str]:
+def _append_target(store: Store, name: str, mode: LoadMode) -> tuple[Graph, pd.DataFrame]:
+    """The dataset to append to, and the ids of its frames."""
     with store.snapshot() as snapshot:
-        current = snapshot.manifest.named(dataset.name, "dataset", "dataset")
-        return set(record.read_table(snapshot, current, "sequences")["sequence"])
+        old = snapshot.manifest.named(name, "dataset", "dataset")
+        if mode.index not in (None, old.indexed):
+            raise UserError(
+                f"{name} is {'in' if old.indexed else 'not in'} the index, and what is appended to it goes "
+                f"with it; drop {option('index', mode.index)}."
+            )
+        return old, record.read_table(snapshot, old, "frames")[FRAME_KEY]
 
 
 def _refuse(format_name: str, options: list[str]) -> None:

@@ -57,9 +57,9 @@ def stored_with_dataset(
 
     ``run_for`` is given the loaded tables, whose frames and entities now have an ``iri``.
     """
-    from kg.load.dataset import load_dataset
+    from kg.load.names import check_name
     from kg.load.options import LoadOptions, for_reload
-    from kg.load.replacing import check_name
+    from kg.replace.reload import load_dataset
     from kg.runs.predictions import store_run
     from kg.store import record
 

@@ -44,12 +44,15 @@ def stored_graph(store: "Store", name: str) -> "Graph | None":
 def writing(store: "Store", *, create: bool = False) -> Iterator["Change"]:
     """One atomic change, after which the output of the user's rules is up to date."""
     from kg.enrich import user_rules
+    from kg.replace import afterwards
 
     if not create:
         store.manifest()  # refuses a folder that holds no store
     with store.write() as change:
         yield change
+        afterwards.keep_used_classes(change)
         user_rules.refresh(change)
+        afterwards.keep_export_checksums(change)
 
 
 class OnStore:

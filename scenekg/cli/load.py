@@ -55,15 +55,24 @@ def load(
     every: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Keep one frame every so often.")
     ] = None,
-    boxes: Annotated[bool, typer.Option(help="Whether each box becomes a dso:Observation.")] = True,
+    boxes: Annotated[
+        bool | None, typer.Option(help="Whether each box becomes a dso:Observation.  [default: boxes]")
+    ] = None,
+    forget: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OPTION", help="Drop an option of the earlier load, such as every; or all."),
+    ] = None,
     replace: Annotated[
         bool,
-        typer.Option("--replace", help="Allow overwriting another source, or losing accepted or map data."),
+        typer.Option("--replace", help="Allow losing another source, or work on changed sequences."),
     ] = False,
     append: Annotated[bool, typer.Option("--append", help="Add the sequences that NAME lacks.")] = False,
     index: Annotated[
-        bool, typer.Option(help="Whether queries see it. Publishing and exporting need no index.")
-    ] = True,
+        bool | None,
+        typer.Option(
+            help="Whether queries see it. Publishing and exporting need no index.  [default: index]"
+        ),
+    ] = None,
     workers: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Read and run rules in N local Dask processes.")
     ] = None,
@@ -75,7 +84,10 @@ def load(
     ] = None,
     store: StoreOption = None,
 ) -> None:
-    """Load a dataset, a table, a detector's results or an RDF file."""
+    """Load a dataset, a table, a detector's results or an RDF file.
+
+    Loading a name again keeps its options, its appended sequences, and all work that still holds.
+    """
     headers = dict(key_values(",".join(columns).split(","), "columns")) if columns else None
     given: dict[str, Any] = {"of": of, "version": version, "scans": scans, "columns": headers}
     given |= {"min_score": min_score, "min_points": min_points}
@@ -88,6 +100,7 @@ def load(
         label_map=label_map,
         every_s=every,
         boxes=boxes,
+        forget=forget,
         replace=replace,
         append=append,
         index=index,

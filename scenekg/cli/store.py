@@ -66,10 +66,14 @@ def stats(
 @app.command()
 def remove(
     name: Annotated[str, typer.Argument(metavar="NAME|RUN", help="A name that `scenekg stats` lists.")],
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Also remove a dataset's detections, map data, predictions and facts."),
+    ] = False,
     store: StoreOption = None,
 ) -> None:
-    """Remove a dataset, a run or an acceptance, and what was derived from it."""
-    scenekg.open(store).remove(name)
+    """Remove a dataset, a run, an acceptance or NAME/osm."""
+    scenekg.open(store).remove(name, force=force)
     log.info("Removed %s.", name)
 
 
@@ -108,12 +112,15 @@ def accept(
 
 
 @rule.command("add")
-def add_rule(file: Annotated[Path, typer.Argument(metavar="FILE.rq")], store: StoreOption = None) -> None:
-    """Run a rule now and on all later data. Its name is the file's stem; a rule of that name is replaced."""
-    graph = scenekg.open(store)
-    name = graph.add_rule(file)
-    derived = sum(each.triples for each in graph.store.manifest().of_kind("user-rules", "osm-rules"))
-    log.info("Added the rule %s. Your rules now give %s triples.", name, f"{derived:,}")
+def add_rule(
+    file: Annotated[Path, typer.Argument(metavar="FILE.rq")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Allow overwriting a rule of that name from another file.")
+    ] = False,
+    store: StoreOption = None,
+) -> None:
+    """Run a rule now and on all later data. Its name is the file's stem; add it again after an edit."""
+    scenekg.open(store).add_rule(file, replace=replace)
 
 
 @rule.command("list")

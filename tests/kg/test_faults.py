@@ -168,7 +168,7 @@ def test_after_thirty_mixed_writes_the_index_equals_a_rebuild(tmp_path, monkeypa
         removable = graph.store.manifest().of_kind("rdf", "run", "acceptance", "dataset")[1:]
         action = chance.choice(["table", "rdf", "overlap", "accept", "remove", "remove"])
         if action == "remove" and removable:
-            graph.remove(chance.choice(removable).name)
+            graph.remove(chance.choice(removable).name, force=True)
         elif action == "rdf":
             text = f'_:b <urn:p> [ <urn:q> 1.50, "0{step}"^^<http://www.w3.org/2001/XMLSchema#int> ] .'
             graph.load("rdf", write(tmp_path / "own.ttl", text), name=name, replace=True)

@@ -97,7 +97,7 @@ def test_loading_again_keeps_or_drops_what_was_derived(cli, graph, tmp_path):
     assert count(graph, "?p a dso:Prediction") == 1
 
     accepted = graph.accept(run, min_probability=0.5)
-    write(tmp_path / "street.csv", STREET.replace("bus", "truck"))
+    write(tmp_path / "street.csv", STREET.replace("bus", "truck").replace("pedestrian", "dog"))
     assert accepted in cli("load", "table", "street.csv", status=2).err
     assert run in cli("load", "table", "street.csv", "--replace").err
     assert count(graph, "?p a dso:Prediction") == count(graph, "?f dso:includesType dso:Bus") == 0

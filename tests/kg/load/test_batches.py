@@ -163,9 +163,9 @@ def test_appending_equals_loading_at_once_and_keeps_what_was_derived(rows, tmp_p
 
     grown.load("table", tmp_path / "all.csv", name="d", append=True)
     assert grown.store.manifest().graphs["d"] == after
-    with pytest.raises(UserError, match="would lose the sequences that were appended"):
-        grown.load("table", tmp_path / "first.csv", name="d")
-    grown.remove("d")
+    grown.load("table", tmp_path / "first.csv", name="d")
+    assert by_sequence(grown) == by_sequence(whole)
+    grown.remove("d", force=True)
     assert indexed(grown) == recorded(grown)
 
 
@@ -196,10 +196,10 @@ def test_without_the_index_a_dataset_exports_and_queries_say_so(rows, cli, tmp_p
     assert "--no-index" in cli("find", "--with", "Car", "--dataset", "all", status=2).err
     triples = graph.export().triples
 
-    cli("load", "table", "all.csv")
+    cli("load", "table", "all.csv", "--index")
     assert indexed(graph) == recorded(graph)
     assert (graph.export().triples == triples).all()
-    cli("load", "table", "all.csv", "--no-index")
+    cli("load", "table", "all.csv", "--no-index", "--replace")
     assert count(graph, "?f a dso:FrameScene") == count(graph, "?f a <urn:Close>") == 0
 
 
