@@ -86,7 +86,7 @@ def test_only_changes_are_sent_and_other_graphs_stay(server, graph, updates, tmp
     updates.clear()
     assert graph.publish(server.url).sent == updates == []
 
-    graph.load("table", write(tmp_path / "street.csv", STREET.replace("bus", "truck")))
+    graph.load("table", write(tmp_path / "street.csv", STREET.replace("car", "van")), replace=True)
     done = graph.publish(server.url, datasets="street")
     assert (done.sent, done.removed) == (["street", "street/rules"], [run])
     graph.remove("other")
