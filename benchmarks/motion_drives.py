@@ -5,33 +5,20 @@ from pathlib import Path
 
 import ontology
 from benchmarks.measure import real_data
+from kg.motion.kinds import kinds_by_label
 from scenedata.labels import LabelResolver
 from scenedata.motion.kinds import Kind
-from scenedata.names import local_name
 from scenedata.readers import reader
 from scenedata.tables import SceneTables
 
 HALVES = {"tuning": (0,), "held-out": (1,), "all": (0, 1)}
-# A label takes the kind of the first of these classes that it falls under.
-_KINDS = {
-    **dict.fromkeys(["Bicycle", "Motorcycle", "PersonalMobilityDevice", "Rider"], Kind.CYCLIST),
-    **{"Vehicle": Kind.VEHICLE, "Human": Kind.PERSON, "Animal": Kind.ANIMAL, "RoadsideObject": Kind.FIXED},
-}
 
 
 def kinds_of(tables: SceneTables) -> dict[str, Kind]:
     """The kind of each label, by the ontology."""
     resolver = LabelResolver(ontology.label_table(tables.source.vocabulary), ontology.known_labels())
-    classes = ontology.entity_classes()
-
-    def ancestors(iri: str | None) -> set[str]:
-        return {local_name(iri)}.union(*map(ancestors, classes[iri].parents)) if iri in classes else set()
-
-    above = {label: ancestors(resolver.get(label)) for label in tables.entities["label"].unique()}
-    return {
-        label: next((kind for name, kind in _KINDS.items() if name in names), Kind.OTHER)
-        for label, names in above.items()
-    }
+    labels = {label: resolver.get(label) or "" for label in tables.entities["label"].unique()}
+    return kinds_by_label(labels, ontology.entity_classes())
 
 
 def half(tables: SceneTables, name: str) -> SceneTables:

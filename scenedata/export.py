@@ -31,6 +31,8 @@ class ExportOptions:
     with_accepted: bool = False
     with_boxes: bool = False
     """Whether box and presence nodes join the integer triples. The tables hold boxes in any case."""
+    with_motion: bool = False
+    """Whether derived events count as events of their frames."""
 
 
 @dataclass(frozen=True)

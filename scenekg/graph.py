@@ -75,6 +75,7 @@ class SceneKG(Queryable):
         every_s: float | None = None,
         boxes: bool | None = None,
         forget: Names = None,
+        thresholds: Mapping[str, Any] | Path | str | None = None,
         replace: bool = False,
         append: bool = False,
         index: bool | None = None,
@@ -94,6 +95,8 @@ class SceneKG(Queryable):
             every_s: Keep one frame every so many seconds.
             boxes: Whether each box becomes a ``dso:Observation``, as it does by default.
             forget: Options of the earlier load to drop, such as ``"every_s"``, or ``"all"``.
+            thresholds: Changes to the thresholds of derived events: a TOML file, or a mapping of its shape.
+                They are kept for later loads of the dataset; an empty mapping restores the defaults.
             replace: Allow losing another source's sequences, or the work on sequences that changed.
             append: Add the sequences that the dataset lacks.
             index: False keeps the dataset from queries, for data that is only published or exported.
@@ -112,12 +115,14 @@ class SceneKG(Queryable):
             'mine'
         """
         from kg.load.options import LoadOptions
+        from scenedata.motion.thresholds import Thresholds
         from scenedata.userfiles.label_maps import read_label_map
         from scenekg.api import loading
 
         mapped, of = read_label_map(label_map), reader_options.get("of")
+        chosen = None if thresholds is None else Thresholds.read(thresholds)
         options = LoadOptions(format.lower(), mapped, every_s, boxes, of, reader_options)
-        mode = loading.LoadMode(replace, append, index, workers, scheduler, listed(forget))
+        mode = loading.LoadMode(replace, append, index, workers, scheduler, listed(forget), chosen)
         return loading.load(self.store, path, name, options, mode)
 
     @takes(EnrichOptions)

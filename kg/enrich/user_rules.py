@@ -24,7 +24,7 @@ from scenedata.report import progress
 # What a rule sees of loaded RDF: the terms that extend the ontology.
 _SCHEMA_PREDICATES = ("rdfs:subClassOf", "rdfs:subPropertyOf", "owl:equivalentClass", "owl:inverseOf")
 _CORE_INPUTS = ("dso:includes", "dso:includesType", "rdf:type")
-_INPUT_KINDS = ("dataset", "rules", "osm")
+_INPUT_KINDS = ("dataset", "rules", "motion", "osm")
 _TRIPLES_PER_GROUP = 1_000_000
 
 
@@ -91,10 +91,12 @@ def refresh(change: Change) -> None:
     """Bring every dataset's rule output up to date with the rules, its data and the ontology."""
     compiled = [compile_rule(name, text) for name, text in change.manifest.rules.items()]
     for dataset in change.manifest.of_kind("dataset"):
-        inputs = [each for each in change.manifest.family(dataset.name) if each.kind in _INPUT_KINDS]
+        family = {each.kind: each for each in change.manifest.family(dataset.name)}
+        inputs = [family[kind] for kind in _INPUT_KINDS if kind in family]
         # `basis` covers every input but the dataset itself, so appending keeps the earlier sequences' output.
         others = [each for each in inputs if each.kind == "osm"] + change.manifest.of_kind("ontology", "rdf")
-        basis = record.checksum_of([change.manifest.rules, [each.checksum for each in others]])
+        motion = [change.manifest.thresholds.get(dataset.name)] if "motion" in family else []
+        basis = record.checksum_of([change.manifest.rules, [each.checksum for each in others], *motion])
         name = f"{dataset.name}/user-rules"
         old = change.manifest.graphs.get(name)
         if old is None or old.details["basis"] != basis:

@@ -1,6 +1,7 @@
 """Building an :class:`Export`, which the learners read, from the record. The index is not needed."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kg.export.loaded_dumps import Unfolded, unfolded
+from kg.export.motion import frame_links
 from kg.export.variants import Edges, reshape
 from kg.store import record, terms
 from kg.store.classes import known_classes
@@ -63,7 +65,11 @@ def export_graphs(
     if options.every_s is not None:
         tables = {name: thin(each, options.every_s) for name, each in whole.items()}
     classes = known_classes(state.original if isinstance(state, Unfolded) else state)
-    edges = Edges.of(_links(state, graphs, options) if triples else terms.concat([]))
+    motion = [graph for graph in graphs if graph.kind == "motion"]
+    spanned = {graph.name: frame_links(state, graph, whole[graph.family].frames) for graph in motion}
+    edges = Edges.of(
+        terms.concat([_links(state, graphs, options), *spanned.values()]) if triples else terms.concat([])
+    )
     if triples:
         edges = reshape(edges, options, whole.values(), tables.values(), list(classes), manifest.base)
     integer_triples, nodes, relations = edges.numbered()
@@ -78,7 +84,7 @@ def export_graphs(
         for graph in datasets
     }
     versions = [graph.export_checksum(with_boxes=options.with_boxes) for graph in graphs]
-    checksum = record.checksum_of([options, manifest.base, versions])
+    checksum = record.checksum_of([_hashed(options), manifest.base, versions])
     labels = [pd.DataFrame(columns=["dataset", "label", "class"], dtype="str")]
     for graph in datasets:
         if graph.kind == "dataset":
@@ -93,14 +99,20 @@ def export_graphs(
             columns=["iri", "label", "parents", "kind"],
         ),
         labels=pd.concat(labels, ignore_index=True),
-        presence=_presence(state, graphs, tables, list(classes)),
+        presence=_presence(state, graphs, tables, list(classes), spanned),
         tables=tables,
     )
+
+
+def _hashed(options: ExportOptions) -> dict[str, object]:
+    """Saved models hold checksums from before ``with_motion`` existed, so it counts only when it is set."""
+    return {name: value for name, value in asdict(options).items() if value or name != "with_motion"}
 
 
 def _graphs(manifest: Manifest, names: set[str], options: ExportOptions) -> list[Graph]:
     """The graphs to export for some datasets: their facts and rule output, and what ``options`` add."""
     kinds = {*LOADED_KINDS, "rules", "user-rules", *(("osm", "osm-rules") if options.with_osm else ())}
+    kinds |= {"motion"} if options.with_motion else set()
     own = [graph for graph in manifest.of_kind(*kinds) if graph.family in names]
     accepted = [graph for graph in manifest.of_kind("acceptance") if names.issuperset(graph.depends_on)]
     return sorted(own, key=lambda graph: graph.name) + (accepted if options.with_accepted else [])
@@ -117,7 +129,11 @@ def _links(state: State, graphs: list[Graph], options: ExportOptions) -> pa.Tabl
 
 
 def _presence(
-    state: State, graphs: list[Graph], tables: dict[str, SceneTables], classes: list[str]
+    state: State,
+    graphs: list[Graph],
+    tables: dict[str, SceneTables],
+    classes: list[str],
+    spanned: dict[str, pa.Table],
 ) -> pd.DataFrame:
     """One row per frame and class: from each dataset, then from maps, users' rules and acceptances."""
     listed = [each.frames.assign(dataset=name) for name, each in tables.items() if len(each.frames)]
@@ -131,6 +147,8 @@ def _presence(
             found = found.assign(dataset=graph.name)
         elif graph.kind != "rules":
             triples = terms.concat(record.scan(state, [graph], p=[terms.iri(INCLUDES_TYPE)]))
+            if (links := spanned.get(graph.name)) is not None:
+                triples = links.filter(pc.equal(links["p"], terms.iri(INCLUDES_TYPE)))
             ends = {"iri": terms.bare(triples["s"]), "class": terms.bare(triples["o"])}
             stated = pd.DataFrame(ends, dtype="str").sort_values("class", kind="stable")
             found = stated[stated["class"].isin(classes)].merge(frames)

@@ -17,7 +17,7 @@ FILE_NAME = "manifest.json"
 _EARLIER_VERSIONS = 100
 
 GraphKind = Literal[
-    "ontology", "dataset", "rdf", "rules", "osm", "user-rules", "osm-rules", "run", "acceptance"
+    "ontology", "dataset", "rdf", "rules", "motion", "osm", "user-rules", "osm-rules", "run", "acceptance"
 ]
 LOADED_KINDS = ("dataset", "rdf")
 """The kinds of graph that ``load`` makes."""
@@ -82,6 +82,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """The user's CONSTRUCT rules by name, in the order that they run."""
     rule_files: dict[str, str] = {}
     """The file that each rule came from, where that is known."""
+    thresholds: dict[str, dict[str, float]] = {}
+    """By dataset: the thresholds of motion that the user changed."""
     last_number: dict[str, int] = {}
     """The last number given to each prefix, such as 3 for ``run-3``, so that no name is used twice."""
     index: Generation | None = None

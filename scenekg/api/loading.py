@@ -18,6 +18,7 @@ from kg.load.options import LoadOptions, as_given, for_append, for_reload
 from kg.load.rdf_graphs import load_rdf
 from kg.load.respelled import without_respelled
 from kg.load.stored import StoredDataset
+from kg.motion.graph import set_thresholds
 from kg.replace.reload import load_batches
 from kg.replace.removal import make_room
 from kg.store import record
@@ -27,6 +28,7 @@ from kg.store.manifest import Graph
 from scenedata import readers
 from scenedata.errors import UserError, unknown
 from scenedata.files import user_path
+from scenedata.motion.thresholds import Thresholds
 from scenedata.options import option
 from scenedata.report import log, progress, report_once
 from scenedata.tables import FRAME_KEY, SceneTables
@@ -41,7 +43,7 @@ _TABLE_FORMATS = ("table", "detections")
 
 @dataclass(frozen=True)
 class LoadMode:
-    """What a load may do to the dataset of its name, whether it is indexed, and where the work runs."""
+    """What a load may do to the dataset of its name, where the work runs, and what is made beside it."""
 
     replace: bool = False
     append: bool = False
@@ -51,6 +53,8 @@ class LoadMode:
     scheduler: str | None = None
     forget: Collection[str] = ()
     """The options of the earlier load that a reload drops."""
+    thresholds: Thresholds | None = None
+    """Of derived motion; None keeps the dataset's."""
 
     def __post_init__(self) -> None:
         if self.workers is not None and (self.workers < 1 or self.scheduler):
@@ -87,6 +91,7 @@ def load(
         others |= {
             "boxes": not options.with_boxes,
             "index": mode.index is False,
+            "thresholds": mode.thresholds,
             "forget": mode.forget,
             **options.reader,
         }
@@ -141,6 +146,8 @@ def _load_tables(store: Store, path: Source, name: str, options: LoadOptions, mo
             raise UserError(f"Another process changed {name} meanwhile; try again.")
         if annotated:
             change.manifest.check_holds(annotated.name, annotated.checksum)
+        if mode.thresholds is not None:
+            set_thresholds(change, name, mode.thresholds)
         if not in_one_go:
             batches = _read_groups(change, reads, reading, runner)
         if old and mode.append:

@@ -42,8 +42,9 @@ def stored_graph(store: "Store", name: str) -> "Graph | None":
 
 @contextmanager
 def writing(store: "Store", *, create: bool = False) -> Iterator["Change"]:
-    """One atomic change, after which the output of the user's rules is up to date."""
+    """One atomic change, after which derived motion and the output of the user's rules are up to date."""
     from kg.enrich import user_rules
+    from kg.motion import graph as motion
     from kg.replace import afterwards
 
     if not create:
@@ -51,6 +52,7 @@ def writing(store: "Store", *, create: bool = False) -> Iterator["Change"]:
     with store.write() as change:
         yield change
         afterwards.keep_used_classes(change)
+        motion.refresh(change)
         user_rules.refresh(change)
         afterwards.keep_export_checksums(change)
 

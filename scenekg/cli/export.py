@@ -48,6 +48,7 @@ def export(
     with_boxes: Annotated[
         bool, typer.Option("--with-boxes", help="Put box nodes into the graph too.")
     ] = False,
+    with_motion: Annotated[bool, typer.Option("--with-motion", help="Include derived events.")] = False,
     endpoint: EndpointOption = None,
     timeout: TimeoutOption = None,
     store: StoreOption = None,
@@ -55,7 +56,7 @@ def export(
     """Write a folder that trains models with no store. Without --dataset: all but detections."""
     from scenedata.export import ExportOptions
 
-    options = ExportOptions(shape, scenes, ids, every, with_osm, with_accepted, with_boxes)
+    options = ExportOptions(shape, scenes, ids, every, with_osm, with_accepted, with_boxes, with_motion)
     made = source(store, endpoint, timeout).export(folder, datasets=datasets, options=options)
     sizes = (f"{len(part):,}" for part in (made.triples, made.nodes, made.relations))
     log.info("Wrote %s: %s triples, %s entities, %s relations.", folder, *sizes)

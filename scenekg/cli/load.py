@@ -62,6 +62,10 @@ def load(
         list[str] | None,
         typer.Option(metavar="OPTION", help="Drop an option of the earlier load, such as every; or all."),
     ] = None,
+    thresholds: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="Your changes to the thresholds of derived events."),
+    ] = None,
     replace: Annotated[
         bool,
         typer.Option("--replace", help="Allow losing another source, or work on changed sequences."),
@@ -101,6 +105,7 @@ def load(
         every_s=every,
         boxes=boxes,
         forget=forget,
+        thresholds=thresholds,
         replace=replace,
         append=append,
         index=index,

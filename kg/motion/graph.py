@@ -1,0 +1,142 @@
+"""Keeping each driving dataset's motion graph up to date, a batch of sequences at a time.
+
+Beside its triples, the graph keeps the tables of :class:`scenedata.motion.derive.Motion`, a file a batch.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+
+import msgspec
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kg.motion.kinds import kinds_by_label
+from kg.motion.stated import yield_to_source
+from kg.motion.triples import DECIMALS, MotionTriples
+from kg.store import record, terms
+from kg.store.change import Change
+from kg.store.classes import known_classes
+from kg.store.manifest import Graph
+from kg.store.state import State
+from ontology import EntityClass
+from scenedata.motion.derive import Motion, derive_motion
+from scenedata.motion.thresholds import Thresholds
+from scenedata.report import log, progress
+from scenedata.tables import EGO_POSE, SceneTables, Source
+
+_METHOD = 1
+"""Raise it when the same boxes would give other motion; the next write then derives every dataset's anew."""
+_INPUTS = ("sequences", "frames", "entities", "observations", "relations", "weak_detections")
+_MEASURES = ["speed_mps", "acceleration_mps2", "top_speed_mps", "gap_m", "ttc_s"]
+
+
+def set_thresholds(change: Change, dataset: str, thresholds: Thresholds) -> None:
+    """Keep a user's thresholds for a dataset, through later loads of it. :func:`refresh` applies them."""
+    kept = change.manifest.thresholds | {dataset: thresholds.changed()}
+    change.manifest = msgspec.structs.replace(change.manifest, thresholds=kept)
+
+
+def refresh(change: Change) -> None:
+    """Derive the motion that is missing or out of date. After an append, that is the new sequences' alone."""
+    drives = [each for each in change.manifest.of_kind("dataset") if _can_have_motion(change.state, each)]
+    names = {each.name for each in drives}
+    kept = {
+        name: changes for name, changes in change.manifest.thresholds.items() if changes and name in names
+    }
+    change.manifest = msgspec.structs.replace(change.manifest, thresholds=kept)
+    classes = known_classes(change.state) if drives else {}
+    for dataset in drives:
+        _refresh_dataset(change, dataset, classes)
+
+
+def _can_have_motion(state: State, dataset: Graph) -> bool:
+    """Rooms have none, and format version 1 kept no poses: such a dataset gets motion when it is reloaded."""
+    if dataset.details["reader"]["indoor"]:
+        return False
+    return any(EGO_POSE[0] in pq.read_schema(path).names for path in state.table_files(dataset, "frames"))
+
+
+def _refresh_dataset(change: Change, dataset: Graph, classes: Mapping[str, EntityClass]) -> None:
+    name, state = f"{dataset.name}/motion", change.state
+    labels = dict(record.read_table(state, dataset, "labels").itertuples(index=False))
+    kinds = kinds_by_label(labels, classes)
+    thresholds = Thresholds.read(change.manifest.thresholds.get(dataset.name))
+
+    def basis(label_count: int) -> str:
+        """All inputs but the sequences. An append adds labels at the end, so earlier motion stays valid."""
+        return record.checksum_of([_METHOD, thresholds.values, list(kinds.items())[:label_count]])
+
+    old = change.manifest.graphs.get(name)
+    total = dataset.details["sequences"]
+    is_extended = old is not None and old.details["sequences"] < total
+    if old is not None and not (
+        old.details["basis"] == basis(old.details["labels"])
+        and (is_extended or old.checksum == record.checksum_of([old.details["basis"], dataset.checksum]))
+    ):
+        change.remove(name)
+        old = None
+    done = old.details["sequences"] if old else 0
+    if done == total:
+        return
+    iri = terms.dataset_iri(state.manifest.base, dataset.name)
+    content = change.new_graph(indexed=dataset.indexed, extending=old)
+    if old is None:
+        content.append(_derivation(iri, thresholds), "schema")
+    events, unjudged = old.details["events"] if old else 0, Counter[str]()
+    with progress(f"Deriving the motion of {dataset.name}", total - done) as advance:
+        for first_sequence, tables in _batches(state, dataset, done):
+            motion = derive_motion(tables, kinds, thresholds)
+            motion = replace(motion, events=yield_to_source(motion, tables, labels.values(), classes))
+            motion = Motion(*(_rounded(getattr(motion, table.name)) for table in fields(motion)))
+            triples = MotionTriples(motion, tables, iri)
+            content.append(terms.renumbered(triples.core(), first_sequence))
+            content.append(terms.renumbered(triples.detail(), first_sequence), "detail")
+            for table in fields(motion):
+                content.keep_table(table.name, getattr(motion, table.name))
+            events += len(motion.events)
+            unjudged.update(motion.unjudged["cause"].value_counts().to_dict())
+            advance(len(tables.sequences))
+    details = {"basis": basis(len(kinds)), "labels": len(kinds), "sequences": total, "events": events}
+    checksum = record.checksum_of([details["basis"], dataset.checksum])
+    description = {"name": name, "checksum": checksum, "licence": dataset.licence, "details": details}
+    change.add(Graph(kind="motion", depends_on=(dataset.name,), **description), content)
+    if events:
+        causes = "".join(f"; {count:,} frames have {cause}" for cause, count in unjudged.items())
+        log.info("%s: %s events%s.", name, f"{events:,}", causes)
+
+
+def _batches(state: State, dataset: Graph, first_sequence: int) -> Iterator[tuple[int, SceneTables]]:
+    """The dataset's batches from ``first_sequence`` on, each with the number of its first sequence."""
+    source = msgspec.convert(dataset.details["reader"], Source)
+    # A batch has no file for a table without rows, so files are matched to batches by their first row.
+    first_rows = [
+        (name, path, pq.read_table(path, columns=["sequence"])["sequence"][0].as_py())
+        for name in _INPUTS
+        for path in state.table_files(dataset, name)
+    ]
+    start = 0
+    for path in state.table_files(dataset, "sequences"):
+        own = set(pq.read_table(path, columns=["sequence"])["sequence"].to_pylist())
+        if start >= first_sequence:
+            tables = {name: pd.read_parquet(file) for name, file, sequence in first_rows if sequence in own}
+            yield start, SceneTables.of(source, **tables)
+        start += len(own)
+
+
+def _rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """The triples' precision, so that a search answers the same from the tables as from an endpoint."""
+    return table.round(dict.fromkeys(_MEASURES, DECIMALS))
+
+
+def _derivation(dataset: str, thresholds: Thresholds) -> pa.Table:
+    """The statement that the graph is derived, and with which of the user's thresholds."""
+    changed = json.dumps(thresholds.changed()) if thresholds.changed() else None
+    properties = {
+        "rdf:type": terms.iri("dso:DerivedMotion"),
+        "prov:wasDerivedFrom": terms.iri(dataset),
+        "dso:thresholds": terms.texts([changed]),
+    }
+    return terms.describe(terms.iri(f"{dataset}/motion"), properties)
