@@ -9,7 +9,7 @@ from kg.store import record, terms
 from kg.store.manifest import Graph
 from kg.store.state import State
 
-_OWN_SUBJECTS = ("dataset", "rules", "run")
+_OWN_SUBJECTS = ("dataset", "rules", "motion", "run")
 """The kinds of graph whose subjects, outside the schema layer, lie under their own dataset or run."""
 
 

@@ -58,7 +58,7 @@ def _inventory(folder: Path) -> dict[str, str]:
     store, found = folder / "store", {}
     if manifest := read_manifest(store):
         for name, graph in manifest.graphs.items():
-            if graph.kind not in ("ontology", "rules", "user-rules", "osm-rules"):  # these are made again
+            if graph.kind not in ("ontology", "rules", "motion", "user-rules", "osm-rules"):  # made again
                 found[f"{name} ({graph.kind})"] = graph.folder
         found |= {f"{name} (rule)": text for name, text in manifest.rules.items()}
     for path in sorted(path for part in _PARTS for path in (folder / part).rglob("*") if path.is_file()):
