@@ -195,7 +195,7 @@ def predict(
         >>> list(links.columns), "run" in links.attrs
         (['head', 'relation', 'tail', 'probability'], True)
     """
-    if datasets:
+    if datasets and keep:
         check_storable(store)
     model = load(model, device)
     source = _source(data, datasets, store, model.info) if datasets else data

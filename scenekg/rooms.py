@@ -16,8 +16,8 @@ from scenegraph.models.registry import load_model
 from scenegraph.output.graphs import SceneGraphs
 from scenegraph.prediction import room_run
 from scenegraph.settings import Task
-from scenekg.api.runs import stored_with_dataset
-from scenekg.api.stores import StoreLike, open_store
+from scenekg.api.runs import check_storable, stored_with_dataset
+from scenekg.api.stores import StoreLike
 
 __all__ = ["ScanOptions", "SceneGraphs", "load_model", "predict_scan"]
 
@@ -75,8 +75,8 @@ def predict_scan(
         >>> found.attrs["run"]
         'run-1'
     """
-    if name is not None:
-        open_store(store).check_writable()
+    if name is not None and keep:
+        check_storable(store)
     model = load_model(model, device)
     found = model.predict(
         scan,

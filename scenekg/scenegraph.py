@@ -194,7 +194,7 @@ def predict(
     """
     selection = Selection.of(top, min_probability, one_per_pair)
     check_picture(draw, replace=replace)
-    if datasets:
+    if datasets and keep:
         check_storable(store)
     model = load_model(model, device)
     export = resolve(data, datasets, store, triples=False)

@@ -44,18 +44,19 @@ class Unfolded(State):
 
     def parts(self, graph: Graph, layers: Collection[str] | None = None) -> list[Path]:
         """As :meth:`State.parts`."""
-        return (self.original if self._is_original(graph) else super()).parts(graph, layers)
+        return self._holder(graph).parts(graph, layers)
 
     def table_files(self, graph: Graph, name: str) -> list[Path]:
         """As :meth:`State.table_files`."""
-        return (self.original if self._is_original(graph) else super()).table_files(graph, name)
+        return self._holder(graph).table_files(graph, name)
 
     def folder(self, graph: Graph) -> Path:
         """As :meth:`State.folder`."""
-        return (self.original if self._is_original(graph) else super()).folder(graph)
+        return self._holder(graph).folder(graph)
 
-    def _is_original(self, graph: Graph) -> bool:
-        return getattr(self.original.manifest.graphs.get(graph.name), "folder", None) == graph.folder
+    def _holder(self, graph: Graph) -> State:
+        stored = self.original.manifest.graphs.get(graph.name)
+        return self.original if stored and stored.folder == graph.folder else State(self.path, self.manifest)
 
 
 @contextmanager

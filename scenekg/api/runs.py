@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 from scenedata.export import Export
+from scenedata.options import option
 from scenedata.report import gathering
 from scenedata.runs import Run
 from scenedata.tables import SceneTables
@@ -23,7 +24,7 @@ R = TypeVar("R", bound=Result)
 
 def check_storable(store: StoreLike) -> None:
     """Refuse a read-only store before predicting, which may take long."""
-    open_store(store).check_writable("An export of it can be predicted on without storing anything.")
+    open_store(store).check_writable(f"To predict without storing a run, add {option('keep', False)}.")
 
 
 def stored(result: R, run: Run, store: StoreLike, made_on: object = None) -> R:
