@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from kep.data.vocabulary import lineage
-from scenedata.coverage import USER_TABLE, Layer, Layers, Statement, listed_labels
+from scenedata.coverage import USER_TABLE, Layers, Statement, listed_labels
 from scenedata.export import Export
 
 
@@ -24,7 +24,7 @@ def spoken_classes(export: Export, dataset: str) -> dict[str, set[str]] | None:
     spoken: dict[str, set[str]] = {name: set() for name in tables.frames["sequence"].unique()}
     facts = export.presence[(export.presence["dataset"] == dataset) & ~export.presence["accepted"]]
     for name, classes in facts.groupby("sequence")["class"].unique().items():
-        recorded: set[Layer] = {"objects", "scenery"} & layers.among(classes)
+        recorded = [layer for layer in layers.among(classes) if layer in ("objects", "scenery")]
         # A class that the format does not list came with an appended table, or from a rule.
         spoken[str(name)] = Statement(listed, frozenset(classes)).spoken(layers, recorded)
     return spoken

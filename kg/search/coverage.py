@@ -156,7 +156,7 @@ class Coverage:
             classes = frozenset(listed_labels(source["vocabulary"], scored, remapped).values())
             is_mixed = bool(classes and graph.details.get("appended"))
             declared[each.name] = _Declared(
-                source["vocabulary"], classes, graph.options.get("boxes", True), is_mixed
+                source["vocabulary"], classes, graph.options.get("boxes") is not False, is_mixed
             )
         return declared
 
@@ -182,7 +182,7 @@ class Coverage:
                 groups[each.name] = self._by_sequence(each, statement)
             else:
                 # A detector that found nothing in a sequence, or a scan without a bed, still says so.
-                always = () if is_user_table else ("objects", "indoor")
+                always: tuple[Layer, ...] = () if is_user_table else ("objects", "indoor")
                 recorded = self.layers.among(held).union(always)
                 groups[each.name] = [_Group(statement, statement.spoken(self.layers, recorded), {})]
         return groups
