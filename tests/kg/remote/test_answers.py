@@ -161,3 +161,8 @@ def test_the_printed_query_works_there_and_stats_agree(local, server, cli):
     there = cli("stats", "nuscenes", "--endpoint", server.url).out
     assert there == cli("stats", "nuscenes", "--store", local.path).out
     assert "run-1" in cli("stats", "--endpoint", server.url).out
+
+
+def test_an_accepted_class_is_marked_there_too(remote):
+    marked = remote.find(with_="Bus").query("accepted != ''")
+    assert marked.to_numpy().tolist() == [["odd", "a b", "0", "Bus"]]
