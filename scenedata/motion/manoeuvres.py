@@ -114,25 +114,26 @@ def _lane_changes(motion: Kinematics, thresholds: Thresholds) -> Iterator[Interv
     driving = driving[driving.change(motion.seen.time_s) >= 2 * (_HALF_CHANGES_S[0] + _FLANK_S / 2)]
     middle = driving.rows()
     stretch = Runs(np.repeat(driving.first, driving.sizes), np.repeat(driving.last, driving.sizes))
-    shifts = np.array([_shift_m(motion, middle, stretch, half_s) for half_s in _HALF_CHANGES_S])
+    shifts, straight = np.stack([_shift_m(motion, middle, stretch, half_s) for half_s in _HALF_CHANGES_S], 1)
     shifts[np.abs(shifts) < _SIGNIFICANT_SHIFT * motion.noise_m[middle]] = 0
     for event, sign in (("LaneChangeLeft", 1), ("LaneChangeRight", -1)):
-        found = np.zeros(len(motion.piece), bool)
-        found[middle] = (
-            (sign * shifts >= limits.least_shift_m) & (sign * shifts <= limits.most_shift_m)
-        ).any(axis=0)
+        fits = (sign * shifts >= limits.least_shift_m) & (sign * shifts <= limits.most_shift_m)
+        found, on_straight = np.zeros((2, len(motion.piece)), bool)
+        found[middle], on_straight[middle] = fits.any(axis=0), (fits & (straight > 0)).any(axis=0)
         runs = Runs.where(found, motion.piece).bridged(motion.piece, motion.seen.time_s, 1.1)
-        # A real change shows from the windows of many frames, and noise from those of one or two.
-        runs = runs[runs.change(motion.seen.time_s) >= 0.9]
+        # Noise can mimic a steady bend in one or two windows. A real change shows in those of a whole second.
+        runs = runs[runs.reduce(np.logical_or, on_straight) | (runs.change(motion.seen.time_s) >= 0.9)]
         centre = (runs.first + runs.last) // 2
         yield Intervals(event, Runs(motion.later(centre, -2), motion.later(centre, 2)))
 
 
-def _shift_m(motion: Kinematics, middle: np.ndarray, stretch: Runs, half_s: float) -> np.ndarray:
+def _shift_m(
+    motion: Kinematics, middle: np.ndarray, stretch: Runs, half_s: float
+) -> tuple[np.ndarray, np.ndarray]:
     """How far to the left of its course a vehicle ends up, ``half_s`` either side of ``middle``.
 
     The course is taken from a flank before and a flank after. The shift is 0 unless the two lie on one
-    straight or steadily bending road.
+    straight or steadily bending road. The second result says whether that road is straight.
     """
     offsets_s = (-half_s - _FLANK_S, -half_s, half_s, half_s + _FLANK_S)
     rows = np.clip([motion.later(middle, seconds) for seconds in offsets_s], stretch.first, stretch.last)
@@ -150,4 +151,4 @@ def _shift_m(motion: Kinematics, middle: np.ndarray, stretch: Runs, half_s: floa
         np.abs(after - before) < _BEND_RAD
     )
     settled = (surplus * length_m < 0.6 * np.abs(shift_m)) & (time_s[[1, 3]] - time_s[[0, 2]] >= _FLANK_S / 2)
-    return np.where((straight | bending) & settled.all(axis=0), shift_m, 0)
+    return np.where((straight | bending) & settled.all(axis=0), shift_m, 0), straight

@@ -82,7 +82,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _flat(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in sections.items():
         flat |= _flat(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
     return flat
