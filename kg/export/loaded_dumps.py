@@ -1,4 +1,4 @@
-"""Taking a dump that was loaded as RDF apart again, into datasets, map data and accepted facts.
+"""Taking a dump that was loaded as RDF apart again, into datasets, maps, motion and accepted facts.
 
 The store keeps such a file as one graph. The parts are told apart by scenekg's own classes and IRIs, not by
 graph names, so every format gives the same result.
@@ -26,7 +26,7 @@ from scenedata.names import INCLUDES_TYPE, PREFIXES
 from scenedata.runs import Run
 
 _PREDICTIONS = ("dso:Prediction", "dso:PredictionRun")
-_SCHEMA = ("dso:Dataset", "dso:MapSource", "dso:TagMapping")
+_SCHEMA = ("dso:Dataset", "dso:DerivedMotion", "dso:MapSource", "dso:TagMapping")
 _MAP_DETAIL = ("dso:OsmElement", "dso:MapSite", "dso:GeocoderReply")
 _DETAIL = (
     *("dso:Presence", "dso:Observation", "dso:WeakDetection", "dso:Image", "dso:Property", "ssg:PointSet"),
@@ -183,6 +183,9 @@ class _Dump:
 
     def _add_dataset(self, iri: str, name: str, licence: str, annotated: str, mapped: pa.Table) -> None:
         own = self._take(pc.or_(_under(self._rest, iri), pc.equal(self._rest["s"], f"<{iri}>")))
+        events = _having(own, "dso:firstFrame")["s"].unique()
+        is_motion = pc.is_in(own["s"], pa.concat_arrays([events, _members(self._types, "dso:Ego")]))
+        motion, own = own.filter(is_motion), own.filter(pc.invert(is_motion))
         tables, presence = read_tables(Statements(own), iri, licence)
         labels = tables.entities[["label", "class"]].drop_duplicates("label")
         self._add(
@@ -197,6 +200,7 @@ class _Dump:
         )
         # A rule's classes have no presence nodes, so they are read from the triples.
         self._add(f"{name}/classes", "user-rules", _having(own, INCLUDES_TYPE), (name,))
+        self._add(f"{name}/motion", "motion", motion, (name,))
         nearby = mapped.filter(_under(mapped, iri))
         elements = mapped.filter(pc.and_not(pc.is_in(mapped["s"], nearby["o"].unique()), _under(mapped, iri)))
         self._add(f"{name}/osm", "osm", terms.concat([nearby, elements]), (name,))

@@ -18,7 +18,7 @@ TOWN = """<osm version="0.6"><bounds minlat="48.9" minlon="8.3" maxlat="49.1" ma
 <node id="2" lat="49" lon="8.399"/><node id="3" lat="49" lon="8.401"/>
 <way id="4"><nd ref="2"/><nd ref="3"/><tag k="highway" v="residential"/><tag k="name" v="Mill Lane"/></way>
 </osm>"""
-OPTIONS = [{}, {"with_osm": True}, {"with_accepted": True}]
+OPTIONS = [{}, {"with_osm": True}, {"with_accepted": True, "with_motion": True}]
 
 
 @pytest.fixture(scope="module")
