@@ -23,6 +23,9 @@ from scenedata.report import listing, log
 
 STEP = re.compile(r"# coverage: (\w+) \?(\w+)[ \t]*$", re.MULTILINE)
 _DRIVES = "?drive a dso:SequenceScene OPTIONAL { ?drive dso:inDataset/rdfs:label ?dataset }"
+_UNKNOWN_MOTION = """SELECT ?dataset ?cause (COUNT(*) AS ?frames) {
+  ?frame dso:motionUnknownBecause ?cause OPTIONAL { ?frame dso:inDataset/rdfs:label ?dataset }
+} GROUP BY ?dataset ?cause"""
 
 
 class CoverageSteps:
@@ -48,10 +51,11 @@ class CoverageSteps:
             "compare": self._compare,
             "lacking": self._lacking,
             "detected": self._detected,
+            "motion": self._motion,
         }
         if step not in steps:
             raise unknown("coverage step", step, steps)
-        if parameter not in (self._terms if step == "detected" else self._classes):
+        if parameter not in (self._terms if step in ("detected", "motion") else self._classes):
             raise UserError(f"The coverage step {step} needs the declared parameter {parameter}.")
         return steps[step](parameter)
 
@@ -94,6 +98,22 @@ class CoverageSteps:
     def _report(self, parameter: str) -> str:
         """Only count them: a query that lists where a class is should keep their accepted facts."""
         self._filter(parameter)
+        return ""
+
+    def _motion(self, parameter: str) -> str:
+        """Count the frames whose motion is unknown, by cause, and name the datasets that have none."""
+        index, chosen = self._snapshot.index, self._chosen(parameter)
+        derived = column(
+            index, "SELECT ?name { ?it a dso:DerivedMotion ; prov:wasDerivedFrom/rdfs:label ?name }"
+        )
+        if lacking := [name for name in chosen if name not in derived]:
+            log.warning(
+                "No motion is stored for %s. Load the same source again, which loses nothing.",
+                listing(lacking),
+            )
+        for name, cause, frames in sorted(rows(index, _UNKNOWN_MOTION)):
+            if name in chosen:
+                log.warning("Left out %s frames of %s, which have %s.", f"{int(frames):,}", name, cause)
         return ""
 
     def _compare(self, parameter: str) -> str:

@@ -13,6 +13,7 @@ from scenedata.export import ExportOptions
 from scenedata.synthetic.nuscenes import generate
 from scenedata.synthetic.rooms import write_rooms
 from tests import endpoints
+from tests.moving_tables import scenarios
 from tests.small_stores import count, store_run, write
 
 ODD = 'é 日本 "quoted" \\ <b> \U0001f600'
@@ -44,6 +45,7 @@ def local(tmp_path_factory):
     graph = scenekg.open(folder / "store")
     graph.load("3dssg", folder / "rooms", scans=folder / "rooms" / "scans")
     graph.load("table", write(folder / "odd.csv", TABLE))
+    graph.load("table", scenarios(), name="scenes")
     graph.load("rdf", write(folder / "background.ttl", BACKGROUND))
     graph.accept(store_run(graph, "odd", [("a%20b", "0", "Bus", 0.9)]), min_probability=0.5)
     return graph

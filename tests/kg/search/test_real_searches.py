@@ -11,6 +11,7 @@ import pytest
 
 import ontology
 import scenekg
+from kg.store import record
 from queries.named import library
 from scenedata.export import ExportOptions
 from scenedata.names import DSO, SSG
@@ -67,7 +68,7 @@ def real(real_data, driving_store, tmp_path_factory):  # noqa: F811
 
 def same(found, expected):
     def rows(table):
-        return sorted(map(tuple, table.round(3).to_numpy().tolist()))
+        return sorted(map(tuple, table.round(3).astype(object).fillna(-1).to_numpy().tolist()))
 
     assert len(expected)
     assert rows(found) == rows(expected)
@@ -209,7 +210,63 @@ def likely_classes(real):
     return run[run["probability"] >= 0.7].assign(run=name)[["run", *FRAME, "object", "probability", "reason"]]
 
 
+WHEN = [*FRAME, "last_frame", "start_s", "end_s"]
+
+
+def derived(real, event=None):
+    """The events table of each motion graph, with the classes of both parties."""
+    with real.graph.store.snapshot() as state:
+        graphs = [each for each in state.manifest.of_kind("motion") if each.family != "lidar"]
+        parts = [record.read_table(state, each, "events").assign(dataset=each.family) for each in graphs]
+    events = pd.concat(parts).fillna({"track": "ego", "other_track": "ego"})
+    other = real.entities.rename(columns={"entity": "other_entity", "class": "other_class"})
+    events = events.merge(real.entities, how="left").merge(other, how="left")
+    return events if event is None else events[events["event"] == event]
+
+
+def left_turns(real):
+    turns = derived(real, "LeftTurn").query("is_ego")[WHEN]
+    meetings = derived(real, "Oncoming").query("other_is_ego")[
+        [*SEQUENCE, "entity", "start_s", "end_s", "gap_m"]
+    ]
+    pairs = turns.merge(meetings, on=SEQUENCE, suffixes=("", "_met"))
+    pairs = pairs.query("start_s_met <= end_s and end_s_met >= start_s - 2")
+    return pairs.groupby(WHEN, as_index=False).agg({"entity": "nunique", "gap_m": "min"})
+
+
+def crossing_ahead(real):
+    crossings = derived(real, "CrossingPath").query("other_is_ego")
+    return crossings[crossings["class"].isin(under("Human"))][[*WHEN, "track", "gap_m", "ttc_s"]]
+
+
+def close_passes(real):
+    passes = derived(real, "Passing").query("gap_m <= 1.5")
+    return passes[passes["other_class"].isin(under("Human"))][[*WHEN, "track", "other_track", "gap_m"]]
+
+
+def event_counts(real):
+    events = derived(real).assign(event=lambda it: DSO + it["event"])
+    return events.groupby(["dataset", "event"], as_index=False).agg(
+        {"frame": "size", "sequence": "nunique", "is_ego": "sum"}
+    )
+
+
 CASES = {
+    "close-passes": ({}, close_passes),
+    "crossing-ahead": ({}, crossing_ahead),
+    "cut-ins": (
+        {},
+        lambda real: derived(real, "CutIn").query("other_is_ego")[[*WHEN, "track", "gap_m", "ttc_s"]],
+    ),
+    "event-counts": ({}, event_counts),
+    "hard-braking": ({}, lambda real: derived(real, "HardBraking")[[*WHEN, "track", "top_speed_mps"]]),
+    "left-turn-across-traffic": ({}, left_turns),
+    "near-misses": (
+        {},
+        lambda real: derived(real, "NearMiss").query("is_ego or entity < other_entity")[
+            [*WHEN, "track", "other_track", "gap_m", "ttc_s"]
+        ],
+    ),
     "class-coverage": ({}, lambda real: sizes(real.presence, ["dataset", "class"])),
     "class-enters": ({}, lambda real: changes(real, 1)),
     "class-leaves": ({}, lambda real: changes(real, -1)),
