@@ -1,5 +1,6 @@
 """Reading the geometry and tags of the OSM elements around some positions. Only those stay in memory."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,16 +9,18 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from kg.enrich.opl import Box, Elements, OplFile, as_opl, joined
+from kg.enrich.conversion import as_opl
+from kg.enrich.opl import Box, Elements, OplFile, joined
 from kg.enrich.tag_table import TagTable
 from scenedata.errors import UserError
-from scenedata.report import log
+from scenedata.report import listing, log
 
 # A way is read if one of its nodes is this near a position, which finds segments of up to twice this length.
 REACH_M = 2500.0
 _EARTH_RADIUS_M = 6_371_000.0
 # A closed way with one of these keys is a loop, not an area, unless it says area=yes.
 _LINEAR_KEYS = ("highway", "railway", "barrier", "junction")
+GEOMETRY_ADVICE = "Use an extract with whole ways; from Overpass, end the query with `out geom;`."
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,26 @@ class Extract:
     shapes: pd.DataFrame
     """``element`` and ``shape``, in degrees. A way that the file's edge cuts has a row for each piece."""
     tags: pd.DataFrame
+    loose_ends: pd.DataFrame
+    """``element`` and ``shape``: each point where an element goes on, but the file lacks how."""
+    declared_boxes: tuple[Box, ...]
     box: Box
-    box_is_declared: bool
-    """Whether the file's header gives ``box``; else it is that of its nodes."""
+    """The box around ``declared_boxes``, or without any, around the file's nodes."""
+
+
+class _SeenIds:
+    """A set of ids in fixed memory. An id that was added is always found, and any other seldom."""
+
+    _SIZE = 16_777_213  # a prime
+
+    def __init__(self) -> None:
+        self._seen = np.zeros(self._SIZE, bool)
+
+    def add(self, ids: np.ndarray) -> None:
+        self._seen[ids % self._SIZE] = True
+
+    def __getitem__(self, ids: np.ndarray) -> np.ndarray:
+        return self._seen[ids % self._SIZE]
 
 
 def boundaries(tags: pd.DataFrame) -> pd.Series:
@@ -41,25 +61,57 @@ def boundaries(tags: pd.DataFrame) -> pd.Series:
 def read_extract(path: Path, lon_lat: np.ndarray, table: TagTable) -> Extract:
     """Read the elements that ``table`` maps near (n, 2) positions, and all administrative boundaries."""
     with as_opl(path) as opl:
-        near_ids, nodes, node_box = _near_nodes(opl, lon_lat, table)
+        placed_nodes, placed_ways = _SeenIds(), _SeenIds()
+        near_ids, nodes, node_box = _near_nodes(opl, lon_lat, table, placed_nodes)
         if not np.isfinite(node_box).all():
-            raise UserError(f"{path} holds no nodes, so nothing in it has a position.")
-        near_way_ids, ways = _near_ways(opl, near_ids, table, path)
-        relations = _areas(opl, near_way_ids, table)
+            raise UserError(f"{path} holds no nodes, so nothing in it has a position. {GEOMETRY_ADVICE}")
+        near_way_ids, ways, lost_ways = _near_ways(opl, near_ids, table, path, placed_nodes, placed_ways)
+        relations, lost_areas = _areas(opl, near_way_ids, table, placed_ways)
+        lost_ways = lost_ways.where(~placed_ways[lost_ways.ids()])  # Overpass may list a way twice
+        if lost := [name for each in (lost_ways, lost_areas) for name in table.mapped(each.tags()).unique()]:
+            raise UserError(
+                f"{path} lacks the coordinates of {len(lost):,} of its roads and features "
+                f"({listing(lost, 3)}), so it cannot tell what is near a frame. {GEOMETRY_ADVICE}"
+            )
         members = relations.member_ways()
         member_ids = pd.Index(members["way"].unique())
         listed = [each.where(_among(each.ids(), member_ids)) for each in opl.scan("way")]
-        pieces = _pieces(opl, joined("way", [ways, *listed]))
+        pieces, ends = _pieces(opl, joined("way", [ways, *listed]))
 
     tags = pd.concat([elements.tags() for elements in (nodes, ways, relations)], ignore_index=True)
     points = pd.DataFrame({"element": nodes.names(), "shape": shapely.points(nodes.lon_lat())})
-    shapes = [points, _way_shapes(ways, pieces, tags), _relation_shapes(relations, members, pieces)]
-    return Extract(
-        pd.concat(shapes, ignore_index=True).astype({"element": "str"}),
-        tags.drop_duplicates(["element", "key"]),
-        opl.declared_box or node_box,
-        opl.declared_box is not None,
+    areas = _relation_shapes(relations, members, pieces)
+    shapes = pd.concat([points, _way_shapes(ways, pieces, tags), areas], ignore_index=True)
+    ends = pd.DataFrame({"way": ways.ids(), "element": ways.names()}).merge(ends)
+    outlines = areas[shapely.get_dimensions(areas["shape"].to_numpy()) == 1]
+    ends = pd.concat([ends[["element", "shape"]], outlines.assign(shape=shapely.boundary(outlines["shape"]))])
+    names = _names_of_new(shapes)
+
+    def renamed(elements: pd.Series) -> pd.Series:
+        return elements.map(names).astype("str").fillna(elements)
+
+    shapes, tags, ends = (
+        rows.assign(element=rows["element"].astype("str").pipe(renamed))
+        for rows in (shapes, tags.drop_duplicates(["element", "key"]), ends.reset_index(drop=True))
     )
+    boxes = np.array(opl.declared_boxes or [node_box])
+    (west, south), (east, north) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+    return Extract(shapes, tags, ends, opl.declared_boxes, (west, south, east, north))
+
+
+def _names_of_new(shapes: pd.DataFrame) -> dict[str, str]:
+    """Names for the elements with negative ids, such as ``way/-1-9f3a21c0``.
+
+    An editor numbers what was drawn in it from -1 in every file, so a digest of the shape tells them apart.
+    """
+    new = shapes[shapes["element"].astype("str").str.contains("/-", regex=False)].drop_duplicates("element")
+    drawn = zip(new["element"], shapely.to_wkb(new["shape"].to_numpy(), byte_order=1), strict=True)
+    return {name: f"{name}-{zlib.crc32(shape):08x}" for name, shape in drawn}
+
+
+def _any_by_row(rows: np.ndarray, elements: Elements) -> np.ndarray:
+    """Whether each of ``elements`` is among these row numbers."""
+    return np.bincount(rows, minlength=len(elements)) > 0
 
 
 def _among(ids: np.ndarray, wanted: pd.Index) -> np.ndarray:
@@ -80,7 +132,9 @@ def _wanted(elements: Elements, table: TagTable) -> Elements:
     return elements.where(elements.names().isin(pd.concat([table.mapped(tags), boundaries(tags)])).to_numpy())
 
 
-def _near_nodes(opl: OplFile, lon_lat: np.ndarray, table: TagTable) -> tuple[pd.Index, Elements, Box]:
+def _near_nodes(
+    opl: OplFile, lon_lat: np.ndarray, table: TagTable, placed_nodes: _SeenIds
+) -> tuple[pd.Index, Elements, Box]:
     """The ids of all nodes within reach, those among them that are wanted, and the box of the whole file."""
     driven = KDTree(np.unique(_on_sphere_m(lon_lat).round(-2), axis=0))
     ids, wanted = [np.empty(0, np.int64)], []
@@ -89,6 +143,7 @@ def _near_nodes(opl: OplFile, lon_lat: np.ndarray, table: TagTable) -> tuple[pd.
         positions = elements.lon_lat()
         placed = np.isfinite(positions).all(axis=1)
         positions = positions[placed]
+        placed_nodes.add(elements.ids()[placed])
         low = np.minimum(low, positions.min(axis=0, initial=np.inf))
         high = np.maximum(high, positions.max(axis=0, initial=-np.inf))
         distance_m, _ = driven.query(_on_sphere_m(positions), distance_upper_bound=REACH_M)
@@ -98,35 +153,54 @@ def _near_nodes(opl: OplFile, lon_lat: np.ndarray, table: TagTable) -> tuple[pd.
     return pd.Index(np.concatenate(ids)).unique(), joined("node", wanted), (low[0], low[1], high[0], high[1])
 
 
-def _near_ways(opl: OplFile, node_ids: pd.Index, table: TagTable, path: Path) -> tuple[pd.Index, Elements]:
-    """The ids of all ways through these nodes, and the wanted ones, with boundaries from anywhere."""
-    ids, wanted = [np.empty(0, np.int64)], []
+def _near_ways(
+    opl: OplFile,
+    node_ids: pd.Index,
+    table: TagTable,
+    path: Path,
+    placed_nodes: _SeenIds,
+    placed_ways: _SeenIds,
+) -> tuple[pd.Index, Elements, Elements]:
+    """The ids of all ways through these nodes; the wanted ones, with boundaries from anywhere; and the
+    wanted ways of which the file has no node."""
+    ids, wanted, lost = [np.empty(0, np.int64)], [], []
     for elements in opl.scan("way"):
-        rows, nodes = elements.nodes()
-        is_near = np.bincount(rows[_among(nodes, node_ids)], minlength=len(elements)) > 0
-        ids.append(elements.ids()[is_near])
+        way_ids, (rows, nodes) = elements.ids(), elements.nodes()
+        is_near = _any_by_row(rows[_among(nodes, node_ids)], elements)
+        is_placed = _any_by_row(rows[placed_nodes[nodes]], elements)
+        ids.append(way_ids[is_near])
+        placed_ways.add(way_ids[is_placed])
         wanted.append(_wanted(elements.where(is_near | elements.has_key("admin_level")), table))
+        lost.append(_wanted(elements.where(~is_placed), table))
     if not wanted:
         log.warning("%s holds nodes but no ways, so no roads. It may be cut off.", path)
-    return pd.Index(np.concatenate(ids)).unique(), joined("way", wanted)
+    return pd.Index(np.concatenate(ids)).unique(), joined("way", wanted), joined("way", lost)
 
 
-def _areas(opl: OplFile, way_ids: pd.Index, table: TagTable) -> Elements:
-    """The wanted relations that enclose an area and use these ways, with boundaries from anywhere."""
-    wanted = []
+def _areas(
+    opl: OplFile, way_ids: pd.Index, table: TagTable, placed_ways: _SeenIds
+) -> tuple[Elements, Elements]:
+    """The wanted relations that enclose an area: those that use these ways, with boundaries from anywhere;
+    and those of which the file has no way."""
+    wanted, lost = [], []
     for elements in opl.scan("relation"):
         members = elements.member_ways()
-        near_rows = members.loc[_among(members["way"].to_numpy(), way_ids), "row"]
-        is_near = np.bincount(near_rows, minlength=len(elements)) > 0
-        kept = elements.where(is_near | elements.has_key("admin_level"))
-        tags = kept.tags()
-        areas = tags["element"][(tags["key"] == "type") & tags["value"].isin(["multipolygon", "boundary"])]
-        wanted.append(_wanted(kept.where(kept.names().isin(areas).to_numpy()), table))
-    return joined("relation", wanted)
+        rows, ways = members["row"].to_numpy(), members["way"].to_numpy()
+        is_near = _any_by_row(rows[_among(ways, way_ids)], elements)
+        wanted.append(_wanted_areas(elements.where(is_near | elements.has_key("admin_level")), table))
+        lost.append(_wanted_areas(elements.where(~_any_by_row(rows[placed_ways[ways]], elements)), table))
+    return joined("relation", wanted), joined("relation", lost)
 
 
-def _pieces(opl: OplFile, ways: Elements) -> pd.DataFrame:
-    """``way`` and ``shape``: a line for each run of two or more nodes that the file holds."""
+def _wanted_areas(relations: Elements, table: TagTable) -> Elements:
+    tags = relations.tags()
+    areas = tags["element"][(tags["key"] == "type") & tags["value"].isin(["multipolygon", "boundary"])]
+    return _wanted(relations.where(relations.names().isin(areas).to_numpy()), table)
+
+
+def _pieces(opl: OplFile, ways: Elements) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two tables of ``way`` and ``shape``: a line for each run of two or more nodes that the file holds, and
+    a point for each node next to one that it lacks."""
     rows, node_ids = ways.nodes()
     codes, distinct = pd.factorize(node_ids)
     needed, known = pd.Index(distinct), np.full((len(distinct), 2), np.nan)
@@ -139,7 +213,12 @@ def _pieces(opl: OplFile, ways: Elements) -> pd.DataFrame:
     keep = placed & (np.bincount(run, weights=placed)[run] >= 2)
     _, first, piece = np.unique(run[keep], return_index=True, return_inverse=True)
     shapes = shapely.linestrings(positions[keep], indices=piece) if keep.any() else np.empty(0, object)
-    return pd.DataFrame({"way": ways.ids()[rows[keep][first]], "shape": shapes})
+    breaks = np.flatnonzero((placed[:-1] != placed[1:]) & (rows[:-1] == rows[1:]))
+    ends = breaks + placed[breaks + 1]
+    return (
+        pd.DataFrame({"way": ways.ids()[rows[keep][first]], "shape": shapes}),
+        pd.DataFrame({"way": ways.ids()[rows[ends]], "shape": shapely.points(positions[ends])}),
+    )
 
 
 def _way_shapes(ways: Elements, pieces: pd.DataFrame, tags: pd.DataFrame) -> pd.DataFrame:

@@ -8,15 +8,20 @@ import pandas as pd
 import pyproj
 import shapely
 
-from kg.enrich.extract import Extract, boundaries
+from kg.enrich.extract import GEOMETRY_ADVICE, Extract, boundaries
 from kg.enrich.opl import Box
 from kg.enrich.surroundings import Surroundings
 from kg.enrich.tag_table import TagTable
 from scenedata.errors import UserError
+from scenedata.report import log
 
 ROAD_RANGE_M = 25.0
 # Extracts are seldom rectangles, so a frame in a file's box must also have something mapped this near.
 COVERAGE_RANGE_M = 250.0
+# How far a way is taken to go on from a node whose neighbour the file lacks.
+_MISSING_STRETCH_M = 50.0
+# Cutting a map out breaks a small share of its ways, and only this near its rim.
+_MOST_CUT_SHARE, _RIM_M = 0.2, 150.0
 
 # Penalties, added to a road's distance when choosing the one that a frame is on: for a road that lies
 # across the heading, for driving against its one-way direction, and for tags that make it unlikely.
@@ -57,7 +62,8 @@ def positions_of(frames: pd.DataFrame) -> pd.DataFrame:
 
 def locate(extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m: float) -> Surroundings:
     """Measure what ``extract`` holds around each of ``positions`` that it covers."""
-    positions = positions[_in_box(positions, extract.box, 0 if extract.box_is_declared else ROAD_RANGE_M)]
+    in_declared = [_in_box(positions, box, 0) for box in extract.declared_boxes]
+    positions = positions[np.any(in_declared or [_in_box(positions, extract.box, ROAD_RANGE_M)], axis=0)]
     shapes, tags = extract.shapes, extract.tags
     inside = _enclosing(shapes[shapes["element"].isin(boundaries(tags))], positions)
     shapes = shapes[shapes["element"].isin(table.mapped(tags))]
@@ -77,9 +83,47 @@ def locate(extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m:
         rows = pd.unique(np.concatenate([near["frame_row"], road["frame_row"], mapped_rows]))
         parts.append(Surroundings.of(near=near, roads=road, covered=pd.DataFrame({"frame_row": rows})))
     found = Surroundings.concat(parts)
-    used_tags = tags[tags["element"].isin(found.elements())]
+    found = _without_doubts(found, extract, positions, table, radius_m)
     covered = found.covered.drop_duplicates("frame_row").assign(radius_m=radius_m)
+    used_tags = tags[tags["element"].isin(found.elements())]
     return Surroundings.of(**found._asdict() | {"covered": covered, "tags": used_tags})
+
+
+def _without_doubts(
+    found: Surroundings, extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m: float
+) -> Surroundings:
+    """Withdraw what missing geometry puts in doubt: a frame's coverage, and by a broken road, its road."""
+    ends, covered, roads = _breaks(extract, table), found.covered, found.roads
+    if ends.empty:
+        return found
+    is_road = ends["element"].isin(table.mapped(extract.tags, roads=True))
+    is_feature = ends["element"].isin(table.mapped(extract.tags, roads=False))
+    reach_m = max(radius_m, ROAD_RANGE_M) + _MISSING_STRETCH_M
+    for frames, around in _projected(positions, ends.assign(road=is_road, feature=is_feature), reach_m):
+        by_road = _pairs(frames, around[around["road"]], ROAD_RANGE_M + _MISSING_STRETCH_M)["frame_row"]
+        by_feature = _pairs(frames, around[around["feature"]], radius_m + _MISSING_STRETCH_M)["frame_row"]
+        roads = roads[~roads["frame_row"].isin(by_road)]
+        covered = covered[~covered["frame_row"].isin(pd.concat([by_road, by_feature]))]
+    if doubtful := found.covered["frame_row"].nunique() - covered["frame_row"].nunique():
+        cause = "lie near roads or features of which the extract lacks some coordinates"
+        if covered.empty:
+            raise UserError(f"All {doubtful:,} frames in the extract's area {cause}. {GEOMETRY_ADVICE}")
+        log.warning("%s frames count as outside the map, as they %s.", f"{doubtful:,}", cause)
+    return found._replace(covered=covered, roads=roads)
+
+
+def _breaks(extract: Extract, table: TagTable) -> pd.DataFrame:
+    """The loose ends of roads and features, but for those that cutting the map out of a larger one leaves."""
+    mapped = table.mapped(extract.tags)
+    ends, shapes = (rows[rows["element"].isin(mapped)] for rows in (extract.loose_ends, extract.shapes))
+    ways = pd.concat([ends["element"], shapes["element"]]).drop_duplicates()
+    if ends.empty or ends["element"].nunique() > _MOST_CUT_SHARE * (~ways.str.startswith("node")).sum():
+        return ends
+    lon_lat = shapely.get_coordinates(shapes["shape"].to_numpy())
+    metres = _METRES_PER_DEGREE * np.array([np.cos(np.radians(lon_lat[:, 1].mean())), 1])
+    rim = shapely.convex_hull(shapely.linestrings(lon_lat * metres)).boundary
+    points = shapely.transform(ends["shape"].to_numpy(), lambda each: each * metres)
+    return ends[shapely.distance(points, rim) > _RIM_M]
 
 
 def nothing_covered(path: Path, box: Box, positions: pd.DataFrame) -> UserError:

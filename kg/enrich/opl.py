@@ -1,32 +1,26 @@
 """Scanning an OpenStreetMap extract as Arrow columns, a megabyte at a time.
 
-osmium rewrites the file as OPL, its format of one element per line, which Arrow then scans. Visiting each
-element from Python is slower, and osmium's own index of node locations grows with the file.
+The file is first rewritten as OPL, osmium's format of one element per line, which Arrow then scans. Visiting
+each element from Python is slower, and osmium's own index of node locations grows with the file.
 """
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 import numpy as np
-import osmium
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-
-from scenedata.errors import UserError
 
 Kind = Literal["node", "way", "relation"]
 Box = tuple[float, float, float, float]
 """West, south, east and north, in degrees."""
 
 _BLOCK_BYTES = 1 << 20  # also the longest line; a relation of OSM's largest size takes less
-_ENDINGS = (".osm", ".xml", ".pbf", ".o5m", ".opl")
 
 
 @dataclass(frozen=True)
@@ -45,21 +39,21 @@ class Elements:
 
     def ids(self) -> np.ndarray:
         """The elements' OSM ids."""
-        return self._field(0).cast(pa.int64()).to_numpy()
+        return self.field(0).cast(pa.int64()).to_numpy()
 
     def names(self) -> pd.Series:
         """Names such as ``way/123``."""
-        return f"{self.kind}/" + pd.Series(self._field(0), dtype="str")
+        return f"{self.kind}/" + pd.Series(self.field(0), dtype="str")
 
     def lon_lat(self) -> np.ndarray:
         """The (n, 2) positions of nodes; NaN where one has none."""
-        spelled = (self._field(2), self._field(3))
+        spelled = (self.field(2), self.field(3))
         axes = (pc.if_else(pc.equal(axis, ""), "nan", axis).cast(pa.float64()) for axis in spelled)
         return np.column_stack([axis.to_numpy() for axis in axes])
 
     def has_key(self, key: str) -> np.ndarray:
         """Which elements have a tag with this key, which must need no escapes."""
-        return np.asarray(pc.match_substring_regex(self._field(1), f"(^|,){key}="))
+        return np.asarray(pc.match_substring_regex(self.field(1), f"(^|,){key}="))
 
     def tags(self) -> pd.DataFrame:
         """One row per tag: ``element``, ``key`` and ``value``."""
@@ -82,11 +76,12 @@ class Elements:
         inner = np.asarray(pc.ends_with(ways, "@inner"))
         return pd.DataFrame({"row": rows[np.asarray(is_way)], "way": numbers.to_numpy(), "is_inner": inner})
 
-    def _field(self, position: int) -> pa.Array:
+    def field(self, position: int) -> pa.Array:
+        """One field of each element, without the letter that names it."""
         return pc.utf8_slice_codeunits(pc.list_element(self.fields, position), 1)
 
     def _items(self, position: int) -> tuple[np.ndarray, pa.Array]:
-        lists = pc.split_pattern(self._field(position), ",")
+        lists = pc.split_pattern(self.field(position), ",")
         items = lists.flatten()
         filled = pc.not_equal(items, "")
         return pc.list_parent_indices(lists).filter(filled).to_numpy(), items.filter(filled)
@@ -94,10 +89,10 @@ class Elements:
 
 @dataclass(frozen=True)
 class OplFile:
-    """An extract in OPL, and the box that its header declares, if any."""
+    """An extract in OPL, and the boxes that it declares."""
 
     path: Path
-    declared_box: Box | None
+    declared_boxes: tuple[Box, ...]
 
     def scan(self, kind: Kind) -> Iterator[Elements]:
         """Scan the file for the elements of one kind, wherever in it they are."""
@@ -120,41 +115,6 @@ def joined(kind: Kind, blocks: list[Elements]) -> Elements:
     ids = Elements(kind, fields).ids()
     order = np.lexsort((-tag_bytes, ids))
     return Elements(kind, fields.take(order[np.unique(ids[order], return_index=True)[1]]))
-
-
-@contextmanager
-def as_opl(path: Path) -> Iterator[OplFile]:
-    """Convert an extract to OPL, in a temporary file."""
-    if not path.name.removesuffix(".gz").removesuffix(".bz2").endswith(_ENDINGS):
-        raise UserError(
-            f"{path}: an extract's name must end in .osm (XML) or .osm.pbf, which tells its format."
-        )
-    if not path.stat().st_size:
-        raise UserError(f"{path} is empty (0 bytes). Download the extract again.")
-    with TemporaryDirectory(prefix="scenekg-osm-") as folder:
-        target = Path(folder) / "extract.opl"
-        try:
-            with (
-                osmium.io.Reader(path.resolve(), osmium.osm.OBJECT) as reader,
-                osmium.SimpleWriter(osmium.io.File(str(target), "opl,add_metadata=false")) as writer,
-            ):
-                header = reader.header()
-                if header.has_multiple_object_versions:
-                    raise UserError(f"{path} holds edits or history; give an extract of the map as it is.")
-                osmium.apply(reader, writer)
-        except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
-            if "Write failed" in str(error):
-                raise UserError(f"No room for a working copy of {path} in {folder}; set TMPDIR.") from None
-            raise UserError(f"{path} is cut off, damaged or not OpenStreetMap data ({error}).") from None
-        if not target.stat().st_size:
-            raise UserError(f"{path} is empty: it holds no nodes, ways or relations.")
-        box = header.box()
-        low, high = box.bottom_left, box.top_right
-        declared = (low.lon, low.lat, high.lon, high.lat) if box.valid() else None
-        try:
-            yield OplFile(target, declared)
-        except pa.ArrowInvalid as error:
-            raise UserError(f"{path} holds an element that is damaged or over 1 MB ({error}).") from None
 
 
 def _unescaped(texts: pa.Array) -> pd.api.extensions.ExtensionArray:

@@ -179,7 +179,7 @@ def test_boundaries_far_from_any_frame_give_district_city_and_country(tmp_path):
 
 
 def test_areas_holes_loops_and_ways_cut_by_the_files_edge(tmp_path):
-    world = Map()
+    world = Map(first_id=100)
     halves = [[(-200, -200), (200, -200), (200, 200)], [(200, 200), (-200, 200), (-200, -200)]]
     park = world.area([world.way(half) for half in halves], [world.square(-20, -20, 20, 20)], leisure="park")
     loop = world.square(990, -10, 1010, 10, highway="cycleway")
@@ -192,7 +192,7 @@ def test_areas_holes_loops_and_ways_cut_by_the_files_edge(tmp_path):
 
 
 def test_a_divided_road_gives_the_carriageway_of_the_heading(tmp_path):
-    world = Map()
+    world = Map(first_id=100)
     east = world.way([(-2000, 0), (2000, 0)], highway="trunk", oneway="yes")
     west = world.way([(2000, 8), (-2000, 8)], highway="trunk", oneway="yes")
     roads = measured(world.save(tmp_path / "map.osm"), (0, 5), (0, 3), heading_deg=[90, 270]).roads
@@ -200,7 +200,7 @@ def test_a_divided_road_gives_the_carriageway_of_the_heading(tmp_path):
 
 
 def test_only_the_area_driven_is_read_even_between_distant_drives(tmp_path):
-    world = Map()
+    world = Map(first_id=100)
     kept = {f"node/{world.node(east_m, 0, highway='crossing')}" for east_m in (0, 100_000)}
     world.node(50_000, 0, highway="crossing")
     world.square(50_000, 0, 50_010, 10, building="yes")
@@ -211,7 +211,7 @@ def test_only_the_area_driven_is_read_even_between_distant_drives(tmp_path):
 @settings(max_examples=12)
 @given(st.lists(st.tuples(st.integers(-60, 60), st.integers(-60, 60)), min_size=1, max_size=6))
 def test_near_elements_are_those_within_the_radius(tmp_path_factory, points):
-    world = Map()
+    world = Map(first_id=100)
     world.way([(-99, 0), (99, 0)], highway="primary")
     distances_m = {f"node/{world.node(*point, highway='stop')}": math.hypot(*point) for point in points}
     near = measured(world.save(tmp_path_factory.mktemp("map") / "map.osm"), (0, 0), radius_m=40.5).near
