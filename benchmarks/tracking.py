@@ -1,9 +1,9 @@
 """IDF1 and CPU time of the tracker on real detections, and on annotations with their ids hidden.
 
-    python benchmarks/tracking.py [--peer PYTHON] [--held-out] [--work FOLDER] [CASE]...
+    python -m benchmarks.tracking [--peer PYTHON] [--held-out] [--work FOLDER] [CASE]...
 
-norfair needs numpy 1, so PYTHON is that of another environment, with norfair, motmetrics and pyarrow. Its tuned
-settings are kept in FOLDER. Even-numbered sequences are for tuning; --held-out scores the odd ones as well.
+norfair needs numpy 1, so PYTHON is that of another environment, with norfair, motmetrics and pyarrow<18.
+Its tuned settings are kept in FOLDER. Even-numbered sequences are for tuning; --held-out scores the odd too.
 """
 
 import argparse
@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measure import real_data
-from tracking_idf1 import close_pairs, identified
 
+from benchmarks.measure import real_data
+from benchmarks.tracking_idf1 import close_pairs, identified
 from learning.intervals import bootstrap_interval
 from scenedata.motion.kinds import Kind
 from scenedata.motion.tracking import boxes_in_world
@@ -37,7 +37,14 @@ def nuscenes(name: str) -> pd.DataFrame:
     """A world-frame table of nuScenes' validation scenes."""
     folder = real_data() / "nuscenes-val"
     rows = pd.read_parquet(folder / f"{name}.parquet").merge(pd.read_parquet(folder / "frames.parquet"))
-    units = {"x": "x_m", "y": "y_m", "yaw": "yaw_rad", "length": "length_m", "width": "width_m", "id": "track"}
+    units = {
+        "x": "x_m",
+        "y": "y_m",
+        "yaw": "yaw_rad",
+        "length": "length_m",
+        "width": "width_m",
+        "id": "track",
+    }
     return rows.rename(columns=units).assign(
         time_s=rows["time"] / 1e6,
         range_m=np.hypot(rows["x"] - rows["ego_x"], rows["y"] - rows["ego_y"]),
@@ -113,7 +120,7 @@ def compare(case: str, peer: str | None, folder: Path, held_out: bool) -> None:
         subprocess.run(worker, check=True)
         result = np.load(folder / "norfair.npz")
         tracks["norfair"] = result["track"]
-        print(f"  CPU time: norfair {result['tuned_s']:.2f} s tuned, {result['quickest_s']:.2f} s at its quickest")
+        print(f"  CPU time: norfair {result['tuned_s']:.2f} s tuned, {result['quickest_s']:.2f} s at best")
     for half, tuning in [("tuning", True), ("held out", False)][: 1 + held_out]:
         report(half, strong[strong["tuning"] == tuning], truth[truth["tuning"] == tuning], tracks)
 

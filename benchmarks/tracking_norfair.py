@@ -1,7 +1,9 @@
-"""Tunes and runs norfair for tracking.py, in an environment with norfair, motmetrics and pyarrow.
+"""Tunes and runs norfair for tracking.py, in an environment with norfair, motmetrics and pyarrow<18.
 
-    python tracking_norfair.py FOLDER              reads boxes.parquet and truth.parquet, writes norfair.*
-    python tracking_norfair.py FOLDER --motmetrics    prints motmetrics' IDF1 of checked.parquet
+python benchmarks/tracking_norfair.py FOLDER
+    reads boxes.parquet and truth.parquet, writes norfair.*
+python benchmarks/tracking_norfair.py FOLDER --motmetrics
+    prints motmetrics' IDF1 of checked.parquet
 """
 
 import json
@@ -100,7 +102,9 @@ def reference_idf1(folder: Path) -> float:
                 true[["x_m", "y_m"]].to_numpy()[:, None] - own[["x_m", "y_m"]].to_numpy(), axis=2
             )
             same = true["label"].to_numpy()[:, None] == own["label"].to_numpy()
-            accumulator.update(true["track"], own["track"], np.where(same & (apart_m <= MATCH_M), apart_m, np.nan))
+            accumulator.update(
+                true["track"], own["track"], np.where(same & (apart_m <= MATCH_M), apart_m, np.nan)
+            )
         counts.append(motmetrics.metrics.create().compute(accumulator, metrics=["idtp", "idfp", "idfn"]))
     total = pd.concat(counts).sum()
     return 2 * total["idtp"] / (2 * total["idtp"] + total["idfp"] + total["idfn"])
