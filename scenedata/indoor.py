@@ -14,6 +14,9 @@ PREDICATE_LABELS = (
 PREDICATES = tuple(SSG + label[0] + label.title().replace(" ", "")[1:] for label in PREDICATE_LABELS)
 BOX_COLUMNS = ["x_m", "y_m", "z_m", "length_m", "width_m", "height_m", "yaw_rad"]
 
+_SINGLE_RANGE_M = 64.0  # within this, float32 is good to 4 micrometres; at a UTM northing, to half a metre
+_DOUBLES_MARK = b"d"  # it makes the length odd, which that of float32 points never is
+
 
 def rows_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
     """The positions at which each distinct value occurs, such as the points of each instance id."""
@@ -23,10 +26,13 @@ def rows_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def pack_points(xyz_m: np.ndarray) -> bytes:
-    """Encode (n, 3) points for the ``xyz`` column of the points table."""
-    return xyz_m.astype("<f4").tobytes()
+    """Encode (n, 3) points for the ``xyz`` column: as float32, or far from the origin as marked float64."""
+    if np.abs(xyz_m).max(initial=0) <= _SINGLE_RANGE_M:
+        return xyz_m.astype("<f4").tobytes()
+    return xyz_m.astype("<f8").tobytes() + _DOUBLES_MARK
 
 
 def unpack_points(packed: bytes) -> np.ndarray:
     """Decode a cell of the ``xyz`` column into read-only (n, 3) points."""
-    return np.frombuffer(packed, "<f4").reshape(-1, 3)
+    kind = np.dtype("<f8" if len(packed) % 2 else "<f4")
+    return np.frombuffer(packed, kind, len(packed) // kind.itemsize).reshape(-1, 3)

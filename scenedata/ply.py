@@ -23,6 +23,7 @@ from scenedata.errors import UserError
 from scenedata.report import listing
 
 MAX_HEADER_BYTES = 1 << 20
+_TEXT_TOLERANCE = 1e-6
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _TYPES = {
     "char": "int8", "uchar": "uint8", "short": "int16", "ushort": "uint16",
@@ -60,7 +61,7 @@ def vertex_fields(path: Path) -> list[str]:
 
 
 def read_vertices(path: Path, fields: list[str]) -> dict[str, np.ndarray]:
-    """The named vertex properties, each of shape (n,) and of the file's own type.
+    """The named vertex properties, each of shape (n,) and of the file's own type where that holds it.
 
     A cut-off file is a ``UserError``, raised before anything is allocated for the declared counts. An
     ASCII file's last line needs no line end, so a cut within its very last value cannot be noticed.
@@ -88,7 +89,19 @@ def read_vertices(path: Path, fields: list[str]) -> dict[str, np.ndarray]:
         _check_whole(path, "bytes", len(body), sum(element.least_bytes for element in elements))
         row_type = vertices.row_type.newbyteorder(_BYTE_ORDERS[encoding])  # type: ignore[arg-type]
         rows = np.frombuffer(body, row_type, vertices.count, sum(element.least_bytes for element in before))
-    return {name: rows[name].astype(vertices.fields[name]) for name in fields}
+    return {name: _narrowed(rows[name], vertices.fields[name]) for name in fields}
+
+
+def _narrowed(values: np.ndarray, declared: str) -> np.ndarray:
+    """Values in their declared type, unless it cannot hold what an ASCII file spells out."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        narrow = values.astype(declared)
+        if values.dtype.itemsize == narrow.dtype.itemsize:
+            return narrow
+        changed = np.flatnonzero(abs(narrow - values) > _TEXT_TOLERANCE)[:1000]
+    # The shortest spelling of a large float32 is not its exact value, yet holds no more than it.
+    is_spelled = (narrow[changed].astype(str).astype(float) == values[changed]).all()
+    return narrow if is_spelled else values.copy()
 
 
 def write_vertices(path: Path, vertices: np.ndarray, *, binary: bool = False, comment: str = "") -> None:
@@ -154,7 +167,10 @@ def _ascii_rows(path: Path, text: np.ndarray, vertices: _Element) -> np.ndarray:
     if not vertices.count:
         return np.empty(0, vertices.row_type)
     try:
-        rows = np.loadtxt(text.tobytes().splitlines(), vertices.row_type, comments=None, ndmin=1)
+        # Map coordinates are often written in full under a header that still says float.
+        wide = [(name, "float64" if kind == "float32" else kind) for name, kind in vertices.fields.items()]
+        lines = text.tobytes().replace(b"nan(ind)", b"nan").splitlines()  # as programs on Windows print NaN
+        rows = np.loadtxt(lines, wide, comments=None, ndmin=1)
     except ValueError as error:
         state = "has" if text[-1] == ord("\n") else "is cut off or has"
         raise UserError(f"{path} {state} a damaged vertex: {str(error).partition('; use')[0]}") from None

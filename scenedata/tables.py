@@ -65,7 +65,7 @@ SCHEMAS: dict[str, dict[str, str]] = {
     "images": _FRAME | {"camera": "str", "path": "str"},
     # A user's other columns. `entity` is empty where the value belongs to the whole frame.
     "properties": _FRAME | {"entity": "str", "key": "str", "value": "str"},
-    # An object's points, once per scan: little-endian float32 x, y, z rows.
+    # An object's points, once per scan: x, y, z rows, packed by `indoor.pack_points`.
     "points": {"sequence": "str", "scan": "str", "track": "str", "xyz": "object"},
 }
 _DEFAULTS: dict[str, Any] = {"count": 1, "is_box": False, "has_pose": False}

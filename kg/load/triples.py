@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from kg.load.linked import LinkedTables, id_paths
 from kg.store import terms
 from kg.store.terms import describe, doubles, iri, iris, join, texts
+from scenedata.indoor import unpack_points
 from scenedata.names import DSO, GEO, HAS_PARTICIPANT
 
 METRE_DECIMALS = 3
 DEGREE_DECIMALS = 7
 SCORE_DECIMALS = 6
-_POINT_BYTES = 12
 _SIGHT_PROPERTIES = {
     **{name: f"dso:{name}" for name in ("occluded", "truncated", "visibility", "points")},
     **{f"{side}_px": f"dso:image{side.title()}" for side in ("left", "top", "right", "bottom")},
@@ -227,7 +227,7 @@ class TripleWriter:
             scans, instances = terms.segments(owners["scan"]), terms.segments(owners["track"])
             return join(f"<{self._dataset}/points/", scans, "/", instances, ">")
 
-        counts = terms.integers(points["xyz"].map(len) // _POINT_BYTES)
+        counts = terms.integers(points["xyz"].map(lambda packed: len(unpack_points(packed))))
         yield _about(points, nodes(points), {"rdf:type": iri("ssg:PointSet"), "ssg:pointCount": counts})
         objects = self._scanned_objects(rows).merge(points[["scan", "track"]])
         yield _about(objects, self._entity(objects), {"ssg:hasPoints": nodes(objects)})

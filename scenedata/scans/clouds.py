@@ -1,5 +1,6 @@
 """Reading segmented point clouds: a PLY with instance ids, ScanNet's three files, or NPZ."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ MAX_OBJECTS = 3000
 MAX_CLOUD_BYTES = 2 * 2**30
 MAX_MEMBERSHIPS = 100_000_000
 """The limit on the number of points, summed over the objects, whose masks may overlap."""
+_COARSEST_STEP_M = 0.02
 RSCAN_FIELD = "objectId"
 _ID_FIELDS = (RSCAN_FIELD, "object_id", "instance", "instance_id", "instanceId", "instances", "instance_ids")
 _MASK_ARRAYS = ("masks", "mask", "pred_masks", *_ID_FIELDS)
@@ -74,17 +76,58 @@ def read_ply(path: Path, options: ScanOptions) -> Cloud:
     scene = path.name.partition("_vh_clean")[0].removesuffix(path.suffix)
     stem = path.stem.removesuffix(".labels")
     aggregation = options.aggregation or _beside(path, [stem, scene], ".aggregation.json")
-    is_scannet = aggregation and not options.instance_field and not set(fields) & set(_ID_FIELDS)
+    name = id_field(fields, options.instance_field)
+    is_scannet = aggregation and not name
     if is_scannet or options.aggregation or options.segments:
         segments = options.segments or _beside(path, [f"{stem}.0.010000", stem], ".segs.json")
         if not (segments and aggregation):
             lacking = option("aggregation" if segments else "segments")
             raise UserError(f"{path}: one of ScanNet's two JSON files is not beside it; give {lacking}.")
         return _scannet(path, user_path(segments), user_path(aggregation))
-    name = options.instance_field or _first(path, "instance id for its vertices", _ID_FIELDS, fields)
+    if name is None:
+        raise _lacking(
+            path, "instance id for its vertices", f"name one with {option('instance_field')}", fields
+        )
     vertices = read_vertices(path, ["x", "y", "z", name])
     members = _members(f"{path}, property {name}", vertices[name])
-    return Cloud(_xyz(vertices), members, background=("-1", "0") if name == RSCAN_FIELD else ("-1",))
+    is_rscan = _unprefixed(name) == RSCAN_FIELD.lower()
+    return Cloud(_xyz(vertices), members, background=("-1", "0") if is_rscan else ("-1",))
+
+
+def id_field(fields: Sequence[str], given: str | None = None) -> str | None:
+    """The PLY property that is the ``given`` one, or else one of the usual names for instance ids."""
+    if given in fields:
+        return given
+    by_name = {_unprefixed(name): name for name in reversed(fields)}
+    wanted = map(_unprefixed, [given] if given else _ID_FIELDS)
+    return next((by_name[name] for name in wanted if name in by_name), given)
+
+
+def _unprefixed(name: str) -> str:
+    """A property's name in lower case, without the ``scalar_`` that CloudCompare puts before it."""
+    return re.sub("^(scalar_)+", "", name.lower())
+
+
+def rows_by_id(source: object, instance: np.ndarray) -> dict[int, np.ndarray]:
+    """By instance id, the rows of the points that have it. NaN is no id."""
+    if instance.dtype.kind != "f":
+        return rows_by_value(instance)
+    rows = np.flatnonzero(~np.isnan(instance))
+    ids = instance[rows]
+    if not ((abs(ids) < 2.0**63).all() and (ids == ids.round()).all()):
+        raise UserError(f"{source}: instance ids must be whole numbers.")
+    return {key: rows[found] for key, found in rows_by_value(ids.astype(np.int64)).items()}
+
+
+def check_precision(source: object, xyz: np.ndarray, metres_per_unit: float = 1.0) -> None:
+    """Refuse finite points that were saved in too few bits for their distance from the origin."""
+    if xyz.dtype.kind == "f" and xyz.size:
+        farthest = max(xyz.max(), -xyz.min())
+        if (step_m := float(np.spacing(farthest)) * metres_per_unit) > _COARSEST_STEP_M:
+            raise UserError(
+                f"{source} holds coordinates of up to {farthest:,.0f} as {xyz.dtype}, which has rounded "
+                f"them to steps of {step_m:.2g} m. Save the original scan in double precision."
+            )
 
 
 def read_npz(path: Path, options: ScanOptions) -> Cloud:
@@ -139,11 +182,9 @@ def _scannet(path: Path, segments_path: Path, aggregation_path: Path) -> Cloud:
 
 
 def _members(source: str, instance: np.ndarray) -> dict[str, np.ndarray]:
-    """By instance id, the rows of the points that have it."""
-    if instance.dtype.kind == "f" and not (np.isfinite(instance) & (instance == instance.round())).all():
-        raise UserError(f"{source}: instance ids must be whole numbers.")
+    """:func:`rows_by_id`, with the ids as text."""
     check_count(source, len(np.unique(instance)))
-    return {str(int(key)): rows for key, rows in rows_by_value(instance).items()}
+    return {str(int(key)): rows for key, rows in rows_by_id(source, instance).items()}
 
 
 def _check_memberships(source: object, count: int) -> None:
@@ -157,7 +198,11 @@ def _first(path: Path, what: str, usual: Sequence[str], found: Collection[str]) 
         if name in found:
             return name
     advice = f"call the array {usual[0]}" if what == "points" else f"name one with {option('instance_field')}"
-    raise UserError(f"{path} has no {what}; {advice}. It has: {', '.join(found) or 'nothing'}.")
+    raise _lacking(path, what, advice, found)
+
+
+def _lacking(path: Path, what: str, advice: str, found: Collection[str]) -> UserError:
+    return UserError(f"{path} has no {what}; {advice}. It has: {', '.join(found) or 'nothing'}.")
 
 
 def _beside(path: Path, stems: list[str], ending: str) -> Path | None:

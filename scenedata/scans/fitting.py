@@ -4,6 +4,7 @@ import numpy as np
 import shapely
 
 _YAWS_RAD = np.radians(np.arange(0, 90, 0.5))
+_SAME_AREA_M2 = 1e-7  # so that rounding, far from the origin, does not choose among equal boxes
 _STRAY_SHARE = 0.005
 _STRAY_MARGIN = 0.25
 
@@ -25,7 +26,8 @@ def fit_box(xyz_m: np.ndarray) -> np.ndarray:
     axes = np.array([[cos, sin], [-sin, cos]]).transpose(2, 0, 1)
     along_m = axes @ hull_m.T
     low_m, high_m = along_m.min(axis=2), along_m.max(axis=2)
-    best = (high_m - low_m + 0.001).prod(axis=1).round(9).argmin()
+    area_m2 = (high_m - low_m + 0.001).prod(axis=1)
+    best = (area_m2 <= area_m2.min() + _SAME_AREA_M2).argmax()
     bottom_m, top_m = float(xyz_m[:, 2].min()), float(xyz_m[:, 2].max())
     centre_m = (low_m + high_m)[best] / 2 @ axes[best]
     return np.r_[centre_m, (bottom_m + top_m) / 2, (high_m - low_m)[best], top_m - bottom_m, _YAWS_RAD[best]]

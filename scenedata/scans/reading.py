@@ -95,6 +95,7 @@ def _fitted(
             ignored.add(key)
     finite = np.isfinite(cloud.xyz).all(axis=1)
     warn_of(f"{name}: points with no finite position, left out", (~finite).sum())
+    clouds.check_precision(name, cloud.xyz if finite.all() else cloud.xyz[finite], METRES[options.unit])
     rows, empty = [], []
     for key, members in cloud.members.items():
         if key not in ignored:

@@ -8,11 +8,12 @@ import numpy as np
 
 from scenedata.errors import UserError
 from scenedata.files import decode_json, read_json
-from scenedata.indoor import pack_points, rows_by_value
+from scenedata.indoor import pack_points
 from scenedata.omissions import warn_of
-from scenedata.ply import read_vertices
+from scenedata.ply import read_vertices, vertex_fields
 from scenedata.readers.ssg3d.records import OrientedBox, RefinedBox, Semseg
 from scenedata.report import log, progress
+from scenedata.scans.clouds import RSCAN_FIELD, check_precision, id_field, rows_by_id
 
 Instances = Mapping[str, set[int]]
 """By scan, the instance ids that its sub-scenes name."""
@@ -90,12 +91,15 @@ def _first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
 
 def _clouds(path: Path, transform: np.ndarray) -> dict[int, np.ndarray]:
     """By instance id, the object's (n, 3) points after ``transform``."""
-    *axes, instance = read_vertices(path, ["x", "y", "z", "objectId"]).values()
+    name = id_field(vertex_fields(path), RSCAN_FIELD) or RSCAN_FIELD
+    *axes, instance = read_vertices(path, ["x", "y", "z", name]).values()
     xyz_m = np.column_stack(axes)
     finite = np.isfinite(xyz_m).all(axis=1)
     warn_of(f"{path}: vertices with no finite position, left out", (~finite).sum())
-    aligned_m = xyz_m[finite] @ transform[:3, :3] + transform[3, :3]
-    return {key: aligned_m[rows] for key, rows in rows_by_value(instance[finite]).items()}
+    xyz_m = xyz_m[finite]
+    check_precision(path, xyz_m)
+    aligned_m = xyz_m @ transform[:3, :3] + transform[3, :3]
+    return {key: aligned_m[rows] for key, rows in rows_by_id(path, instance[finite]).items()}
 
 
 def _upright(box: OrientedBox, transform: np.ndarray) -> list[float]:

@@ -94,7 +94,12 @@ class PointEncoder(Encoder):
     def sampled(self, scenes: Scenes) -> tuple[Tensor, Tensor]:
         """Each distinct cloud's points (clouds, count, 3), and each object's cloud (n,)."""
         _, first, cloud = np.unique(scenes.objects["cloud"], return_index=True, return_inverse=True)
-        clouds = [unpack_points(packed) for packed in scenes.objects["xyz"].iloc[first]]
+        owners = scenes.objects.iloc[first]
+        clouds = [unpack_points(packed) for packed in owners["xyz"]]
+        # The network's float32 cannot hold map coordinates, so each scan is moved to a corner of one object.
+        scan = owners.groupby(["dataset", "scan"], sort=False, dropna=False).ngroup().to_numpy()
+        origins_m = [clouds[row].min(axis=0).astype(float) for row in np.unique(scan, return_index=True)[1]]
+        clouds = [(xyz_m - origins_m[at]).astype(np.float32) for xyz_m, at in zip(clouds, scan, strict=True)]
         count, *subsets = self.object_net.counts
         return sample_points(clouds, count, max(subsets)), torch.tensor(cloud)
 
