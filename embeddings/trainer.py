@@ -63,7 +63,7 @@ class Trainer:
         settings = self.settings = settings.for_graph(len(graph.train), graph.node_count)
         self.processes = device if isinstance(device, ProcessGroup) else ProcessGroup(resolve_device(device))
         self.device = self.processes.device
-        seed_torch(seed)
+        seed_torch(seed, self.device)
         self.embedding = build_embedding(graph, settings).to(self.device).eval()
         self.step = self.embedding.stepper(self.processes)
         self.rate_share = 1.0

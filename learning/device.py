@@ -1,11 +1,14 @@
 """Choosing torch's device, and seeding its random numbers."""
 
+import os
 import re
 
 import torch
 
 from scenedata.errors import UserError
 from scenedata.options import option
+
+_made_deterministic = False
 
 
 def resolve_device(name: str = "auto") -> torch.device:
@@ -22,11 +25,25 @@ def resolve_device(name: str = "auto") -> torch.device:
         raise UserError(f"{option('device', name)} needs a GPU, but {cause}. Use {option('device', 'cpu')}.")
     if (device.index or 0) >= (count := torch.cuda.device_count()):
         raise UserError(f"There is no {name}: this machine has cuda:0 to cuda:{count - 1}.")
+    # cuBLAS repeats its results only with a fixed workspace, and reads this before its first use.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     return device
 
 
-def seed_torch(seed: int) -> None:
-    """Seed torch's generators on every device. Checkpoints save and restore those."""
+def seed_torch(seed: int, device: torch.device | None = None) -> None:
+    """Seed torch's generators on every device. Checkpoints save and restore those.
+
+    For a run on a GPU ``device``, this also chooses torch's deterministic algorithms: the usual ones add
+    in whatever order the threads finish. A later run on the CPU gets the usual ones back.
+    """
+    global _made_deterministic
     if not 0 <= seed < 2**32:
         raise UserError(f"The seed must lie between 0 and {2**32 - 1}, not {seed}.")
     torch.manual_seed(seed)
+    on_gpu = device is not None and device.type == "cuda"
+    # A mode that the calling program chose for itself is left alone.
+    if on_gpu != _made_deterministic and (
+        _made_deterministic or not torch.are_deterministic_algorithms_enabled()
+    ):
+        torch.use_deterministic_algorithms(on_gpu, warn_only=on_gpu)
+        _made_deterministic = on_gpu

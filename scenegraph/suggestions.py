@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from scenedata.options import option
 from scenedata.scans.labels import classes_of
 from scenegraph.models.base import SceneGraphModel
 from scenegraph.models.registry import load_model
+from scenegraph.models.trained import TrainedModel
 from scenegraph.prior.autoencoder import Prior
 from scenegraph.settings import PRIOR_KIND
 
@@ -26,7 +29,12 @@ def load_prior_or_model(trained: Prior | SceneGraphModel | Path | str) -> Prior 
     """Whichever of the two ``trained`` is, or is the folder of, on the CPU."""
     if isinstance(trained, Path | str) and folder_kind(user_path(trained)) == PRIOR_KIND:
         return Prior.load(trained)
-    return trained if isinstance(trained, Prior) else load_model(trained, "cpu")
+    loaded = trained if isinstance(trained, Prior) else load_model(trained, "cpu")
+    if isinstance(loaded, Prior | TrainedModel) and not all(
+        weights.is_cpu for weights in loaded.network.state_dict().values()
+    ):
+        return replace(loaded, network=deepcopy(loaded.network).cpu())  # the caller's model stays on its GPU
+    return loaded
 
 
 def suggest(

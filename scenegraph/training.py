@@ -86,7 +86,7 @@ def fit_model(
     info = ModelInfo(
         method, input, settings, scenes.classes, rooms, len(scenes), scenes.checksum, trainer.seed
     )
-    seed_torch(trainer.seed)
+    seed_torch(trainer.seed, trainer.device)
     return trained_class(method).fit(info, scenes, prior, trainer)
 
 

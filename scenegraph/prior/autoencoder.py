@@ -128,7 +128,7 @@ def learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
     """Train the auto-encoder on the labels and triplets of ``scenes``."""
     if not len(scenes.triplets):
         raise UserError("The training sub-scenes have no triplets to learn a prior from.")
-    seed_torch(trainer.seed)
+    seed_torch(trainer.seed, trainer.device)
     classes, triplets = list(scenes.classes), len(scenes.triplets)
     info = PriorInfo(
         settings, scenes.classes, scenes.rooms, len(scenes), triplets, scenes.checksum, trainer.seed

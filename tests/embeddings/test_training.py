@@ -29,9 +29,10 @@ def test_the_default_stops_early_and_epochs_run_exactly():
     assert len(fit(GRAPH, settings_for("hole", epochs=7, patience=1)).curves.loss) == 7
 
 
-def test_a_seed_repeats_a_run():
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_seed_repeats_a_run(device):
     first, again, other = (
-        fit(GRAPH, settings_for(epochs=2), seed=seed).embedding.table for seed in (3, 3, 4)
+        fit(GRAPH, settings_for(epochs=2), seed=seed, device=device).embedding.table for seed in (3, 3, 4)
     )
     assert torch.equal(first, again)
     assert not torch.equal(first, other)

@@ -66,7 +66,7 @@ def train_ensemble(
     pretrained = trainer.reuse("label-network", key, pretrain)
     members = [deepcopy(pretrained) for _ in range(settings.members)]
     for number, network in enumerate(members, start=1):
-        seed_torch((trainer.seed + number) % 2**32)
+        seed_torch((trainer.seed + number) % 2**32, trainer.device)
         curves = fit(f"network-{number}", network, with_input, info.input, settings.training)
     return Ensemble(members), curves
 
