@@ -17,7 +17,7 @@ _GATE = 4.0  # standard deviations within which a track looks for boxes
 
 # Costs are negative log-likelihoods. A link is made only if it is cheaper than a new track.
 _NEW_TRACK_COST = 8.0
-_WEAK_COST = 3.0
+_WEAK_COST = 5.0
 _GAP_COST = 1.0  # times the logarithm of the number of frames from box to box
 _LABEL_COST = 1.5
 _KIND_COST = 2.0
