@@ -61,7 +61,9 @@ def load_ranker(model: Model | Path | str, label_map: Mapping[str, str] | None =
     from embeddings.trained import TrainedModel
 
     trained = TrainedModel.load(user_path(model))
-    info = ModelInfo(trained.info.settings.model, trained.info.seed, trained.info.data_checksum, None)
+    about = trained.info
+    with_motion = about.export is not None and about.export.options.with_motion
+    info = ModelInfo(about.settings.model, about.seed, about.data_checksum, None, with_motion=with_motion)
     return Ranker(info, partial(_rank_with_embedding, trained))
 
 

@@ -69,6 +69,7 @@ def train(
             name: score for name, each in seen.items() if (score := each.source.min_score) is not None
         },
         columns={ours: theirs for each in seen.values() for ours, theirs in each.columns.items()},
+        with_motion=export.info.options.with_motion,
     )
     model = Model(info, corpus.vocabulary, domains, fingerprints(frames).assign(head=scored_by))
     if out is not None:

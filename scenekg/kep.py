@@ -44,6 +44,7 @@ def train(
     truth: str | None = None,
     preset: Literal["default", "paper"] = "default",
     with_accepted: bool = False,
+    with_motion: bool = False,
     seed: int = 0,
 ) -> Model:
     """Train a model that scores frames which it has never seen.
@@ -58,6 +59,7 @@ def train(
         truth: A dataset that annotates the same frames. The model then learns the detector's real misses.
         preset: ``paper`` makes HolE the default method, and map features candidates.
         with_accepted: Whether accepted predictions are learnt from too.
+        with_motion: Whether derived events, such as ``Walking``, count as classes of their frames.
         seed: The same seed gives the same model.
 
     Returns:
@@ -70,7 +72,7 @@ def train(
         >>> graph.kep.train(datasets="synthetic", method="cooccurrence", out="model").info.method
         'cooccurrence'
     """
-    options = ExportOptions(with_osm=True, with_accepted=with_accepted)
+    options = ExportOptions(with_osm=True, with_accepted=with_accepted, with_motion=with_motion)
     export = resolve(data, _with_truth(datasets, truth), store, options=options, triples=False)
     aliases = ontology.known_labels(any(info.source.indoor for info in export.info.datasets.values()))
     return training.train(export, aliases, out, method, truth, preset, with_accepted, seed)
@@ -160,7 +162,7 @@ def predict(
     elif labels is not None:
         source = parse_labels(labels)
     else:
-        options = ExportOptions(with_osm=True, with_accepted=True)
+        options = ExportOptions(with_osm=True, with_accepted=True, with_motion=ranker.info.with_motion)
         source = resolve(data, datasets, store, options=options, triples=False)
     tables = tables_of(source)
     if images and not any(len(each.images) for each in tables.values()):

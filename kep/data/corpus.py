@@ -97,7 +97,7 @@ def with_truth(frames: Frames, vocabulary: Vocabulary, export: Export, truth: st
     """Keep the detector's frames that the dataset ``truth`` annotates, and fill in ``Frames.truth``.
 
     An annotated class counts for the nearest of the detector's classes at or above it, if it is
-    within that class's scoring range.
+    within that class's scoring range and the detector's benchmark does not ignore it.
     """
     annotated = row_of(frames.table, export.tables[truth].frames, FRAME_KEY) >= 0
     annotated &= has_labels(export, truth, frames.table["sequence"])
@@ -132,7 +132,8 @@ def with_truth(frames: Frames, vocabulary: Vocabulary, export: Export, truth: st
             log.warning(
                 "%d annotated (frame, class) pairs have no distance, so they count as within range.", unplaced
             )
-        cells.append(np.where(nearest_m > limit_m, -1, rows))
+        ignored = facts["class"].isin(export.info.datasets[name].source.ignored_classes).to_numpy()
+        cells.append(np.where((nearest_m > limit_m) | ignored, -1, rows))
     rows, columns = np.concatenate(cells), np.tile(columns, len(cells))
     # Two detectors of one sequence share its truth, so they must share a fold.
     table, sequence = frames.table.assign(origin=truth), pd.factorize(frames.table["sequence"])[0]

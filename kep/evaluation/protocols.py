@@ -58,7 +58,12 @@ class EvaluationPlan:
     @property
     def export_options(self) -> ExportOptions:
         """How to export datasets. On unseen sequences, map features are always evidence."""
-        return self.options if self.is_paper else replace(self.options, with_osm=True)
+        if self.is_paper:
+            return self.options
+        with_motion = (
+            self.options.with_motion if self.model is None else as_model(self.model).info.with_motion
+        )
+        return replace(self.options, with_osm=True, with_motion=with_motion)
 
     def evaluate(self, export: Export) -> pd.DataFrame:
         """Score the methods or the model on ``export``."""

@@ -55,6 +55,8 @@ class ModelInfo:
     """For each training dataset that has scores, the one under which a detection was weak."""
     columns: dict[str, str] = field(default_factory=dict)
     """The headers that were named when the training tables were loaded."""
+    with_motion: bool = False
+    """Whether derived events were among the classes. Datasets are then read with theirs."""
 
     def min_score(self, dataset: str | None = None) -> float:
         """The threshold of the training dataset ``dataset``, else the one that all of them share."""

@@ -32,6 +32,7 @@ EveryOption = Annotated[
     float | None, typer.Option("--every", metavar="SECONDS", help="Keep one frame every so often.")
 ]
 WithOsmOption = Annotated[bool, typer.Option("--with-osm", help="Include OpenStreetMap data (ODbL).")]
+WithMotionOption = Annotated[bool, typer.Option("--with-motion", help="Include derived events.")]
 WithAcceptedOption = Annotated[bool, typer.Option("--with-accepted", help="Include accepted predictions.")]
 
 
@@ -48,7 +49,7 @@ def export(
     with_boxes: Annotated[
         bool, typer.Option("--with-boxes", help="Put box nodes into the graph too.")
     ] = False,
-    with_motion: Annotated[bool, typer.Option("--with-motion", help="Include derived events.")] = False,
+    with_motion: WithMotionOption = False,
     endpoint: EndpointOption = None,
     timeout: TimeoutOption = None,
     store: StoreOption = None,

@@ -17,7 +17,14 @@ from scenekg.cli.common import (
     SeedOption,
     StoreOption,
 )
-from scenekg.cli.export import EveryOption, IdsOption, ScenesOption, ShapeOption, WithOsmOption
+from scenekg.cli.export import (
+    EveryOption,
+    IdsOption,
+    ScenesOption,
+    ShapeOption,
+    WithMotionOption,
+    WithOsmOption,
+)
 from scenekg.cli.output import print_table
 
 if TYPE_CHECKING:
@@ -50,6 +57,7 @@ def train(
     truth: TruthOption = None,
     preset: PresetOption = "default",
     with_accepted: AcceptedOption = False,
+    with_motion: WithMotionOption = False,
     seed: SeedOption = 0,
     store: StoreOption = None,
 ) -> None:
@@ -171,6 +179,7 @@ def evaluate(
     every: EveryOption = None,
     with_osm: WithOsmOption = False,
     with_accepted: AcceptedOption = False,
+    with_motion: WithMotionOption = False,
     seed: SeedOption = 0,
     table_format: FormatOption = "table",
     store: StoreOption = None,
@@ -179,8 +188,8 @@ def evaluate(
     from scenedata.export import ExportOptions
     from scenekg import kep
 
-    options = ExportOptions(shape, scenes, ids, every, with_osm, with_accepted)
-    given = _given(context, "shape", "scenes", "ids", "every", "with_osm", "with_accepted")
+    options = ExportOptions(shape, scenes, ids, every, with_osm, with_accepted, with_motion=with_motion)
+    given = _given(context, "shape", "scenes", "ids", "every", "with_osm", "with_accepted", "with_motion")
     scores = kep.evaluate(options=options, **given)
     readable = protocol == "unseen" and table_format == "table"
     print_table(_readable(scores) if readable else scores, table_format)

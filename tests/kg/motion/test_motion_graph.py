@@ -132,3 +132,12 @@ def test_the_sources_own_word_wins_where_it_has_one():
         ["6", "12"],
     ]
     assert len(kept) == len(motion.events) + 1
+
+
+def test_entity_prediction_reads_derived_events_only_if_it_was_trained_on_them(graph):
+    graph.load("table", street("b"), name="street", append=True)
+    plain = graph.kep.train(datasets="street", method="frequency")
+    assert DSO + "Walking" not in plain.vocabulary.iris
+    model = graph.kep.train(datasets="street", method="frequency", with_motion=True)
+    assert DSO + "Walking" in model.vocabulary.iris
+    assert graph.kep.predict(model, datasets="street", top=0, keep=False).empty  # every frame has every class
