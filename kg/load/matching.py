@@ -65,7 +65,7 @@ def match_detections(
     if graph.details["boxes"]:
         _report(of, comparable, len(pairs), len(detected))
     else:
-        log.warning("%s has no boxes, so no detection is matched and `find --missed` finds nothing.", of)
+        log.warning("%s has no boxes, so no detection is matched, and no miss can be found.", of)
 
     frames = detections.frames[comparable]
     compared = terms.triples_of(
