@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kg.sparql.query import read_query
 from kg.store.local import Store
 from scenedata.errors import UserError
 from scenedata.files import user_path
 from scenedata.names import PREFIXES
 from scenedata.options import Names, listed, option
-from scenedata.report import log
 from scenekg.api.options import EnrichOptions, takes
 from scenekg.api.queryable import Queryable
 from scenekg.api.stores import writing
@@ -367,17 +365,9 @@ class SceneKG(Queryable):
             >>> graph.add_rule("cars.rq")
             'cars'
         """
-        from kg.enrich.user_rules import add_rule
-        from kg.load.rdf_graphs import refresh_ontology
+        from scenekg.api.rules import add_rule
 
-        path = user_path(path)
-        text = read_query(path)
-        with writing(self.store, create=True) as change:
-            done = add_rule(change, path, text, replace=replace)
-            refresh_ontology(change)
-        derived = sum(each.triples for each in change.manifest.of_kind("user-rules", "osm-rules"))
-        log.info("%s the rule %s. Your rules now give %s triples.", done, path.stem, f"{derived:,}")
-        return path.stem
+        return add_rule(self.store, user_path(path), replace=replace)
 
     def rules(self) -> dict[str, str]:
         """List your rules.

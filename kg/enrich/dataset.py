@@ -120,11 +120,9 @@ def enrich_dataset(change: Change, name: str, inputs: MapInputs) -> Enrichment:
     )
 
 
-def carry_map(change: Change, before: State, name: str, moved: pd.DataFrame) -> None:
+def carry_map(change: Change, before: State, old: Graph, moved: pd.DataFrame) -> None:
     """Write the map graph that a dataset had ``before`` it was loaded again, but for the ``moved`` frames."""
-    old = before.manifest.graphs.get(f"{name}/osm")
-    if old is None:
-        return
+    name = old.family
     was, now = (
         record.read_table(each, each.manifest.graphs[name], "frames") for each in (before, change.state)
     )

@@ -5,7 +5,6 @@ from dataclasses import replace
 import msgspec
 import pandas as pd
 
-from kg.enrich.dataset import carry_map
 from kg.load.batches import Batch, InProcess
 from kg.load.dataset import Draft, write_dataset
 from kg.load.stored import StoredDataset
@@ -26,7 +25,10 @@ def carry_over(change: Change, before: State, datasets: list[Outdated]) -> None:
             continue
         if outdated is not datasets[0]:
             _match_anew(change, StoredDataset(before, outdated.graph), outdated)
-        carry_map(change, before, outdated.graph.name, outdated.frames_that("loses_map"))
+        if old_map := before.manifest.graphs.get(f"{outdated.graph.name}/osm"):
+            from kg.enrich.dataset import carry_map  # a plain load needs no geometry libraries
+
+            carry_map(change, before, old_map, outdated.frames_that("loses_map"))
 
 
 def _match_anew(change: Change, stored: StoredDataset, outdated: Outdated) -> None:
