@@ -31,12 +31,12 @@ _KEYS = {
 }
 _POSITION = ["lat", "lon", "heading_deg"]
 _BOX = ["score", "x_m", "y_m", "z_m", "length_m", "width_m", "height_m", "yaw_rad"]
-# What predictions rest on. A row more in one of these tables is a change too, except in `points`.
+# What predictions rest on, beside classes. A row more in one of these tables is a change, except in `points`.
 _EVIDENCE = {
     "frames": ["iri", "frame_index", "time", "scan", *_POSITION, *POSE_COLUMNS],
-    "entities": ["class", "track"],
+    "entities": ["track"],
     "observations": ["count", *_BOX],
-    "weak_detections": ["class", *_BOX],
+    "weak_detections": _BOX,
     "relations": [],
     "points": ["xyz"],
 }
@@ -49,9 +49,9 @@ class Differences:
     """How a source differs from a stored dataset. A sequence that it lacks differs in every way."""
 
     changed: set[str]
-    """The sequences whose frames or objects differ, so that predictions about them no longer hold."""
+    """The sequences whose frames, objects or classes differ, so that their predictions are outdated."""
     altered: set[str]
-    """Those, and the sequences that lose any other value, such as an image's path or a user's column."""
+    """The sequences in which the source's own values differ, be it only an image's path or a note."""
     frames: pd.DataFrame
     """The frames that are gone or differ: ``sequence``, ``frame``, and whether each ``loses_map`` data
     (its position differs) and ``loses_detections`` (the format's pose, which placed them, differs)."""
@@ -68,7 +68,7 @@ def compare(
     frames = [absent.assign(loses_map=True, loses_detections=True)]
     # An upgrade may give a label a finer class, or read a user's column as its own. Neither is a change.
     upgrading = stored.is_of_first_release
-    by_label = {"class": "label"} if upgrading and same_label_map else {}
+    meaning = "label" if upgrading and same_label_map else "class"
     for batch in batches:
         old = _without_former_poses(stored.tables(batch.sequences))
         if old.frames.empty:
@@ -77,18 +77,19 @@ def compare(
         for name in _EVIDENCE if upgrading else SCHEMAS:
             rows = _Rows(name, getattr(old, name), rows_in(getattr(new, name), old.sequences, ["sequence"]))
             if name in _EVIDENCE:
-                changed |= rows.sequences_differing([by_label.get(each, each) for each in _EVIDENCE[name]])
-                changed |= rows.sequences_grown() if name != "points" else set()
-            if not upgrading:
-                others = set(SCHEMAS[name]).difference(_FILLED_IN, _KEYS[name], _EVIDENCE.get(name, ()))
-                altered |= rows.sequences_differing(sorted(others))
+                differing = rows.sequences_differing(_EVIDENCE[name])
+                differing |= rows.sequences_grown() if name != "points" else set()
+                changed |= differing | rows.sequences_differing([meaning])
+                altered |= differing
+            others = set(SCHEMAS[name]).difference(_FILLED_IN, _KEYS[name], _EVIDENCE.get(name, ()))
+            altered |= rows.sequences_differing(["label"] if upgrading else sorted(others))
             if name == "frames":
                 marks = {
                     "loses_map": rows.differing(_POSITION),
                     "loses_detections": rows.differing(POSE_COLUMNS),
                 }
                 frames.append(rows.old[FRAME_KEY].assign(**marks)[rows.differing(_EVIDENCE[name])])
-    return Differences(changed, altered | changed, pd.concat(frames, ignore_index=True))
+    return Differences(changed, altered, pd.concat(frames, ignore_index=True))
 
 
 class _Rows:

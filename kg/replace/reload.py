@@ -159,7 +159,7 @@ def _causes(stored: StoredDataset, draft: Draft, differences: Differences) -> st
     """Name the sequences that changed, and those that are gone."""
     staying = {sequence for batch in draft.batches for sequence in batch.sequences}
     groups: dict[str, Collection[str]] = {
-        "changed": differences.altered & staying,
+        "changed": (differences.changed | differences.altered) & staying,
         "no longer in the source": set(stored.sequences) - staying,
     }
     return "; ".join(f"{how}: sequence {listing(sorted(names), 5)}" for how, names in groups.items() if names)

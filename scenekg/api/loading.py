@@ -140,6 +140,7 @@ def _load_tables(store: Store, path: Source, name: str, options: LoadOptions, mo
         batches = reading.batches(reads[0]()) if in_one_go else []
         change = stack.enter_context(writing(store, create=True))
         now = change.manifest.graphs.get(name)
+        # The source was read for the dataset as it was: for its sequences, or at least with its options.
         if now != old and (
             mode.append or (now and now.options not in (old and old.options, options.described()))
         ):

@@ -192,6 +192,17 @@ def test_another_dataframe_does_not_overwrite(graph, other):
     graph.load("table", rows.assign(**other), name="mine", replace=True)
 
 
+def test_another_label_map_relabels_a_dataframe_and_what_was_appended(graph):
+    rows = pd.DataFrame({"sequence": ["a"], "frame": 0, "label": "auto9"})
+    graph.load("table", rows, name="mine")
+    graph.load("table", rows.assign(sequence="b"), name="mine", append=True)
+    graph.load("table", rows, name="mine", label_map="auto9=Van")
+    assert graph.find(with_="Van")["sequence"].tolist() == ["a", "b"]
+    store_run(graph, "mine", [("b", "0", "Bus", 0.9)])
+    with pytest.raises(UserError, match="run-1: 1 prediction"):
+        graph.load("table", rows, name="mine", label_map="auto9=Bus")
+
+
 def test_a_file_that_shares_no_sequence_with_its_earlier_self_is_another_source(graph, tmp_path):
     with pytest.raises(UserError, match="2 sequences loaded from"):
         graph.load("table", write(tmp_path / "street.csv", HEADER + "tuesday,0,car\n"))
