@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
@@ -33,7 +32,8 @@ def load_prior_or_model(trained: Prior | SceneGraphModel | Path | str) -> Prior 
     if isinstance(loaded, Prior | TrainedModel) and not all(
         weights.is_cpu for weights in loaded.network.state_dict().values()
     ):
-        return replace(loaded, network=deepcopy(loaded.network).cpu())  # the caller's model stays on its GPU
+        loaded = deepcopy(loaded)  # the caller's model stays on its GPU
+        loaded.network.cpu()
     return loaded
 
 

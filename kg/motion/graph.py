@@ -101,8 +101,15 @@ def _refresh_dataset(change: Change, dataset: Graph, classes: Mapping[str, Entit
             advance(len(tables.sequences))
     details = {"basis": basis(len(kinds)), "labels": len(kinds), "sequences": total, "events": events}
     checksum = record.checksum_of([details["basis"], dataset.checksum])
-    description = {"name": name, "checksum": checksum, "licence": dataset.licence, "details": details}
-    change.add(Graph(kind="motion", depends_on=(dataset.name,), **description), content)
+    graph = Graph(
+        name=name,
+        kind="motion",
+        checksum=checksum,
+        depends_on=(dataset.name,),
+        licence=dataset.licence,
+        details=details,
+    )
+    change.add(graph, content)
     if events:
         causes = "".join(f"; {count:,} frames have {cause}" for cause, count in unjudged.items())
         log.info("%s: %s events%s.", name, f"{events:,}", causes)

@@ -45,7 +45,7 @@ def load_batches(
 ) -> Graph:
     """As :func:`load_dataset`, for a source in batches. ``indexed`` is by default as before, or True."""
     old = earlier_load(change.manifest, name)
-    if options.detections_of in (graph.name for graph in change.manifest.derived_from(name)):
+    if options.detections_of in [graph.name for graph in change.manifest.derived_from(name)]:
         raise UserError(
             f"{options.detections_of} is itself detections of {name}; give another {option('name')}."
         )

@@ -87,14 +87,9 @@ def load(
     store.check_writable()
     if options.format == "rdf":
         assert isinstance(source, Path)
-        others = {"label_map": options.label_map, "every_s": options.every_s, "append": mode.append}
-        others |= {
-            "boxes": not options.with_boxes,
-            "index": mode.index is False,
-            "thresholds": mode.thresholds,
-            "forget": mode.forget,
-            **options.reader,
-        }
+        others = {"label_map": options.label_map, "every_s": options.every_s, **options.reader}
+        others |= {"append": mode.append, "thresholds": mode.thresholds, "forget": mode.forget}
+        others |= {"boxes": not options.with_boxes, "index": mode.index is False}
         _refuse("rdf", [each for each, value in others.items() if value])
         with writing(store, create=True) as change:
             load_rdf(change, source, name, partial(make_room, change, replace=mode.replace))
