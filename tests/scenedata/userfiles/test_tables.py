@@ -151,7 +151,7 @@ def test_columns_are_mapped_in_either_order_and_displace_nothing(tmp_path, colum
         ("t.csv", "frame,label\n1,a".encode("utf-16-le"), "encoding='utf-16-le'"),
         ("t.csv", "frame,label\n1," + "a" * 1_000_001, "line 2: label 'a+' is past the limit"),
         ("t.csv", "frame,label" + ",a" * 1000, "1,000 columns"),
-        ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cut-off gzip"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut-off gzip"),
         ("t.jsonl", '{"frame": 1, "label": "a"}\n{"frame": ', "line 2: not JSON Lines"),
         ("t.jsonl", '{"frame": ' + "[" * 100_000, "line 1: values are nested too deeply"),
         ("t.jsonl", json.dumps({"frame": 1, "label": "\ud800"}), "no character"),
