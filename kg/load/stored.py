@@ -11,6 +11,7 @@ import pandas as pd
 from kg.store import record, terms
 from kg.store.manifest import Graph
 from kg.store.state import State
+from scenedata.readers.detections import with_present_pose_columns
 from scenedata.tables import SCHEMAS, SceneTables, Source
 
 
@@ -58,7 +59,8 @@ class StoredDataset:
                 tables = self.tables(names)
                 observations = tables.observations.drop(columns="matched_box", errors="ignore")
                 source = replace(self.source, global_ids=_has_global_ids(tables.frames, self._iri))
-                yield replace(tables, observations=observations, source=source)
+                frames = with_present_pose_columns(tables)
+                yield replace(tables, frames=frames, observations=observations, source=source)
 
     @property
     def _iri(self) -> str:

@@ -56,7 +56,7 @@ def _can_have_motion(state: State, dataset: Graph) -> bool:
     """Rooms have none, and format version 1 kept no poses: such a dataset gets motion when it is reloaded."""
     if dataset.details["reader"]["indoor"]:
         return False
-    return any(EGO_POSE[0] in pq.read_schema(path).names for path in state.table_files(dataset, "frames"))
+    return any(EGO_POSE[-1] in pq.read_schema(path).names for path in state.table_files(dataset, "frames"))
 
 
 def _refresh_dataset(change: Change, dataset: Graph, classes: Mapping[str, EntityClass]) -> None:

@@ -15,7 +15,6 @@ from kg.store.state import State
 from scenedata.tables import EGO_POSE, FRAME_KEY, SceneTables, row_of, rows_in, typed
 
 _OWN_COLUMNS = [*FRAME_KEY, "iri", "has_pose"]
-_FORMER_QUATERNION = ["ego_qw", "ego_qx", "ego_qy", "ego_qz"]
 
 
 def carry_over(change: Change, before: State, datasets: list[Outdated]) -> None:
@@ -61,8 +60,6 @@ def _match_anew(change: Change, stored: StoredDataset, outdated: Outdated) -> No
 def _as_annotated(frames: pd.DataFrame, annotated: SceneTables) -> pd.DataFrame:
     """Detections' frames with the times, positions and poses that the annotated frames now have."""
     theirs = annotated.frames.iloc[row_of(frames, annotated.frames, FRAME_KEY)].reset_index(drop=True)
-    if "ego_qw" in frames:  # the first release's pose, which the annotated frames' replaces
-        frames = frames.drop(columns=[*_FORMER_QUATERNION, *EGO_POSE])
     # A table of detections may bring the pose and clock that its annotated dataset lacks.
     lacking = [name for name in (*EGO_POSE, "elapsed_s") if theirs[name].isna().all()]
     return typed("frames", frames.assign(**dict(theirs.drop(columns=[*_OWN_COLUMNS, *lacking]).items())))

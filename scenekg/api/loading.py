@@ -14,7 +14,7 @@ from kg.load.batches import Batch, BatchReader, InProcess, Runner
 from kg.load.cluster import OnDask, dask_runner
 from kg.load.dataset import append_batches
 from kg.load.names import check_name
-from kg.load.options import LoadOptions, as_given, for_append, for_reload
+from kg.load.options import ALL_OPTIONS, LoadOptions, as_given, for_append, for_reload
 from kg.load.rdf_graphs import load_rdf
 from kg.load.respelled import without_respelled
 from kg.load.stored import StoredDataset
@@ -122,7 +122,8 @@ def _load_tables(store: Store, path: Source, name: str, options: LoadOptions, mo
     if old and mode.append:
         options = for_append(old, options)
     else:
-        options = for_reload(old, options, path if isinstance(path, Path) else None, mode.forget)
+        forget = [each for each in mode.forget if each != "thresholds"]
+        options = for_reload(old, options, path if isinstance(path, Path) else None, forget)
     annotated, given = _with_annotated(store, options)
     reads = _reads(path, options.format, given, split=mode.on_dask or mode.append)
     reading = BatchReader(options.every_s, held)
@@ -144,6 +145,8 @@ def _load_tables(store: Store, path: Source, name: str, options: LoadOptions, mo
             change.manifest.check_holds(annotated.name, annotated.checksum)
         if mode.thresholds is not None:
             set_thresholds(change, name, mode.thresholds)
+        elif {"thresholds", ALL_OPTIONS}.intersection(mode.forget):
+            set_thresholds(change, name, Thresholds.read(None))
         if not in_one_go:
             batches = _read_groups(change, reads, reading, runner)
         if old and mode.append:

@@ -52,7 +52,7 @@ def read(
         raise UserError("The minimum score must be a number.")
     if of.source.indoor:
         raise UserError(f"{option('of')} names an indoor dataset; detections go with a driving dataset.")
-    of = replace(of, frames=_with_present_pose_columns(of))
+    of = replace(of, frames=with_present_pose_columns(of))
     if not isinstance(path, pd.DataFrame):
         path = Path(path)
         if not path.exists():
@@ -74,7 +74,7 @@ def read(
     return _on_annotated_frames(table_name(path), own, of)
 
 
-def _with_present_pose_columns(of: SceneTables) -> pd.DataFrame:
+def with_present_pose_columns(of: SceneTables) -> pd.DataFrame:
     """The frames of ``of``. A store of format 1 holds ``POSE_COLUMNS`` as ``ego_x_m`` to ``ego_qz``."""
     frames = of.frames
     if "ego_qw" not in frames:

@@ -33,7 +33,7 @@ def rows(tmp_path):
 @pytest.fixture
 def small_groups(monkeypatch):
     monkeypatch.setattr(table, "ROWS_PER_GROUP", 30)
-    monkeypatch.setattr(sequences, "_SEQUENCES_PER_GROUP", 1)
+    monkeypatch.setattr(sequences.in_groups, "__defaults__", (1,))
 
 
 def loaded(store, path, format_name="table", **options):

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyoxigraph
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -109,15 +110,14 @@ class AnyOrder(RuleBasedStateMachine):
         return {key: rows for key, rows in sequences.items() if (name, key) not in self.work.appended}
 
     def attempt(self, command, after, allowed, loses):
-        """Run a command, which must stop, with the store as it was, just if it loses what is not allowed."""
+        """Run ``command(False)``, which must stop just if it loses work, and then if allowed with True."""
         before = self.graph.store.manifest()
-        try:
-            command()
-        except UserError as error:
-            assert loses and not allowed and "would lose" in str(error), error
+        if loses:
+            with pytest.raises(UserError, match="would lose"):
+                command(False)
             assert self.graph.store.manifest() == before
-        else:
-            assert allowed or not loses
+        if allowed or not loses:
+            command(allowed)
             self.work = after
 
     @initialize(a=frames, b=frames)
@@ -127,8 +127,9 @@ class AnyOrder(RuleBasedStateMachine):
         self.append(0, a)
         self.enrich(0)
         self.detect(0)
-        self.predict([0, 3, 5, 10])
+        self.predict(range(10))
         self.accept(0)
+        self.reload_cut_short(0, replace=True)  # Hypothesis turns rules off at random, and may leave no loss
 
     @precondition(lambda self: len(self.work.sequences) < len(DATASETS))
     @rule(number=picks, a=frames, b=frames)
@@ -179,7 +180,7 @@ class AnyOrder(RuleBasedStateMachine):
         table_of(own).to_csv(self.paths[name], index=False)
         appended = {key: rows for key, rows in self.work.sequences[name].items() if key not in self.own(name)}
         after = self.work.holding(name, own | appended)
-        command = lambda: self.graph.load("table", self.paths[name], replace=replace)  # noqa: E731
+        command = lambda allow: self.graph.load("table", self.paths[name], replace=allow)  # noqa: E731
         self.attempt(command, after, replace, self.work.loses_to(after))
 
     @precondition(lambda self: self.work.sequences)
@@ -226,7 +227,7 @@ class AnyOrder(RuleBasedStateMachine):
         after.rules["close"] = (folder, kind)
         old_folder, old_kind = self.work.rules.get("close", (folder, kind))
         loses = old_folder != folder and old_kind != kind
-        self.attempt(lambda: self.graph.add_rule(file, replace=replace), after, replace, loses)
+        self.attempt(lambda allow: self.graph.add_rule(file, replace=allow), after, replace, loses)
 
     @precondition(lambda self: self.work.sequences)
     @rule(number=picks, force=st.booleans())
@@ -234,7 +235,7 @@ class AnyOrder(RuleBasedStateMachine):
         name = pick(self.work.sequences, number)
         after = self.work.holding(name, {})
         loses = self.work.loses_to(after) or f"{name}/osm" in self.graph.store.manifest().graphs
-        self.attempt(lambda: self.graph.remove(name, force=force), after, force, loses)
+        self.attempt(lambda allow: self.graph.remove(name, force=allow), after, force, loses)
 
     @precondition(lambda self: self.work.statements)
     @rule(number=picks)
@@ -292,7 +293,7 @@ class AnyOrder(RuleBasedStateMachine):
 TestAnyOrder = AnyOrder.TestCase
 TestAnyOrder.settings = settings(
     max_examples=int(os.environ.get("SCENEKG_STATEFUL_EXAMPLES", 3)),
-    stateful_step_count=14,
+    stateful_step_count=12,
     phases=[Phase.generate],  # shrinking would replay hundreds of stores
     suppress_health_check=list(HealthCheck),
 )
