@@ -129,6 +129,7 @@ def _batches(state: State, dataset: Graph, first_sequence: int) -> Iterator[tupl
         own = set(pq.read_table(path, columns=["sequence"])["sequence"].to_pylist())
         if start >= first_sequence:
             tables = {name: pd.read_parquet(file) for name, file, sequence in first_rows if sequence in own}
+            tables.setdefault("entities", pd.DataFrame({"iri": [], "class": []}, dtype="str"))
             yield start, SceneTables.of(source, **tables)
         start += len(own)
 
