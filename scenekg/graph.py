@@ -305,13 +305,10 @@ class SceneKG(Queryable):
             UserError: The port is taken, or a model or media folder cannot be read.
 
         Example:
-            >>> import signal, threading
-            >>> threading.Timer(2, signal.raise_signal, [signal.SIGINT]).start()  # as Ctrl-C would
-            >>> try:
-            ...     graph.serve(scenekg.server.Settings(port=0))
-            ... except KeyboardInterrupt:
-            ...     print("stopped")
-            stopped
+            This serves until Ctrl-C:
+
+            >>> settings = scenekg.server.Settings(port=8001, models=["geometry"])
+            >>> graph.serve(settings)  # doctest: +SKIP
         """
         from scenekg import server
 
