@@ -47,6 +47,7 @@ class CoverageSteps:
         """Report what is left out, and return the SPARQL that takes the comment's place."""
         steps: dict[str, Callable[[str], str]] = {
             "filter": self._filter,
+            "mark": self._mark,
             "report": self._report,
             "compare": self._compare,
             "lacking": self._lacking,
@@ -79,7 +80,17 @@ class CoverageSteps:
         return [name for name in self._sizes if name in named]
 
     def _filter(self, parameter: str) -> str:
-        """Leave out each ``?drive`` that cannot tell of the class, and count those."""
+        """Leave out each ``?drive`` that cannot tell of the class."""
+        test = self._silent(parameter)
+        return test and f"FILTER(!({test}))"
+
+    def _mark(self, parameter: str) -> str:
+        """Bind ``?tells`` to 0 for each ``?drive`` that cannot tell of the class, and to 1 for the others."""
+        test = self._silent(parameter)
+        return f"BIND(IF({test}, 0, 1) AS ?tells)" if test else "BIND(1 AS ?tells)"
+
+    def _silent(self, parameter: str) -> str:
+        """Count the sequences that cannot tell of the class, and return a SPARQL test for them, if any."""
         iri, chosen = self._classes[parameter], self._chosen()
         classes = self._vocabulary.covered_by(iri)
         if classes.isdisjoint(self._coverage.layers.of):  # a map feature, which no label tells of
@@ -93,11 +104,11 @@ class CoverageSteps:
         counts |= {name: len(sequences) for name, sequences in silent.parts.items()}
         each = ", ".join(f"{name}: {counts[name]:,} of {self._sizes[name]:,}" for name in sorted(counts))
         log.warning("Left out %s sequences %s: %s.", f"{sum(counts.values()):,}", not_labelled(iri), each)
-        return f"FILTER(!({silent.test('?drive')}))"
+        return silent.test("?drive")
 
     def _report(self, parameter: str) -> str:
         """Only count them: a query that lists where a class is should keep their accepted facts."""
-        self._filter(parameter)
+        self._silent(parameter)
         return ""
 
     def _motion(self, parameter: str) -> str:

@@ -31,6 +31,7 @@ PARAMETERS = {
     "objects-ahead": {"within": 50, "half_width": 20},
     "crowded-frames": {"at_least": 2},
     "likely-classes": {"min_probability": 0.01},
+    "light-coverage": {"class": "Rain"},  # which only one table records
     "rare-pairs": {"at_most": 9},
 }
 

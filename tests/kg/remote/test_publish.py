@@ -77,23 +77,27 @@ def agrees(server, graph):
     assert not [name for name in graphs_on(server) if "staging" in name]
 
 
+def family(name):
+    return [name, f"{name}/rules", f"{name}/motion"]
+
+
 def test_only_changes_are_sent_and_other_graphs_stay(server, graph, updates, tmp_path):
     update(server, "INSERT DATA { GRAPH <urn:theirs> { <urn:a> <urn:b> <urn:c> } }")
     graph.load("table", random_table(tmp_path / "other.csv", 1))
-    assert graph.publish(server.url, datasets="street").sent == ["ontology", "street", "street/rules"]
+    assert graph.publish(server.url, datasets="street").sent == ["ontology", *family("street")]
     run = store_run(graph, "street", [("a", "0", "Bus", 0.9)])
-    assert graph.publish(server.url).sent == ["other", "other/rules", run]
+    assert graph.publish(server.url).sent == [*family("other"), run]
     updates.clear()
     assert graph.publish(server.url).sent == updates == []
 
     graph.load("table", write(tmp_path / "street.csv", STREET.replace("car", "van")), replace=True)
     done = graph.publish(server.url, datasets="street")
-    assert (done.sent, done.removed) == (["street", "street/rules"], [run])
+    assert (done.sent, done.removed) == (family("street"), [run])
     graph.remove("other")
     assert graph.publish(server.url, datasets="street").removed == []
-    assert graph.publish(server.url).removed == ["other", "other/rules"]
+    assert graph.publish(server.url).removed == sorted(family("other"))
     agrees(server, graph)
-    assert len(graphs_on(server)) == 6  # theirs, the catalogue, three of ours, and the dataset's tables
+    assert len(graphs_on(server)) == 7  # theirs, the catalogue, four of ours, and the dataset's tables
     assert anywhere(server, "<urn:a> <urn:b> <urn:c>") == 1
 
 
@@ -139,7 +143,7 @@ def test_a_copy_of_a_store_leaves_what_the_other_published(server, graph, tmp_pa
     assert restored.publish(server.url, replace=True).sent == []
     renamed = scenekg.open(restored.path.rename(tmp_path / "renamed"))
     renamed.remove("new")
-    assert renamed.publish(server.url).removed == ["new", "new/rules"]
+    assert renamed.publish(server.url).removed == sorted(family("new"))
 
 
 def test_readers_see_the_old_dataset_or_the_new(server, graph, tmp_path):

@@ -101,7 +101,8 @@ def test_no_hits_is_told_from_cannot_tell_and_from_a_tables_absent_class(graph, 
 
 def test_named_queries_count_only_what_can_speak(graph, caplog):
     light = graph.query("light-coverage", {"class": "Van", "dataset": "kitti,merged"})
-    assert light[["dataset", "frames"]].to_numpy().tolist() == [["kitti", 3]]
+    assert light[["dataset", "frames"]].to_numpy().tolist() == [["kitti", 6], ["merged", 6]]
+    assert light["with_class"].isna().tolist() == [False, True]
     assert (
         "Left out 3 sequences whose labels cannot tell of Van: kitti: 1 of 2, merged: 2 of 2." in caplog.text
     )
