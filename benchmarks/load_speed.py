@@ -1,6 +1,6 @@
 """Loading beside the store's own limit and the usual rdflib route, on synthetic nuScenes.
 
-python -m benchmarks.load_speed WORK_FOLDER [--scenes 850] [--parts main-job usual floor writes no-boxes]
+python -m benchmarks.load_speed WORK_FOLDER [--scenes 850] [--parts main-job usual floor motion writes no-boxes]
 """
 
 import argparse
@@ -13,12 +13,17 @@ import scenekg
 from benchmarks.measure import SCENEKG, Cost, measure, real_data
 from scenedata.synthetic.nuscenes import TRAINVAL, generate
 
-PARTS = ("main-job", "usual", "floor", "writes", "no-boxes")
+PARTS = ("main-job", "usual", "floor", "motion", "writes", "no-boxes")
 BARE_LOAD = """
 import sys, pyoxigraph
 store = pyoxigraph.Store(sys.argv[2])
 store.bulk_load(path=sys.argv[1], lenient=True)
 store.optimize()
+"""
+WITHOUT_MOTION = """
+import kg.motion.graph, scenekg.cli
+kg.motion.graph.refresh = lambda change: None
+scenekg.cli.main()
 """
 PREDICTIONS = "SELECT * { ?p a dso:Prediction ; rdf:subject ?frame ; rdf:object ?class ; dso:probability ?v }"
 
@@ -77,6 +82,15 @@ def floor(work: Path, scenes: int) -> None:
     fresh(work / "bare")
 
 
+def motion(work: Path, scenes: int) -> None:
+    data, plain = dataset(work, "trainval", scenes), work / "store-without-motion"
+    command = [sys.executable, "-c", WITHOUT_MOTION, "load", "nuscenes", data, "--store", fresh(plain)]
+    without = show("scenekg load, with motion switched off", measure(*command))
+    fresh(plain)
+    ours = show("scenekg load", load(data, work / "store-trainval"))
+    print(f"  motion and events add {ours.wall_s / without.wall_s - 1:.0%}")
+
+
 def writes(work: Path) -> None:
     """Needs the store that `floor` leaves."""
     store, small = ["--store", work / "store-trainval"], work / "small.nt"
@@ -102,6 +116,8 @@ def main() -> None:
         usual(work, scenes)
     if "floor" in arguments.parts:
         floor(work, scenes)
+    if "motion" in arguments.parts:
+        motion(work, scenes)
     if "writes" in arguments.parts:
         writes(work)
     if "no-boxes" in arguments.parts:
