@@ -113,15 +113,29 @@ def _cuts(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
     moves = moves[(moves.change(pairs.pair) == 0) & (inside[moves.first] != inside[moves.last])]
     entering = inside[moves.last]
     within = np.where(entering, moves.last, moves.first)
-    keep = (
-        (gap_m[within] > 0)
-        & (gap_m[within] <= limits.gap_m)
-        & (moves.change(pairs.time_s) <= limits.duration_s)
-    )
-    keep &= moves.reduce(np.logical_and, _along(pairs.velocity, thresholds))
-    keep &= np.logical_or.reduce([_own_move(pairs, moves, around_s) for around_s in _AROUND_CUT_S])
+    near_m = np.maximum(limits.gap_m, limits.headway_s * motion.forward_mps[pairs.vehicle])
+    keep = (gap_m[within] > 0) & moves.reduce(np.logical_or, gap_m <= near_m)
+    keep &= moves.change(pairs.time_s) <= limits.duration_s
+    # A vehicle that pulls out of a parking place stands at first.
+    along = _along(pairs.velocity, thresholds)
+    sidesteps = along[within] & moves.reduce(np.logical_and, along | ~motion.moving[pairs.other])
+    sidesteps &= np.logical_or.reduce([_own_move(pairs, moves, around_s) for around_s in _AROUND_CUT_S])
+    keep &= sidesteps | (entering & _turns_in(pairs, moves, thresholds))
     for event, chosen in (("CutIn", entering), ("CutOut", ~entering)):
         yield _intervals(event, pairs, moves[keep & chosen], pairs.other, pairs.vehicle)
+
+
+def _turns_in(pairs: Pairs, moves: Runs, thresholds: Thresholds) -> np.ndarray:
+    """Whether the other turns onto the path of a driving vehicle, as from a side road, and stays on it."""
+    motion, path, vehicle = pairs.motion, thresholds["path"], pairs.vehicle[moves.last]
+    before = motion.later(pairs.other[moves.first], -_AROUND_CUT_S[1])
+    after = motion.later(pairs.other[moves.last], _AROUND_CUT_S[0])
+    _, left_m, tangent = pairs.paths.locate(vehicle, motion.place[after])
+    stays = (np.abs(left_m) <= path.inside_m) & _along(motion.velocity[after] * tangent.conj(), thresholds)
+    turned = ~_along(motion.course[before] * motion.course[after].conj(), thresholds)
+    # Where the vehicle itself has a corner still to take, the other has only taken it first.
+    straight_on = _along(motion.course[vehicle] * tangent.conj(), thresholds)
+    return stays & turned & straight_on & (motion.forward_mps[vehicle] >= thresholds["cut"].merge_speed_mps)
 
 
 def _own_move(pairs: Pairs, moves: Runs, around_s: float) -> np.ndarray:

@@ -13,6 +13,8 @@ from scenedata.motion.thresholds import Thresholds
 # The least radius that a vehicle or a cyclist drives, and the longest straight within one turn.
 _TIGHTEST_M = 2.0
 _STRAIGHT_M = 6.0
+# A vehicle that goes no further than this beyond a curve is still in it.
+_CREEP_M = 1.0
 # A lane change is sought in windows of twice these times, with a flank of steady driving on either side.
 _HALF_CHANGES_S = (1.5, 2.5, 3.5)
 _FLANK_S = 1.5
@@ -78,9 +80,10 @@ def _turns(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
         # Measured in metres, so that a wait in the middle of a turn does not halve it.
         runs = curving.bridged(motion.piece, motion.travelled_m, _STRAIGHT_M)
         angle_deg = np.degrees(sign * runs.reduce(np.add, swing))
-        piece = motion.pieces[motion.piece[runs.first]]
-        cut_short = (runs.first <= piece.first + 1) | (runs.last == piece.last)
-        turns = angle_deg >= np.where(cut_short, limits.partial_deg, limits.angle_deg)
+        sharp = runs.reduce(np.add, distance_m) < limits.sharp_radius_m * np.radians(angle_deg)
+        cut_off = _cut_off(runs, motion)
+        turns = angle_deg >= limits.angle_deg * np.where(sharp | cut_off, limits.lesser_share, 1)
+        turns |= sharp & cut_off & (angle_deg >= limits.partial_deg)
         # A box that swings while its place goes straight on has a wrong yaw.
         turns &= np.degrees(sign * runs.reduce(np.add, travel_swing)) >= angle_deg / 2
         runs, u_turn = runs[turns], angle_deg[turns] >= limits.u_turn_deg
@@ -91,6 +94,14 @@ def _turns(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
         )
         yield Intervals(event, runs[~u_turn])
         yield Intervals("UTurn", runs[u_turn])
+
+
+def _cut_off(runs: Runs, motion: Kinematics) -> np.ndarray:
+    """Whether the track starts or ends in each curve, be the vehicle driving or waiting there."""
+    piece, along_m = motion.pieces[motion.piece[runs.first]], motion.travelled_m
+    # A swing is noted at the later of its two sightings, so the curve starts one before its run.
+    before_m, after_m = along_m[runs.first - 1], along_m[piece.last] - along_m[runs.last]
+    return np.minimum(before_m, after_m) <= _CREEP_M
 
 
 def _swing(direction: np.ndarray, motion: Kinematics) -> np.ndarray:
@@ -121,7 +132,7 @@ def _lane_changes(motion: Kinematics, thresholds: Thresholds) -> Iterator[Interv
         found, on_straight = np.zeros((2, len(motion.piece)), bool)
         found[middle], on_straight[middle] = fits.any(axis=0), (fits & (straight > 0)).any(axis=0)
         runs = Runs.where(found, motion.piece).bridged(motion.piece, motion.seen.time_s, 1.1)
-        # Noise can mimic a steady bend in one or two windows. A real change shows in those of a whole second.
+        # Noise can mimic a bend, or a last course, in a window or two. A real change shows in a second's.
         runs = runs[runs.reduce(np.logical_or, on_straight) | (runs.change(motion.seen.time_s) >= 0.9)]
         centre = (runs.first + runs.last) // 2
         yield Intervals(event, Runs(motion.later(centre, -2), motion.later(centre, 2)))
@@ -133,14 +144,16 @@ def _shift_m(
     """How far to the left of its course a vehicle ends up, ``half_s`` either side of ``middle``.
 
     The course is taken from a flank before and a flank after. The shift is 0 unless the two lie on one
-    straight or steadily bending road. The second result says whether that road is straight.
+    straight or steadily bending road. On a straight one, the course at the track's start or end may stand
+    in for one flank. The second result says whether both flanks show a straight road.
     """
     offsets_s = (-half_s - _FLANK_S, -half_s, half_s, half_s + _FLANK_S)
     rows = np.clip([motion.later(middle, seconds) for seconds in offsets_s], stretch.first, stretch.last)
     place, along_m, time_s = motion.place[rows], motion.travelled_m[rows], motion.seen.time_s[rows]
     chord = place[2] - place[1]
-    before, after = (np.angle((place[i + 1] - place[i]) * chord.conj()) for i in (0, 2))
     course = np.angle(motion.course[rows] * chord.conj())
+    whole = time_s[[1, 3]] - time_s[[0, 2]] >= _FLANK_S / 2
+    before, after = np.where(whole, np.angle((place[[1, 3]] - place[[0, 2]]) * chord.conj()), course[[0, 3]])
     swings = course[[1, 3]] - course[[0, 2]]
     flanks_m, length_m = along_m[[1, 3]] - along_m[[0, 2]], along_m[2] - along_m[1]
     curvature = (after - before) / np.maximum(length_m + flanks_m.mean(axis=0), 1)
@@ -150,5 +163,8 @@ def _shift_m(
     bending = (surplus < 0.3 * np.abs(curvature) * flanks_m).all(axis=0) & (
         np.abs(after - before) < _BEND_RAD
     )
-    settled = (surplus * length_m < 0.6 * np.abs(shift_m)) & (time_s[[1, 3]] - time_s[[0, 2]] >= _FLANK_S / 2)
-    return np.where((straight | bending) & settled.all(axis=0), shift_m, 0), straight
+    settled = (surplus * length_m < 0.6 * np.abs(shift_m)).all(axis=0)
+    piece = motion.pieces[motion.piece[middle]]
+    one_unseen = whole.any(axis=0) & (whole | (rows[[0, 3]] == [piece.first, piece.last])).all(axis=0)
+    judged = np.where(whole.all(axis=0), straight | bending, straight & one_unseen)
+    return np.where(judged & settled, shift_m, 0), straight & whole.all(axis=0)

@@ -97,6 +97,12 @@ def test_a_camera_that_loses_a_car_alongside_still_sees_it_passed():
 
 
 CUTTER = sidestep(straight(12 + 3.5j, 11), -3.5, 4, 8)
+PULLING_OUT = sidestep(at_speeds([4, 9], [0, 8], start=66 - 2.4j), 2.4, 4.5, 7.5)
+
+
+def from_side_road(t):
+    """North at 5 m/s, then right, to go along the x axis from 77 m on, after 6.5 s."""
+    return 70 - 28.5j + 1j * on_road(straight(0, 5), 21.5, 7, -90)(t)
 
 
 @cases(
@@ -104,6 +110,16 @@ CUTTER = sidestep(straight(12 + 3.5j, 11), -3.5, 4, 8)
     abrupt=(EGO, {"car": sidestep(straight(12 - 3.5j, 10), 3.5, 5, 7)}, ["car CutIn ego"]),
     at_the_end_of_the_log=(EGO, {"car": sidestep(straight(25 + 3.5j, 10), -3.5, 10, 13)}, ["car CutIn ego"]),
     in_a_bend=(on_road(EGO, -50, 300, 90), {"car": on_road(CUTTER, -50, 300, 90)}, ["car CutIn ego"]),
+    at_motorway_speed=(
+        straight(0, 30),
+        {"car": sidestep(straight(45 + 3.5j, 30), -3.5, 4, 8)},
+        ["car CutIn ego"],
+    ),
+    from_a_parking_place=(at_speeds([4, 7], [10, 6]), {"car": PULLING_OUT}, ["car CutIn ego"]),
+    from_a_side_road=(at_speeds([4, 7], [10, 5]), {"car": from_side_road}, ["car CutIn ego"]),
+    turns_in_while_we_wait=(straight(55, 0), {"car": from_side_road}, []),
+    turns_into_the_next_lane=(at_speeds([4, 7], [10, 5], start=-3.5j), {"car": from_side_road}, []),
+    cuts_our_corner=(corner(straight(0, 7)), {"car": on_road(straight(15, 7), 60, 22, 90)}, []),
     cut_out=(EGO, {"car": sidestep(straight(20, 10), 3.5, 4, 8)}, ["car CutOut ego"]),
     we_cut_in=(sidestep(EGO, 3.5, 4, 8), {"car": straight(-15 + 3.5j, 10)}, ["ego CutIn car"]),
     we_join_its_lane=(sidestep(EGO, 3.5, 5, 9), {"car": straight(20 + 3.5j, 10)}, []),

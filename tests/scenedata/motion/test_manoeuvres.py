@@ -59,8 +59,16 @@ def test_changes_of_speed(how, times_s, speeds_mps, expected):
 
 @pytest.mark.parametrize(
     ("radius_m", "angle_deg", "expected"),
-    [(12, 90, ["LeftTurn"]), (8, -90, ["RightTurn"]), (6, 180, ["UTurn"]), (20, 25, []), (200, 90, [])],
-    ids=["left", "right", "u-turn", "kink", "bend"],
+    [
+        (12, 90, ["LeftTurn"]),
+        (8, -90, ["RightTurn"]),
+        (6, 180, ["UTurn"]),
+        (20, 25, []),
+        (200, 90, []),
+        (15, 54, ["LeftTurn"]),
+        (55, 40, []),
+    ],
+    ids=["left", "right", "u-turn", "kink", "bend", "oblique", "gentle"],
 )
 def test_turns(how, radius_m, angle_deg, expected):
     route = on_road(straight(0, 5), 25, radius_m, angle_deg)
@@ -76,6 +84,14 @@ def test_a_turn_counts_when_the_log_ends_in_it(how):
     assert alike(on_road(straight(0, 5), 60, 12, 90), how, *TURNS) == ["LeftTurn"]
 
 
+def test_a_turn_counts_when_the_log_ends_during_a_wait_in_it(how):
+    assert alike(on_road(at_speeds([6, 9], [4, 0]), 24, 10, 90), how, *TURNS) == ["LeftTurn"]
+
+
+def test_a_bend_is_no_turn_when_the_log_ends_in_it(how):
+    assert alike(on_road(straight(0, 10), 110, 65, 90), how, *TURNS) == []
+
+
 @pytest.mark.parametrize(
     ("route", "expected"),
     [
@@ -83,12 +99,25 @@ def test_a_turn_counts_when_the_log_ends_in_it(how):
         (sidestep(straight(0, 28), -3.5, 4, 10), ["LaneChangeRight"]),
         (sidestep(straight(0, 5), -3.2, 5, 8), ["LaneChangeRight"]),
         (on_road(sidestep(straight(0, 15), 3.5, 5, 9), -50, 400, -90), ["LaneChangeLeft"]),
+        (sidestep(straight(0, 12), 3.5, 9.6, 13.6), ["LaneChangeLeft"]),
         (on_road(straight(0, 15), -50, 300, 90), []),
+        (on_road(straight(0, 15), 160, 300, 90), []),
         (on_road(straight(0, 15), 100, 300, 90), []),
         (on_road(straight(0, 15), 100, 100, 6), []),
         (sidestep(straight(0, 12), 1.2, 5, 8), []),
     ],
-    ids=["left", "fast", "slow", "in-a-bend", "bend", "start-of-a-bend", "kink", "drift"],
+    ids=[
+        "left",
+        "fast",
+        "slow",
+        "in-a-bend",
+        "last",
+        "bend",
+        "last-bend",
+        "start-of-a-bend",
+        "kink",
+        "drift",
+    ],
 )
 def test_lane_changes(how, route, expected):
     assert alike(route, how, *CHANGES, *TURNS) == expected
