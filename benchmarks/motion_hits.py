@@ -95,6 +95,8 @@ def draw(axes: Axes, hit: pd.Series, boxes: pd.DataFrame) -> None:
     reach_m = max(np.ptp(shown.real) / 2, np.ptp(shown.imag), 10) + 6
     axes.set(xlim=(centre.real - reach_m, centre.real + reach_m), aspect="equal")
     axes.set(ylim=(centre.imag - reach_m / 2, centre.imag + reach_m / 2))
+    if hit.event.startswith("LaneChange"):  # At true scale, a lane is too narrow to see.
+        axes.set(ylim=(centre.imag - 7, centre.imag + 7), aspect="auto")
     axes.set_title(title, size=8)
     axes.tick_params(labelsize=6)
 
@@ -117,7 +119,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("event", choices=EVENTS)
     parser.add_argument("sheet", type=Path)
-    parser.add_argument("--drives", nargs="+", help="kitti, av2, pandaset, nuscenes, pvrcnn or centerpoint")
+    parser.add_argument("--drives", nargs="+", help="names that motion_drives.read_drives takes")
     parser.add_argument("--nuscenes", type=Path, help="the folder that write_nuscenes.py has filled")
     parser.add_argument("--half", choices=HALVES, default="all")
     parser.add_argument("--count", type=int, default=20)

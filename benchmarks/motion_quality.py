@@ -4,7 +4,7 @@
 
 Thresholds were set on the tuning half: the sequences with an even number. Intervals are 95% ones, from
 resampling whole sequences. FOLDER is what ``nuscenes-val/write_nuscenes.py`` writes; with it, events are also
-counted on nuScenes' annotations and on CenterPoint's boxes.
+compared between nuScenes' annotations and CenterPoint's boxes.
 """
 
 import argparse
@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import real_data
+from benchmarks.motion_detectors import agreement
 from benchmarks.motion_drives import HALVES, half, kinds_of, read_drives
-from scenedata.motion.derive import EVENTS, Motion, derive_motion
+from scenedata.motion.derive import Motion, derive_motion
 from scenedata.tables import FRAME_KEY, SceneTables, row_of
 
 CARS, PEOPLE = ("Car", "Van"), ("Pedestrian", "Person", "Person_sitting")
@@ -160,11 +161,10 @@ def main() -> None:
     print("precision", interval(turns, lambda drawn: drawn["both"].sum() / drawn["found"].sum()))
     print(f"\nPandaSet's attributes\n{pandaset_agreement(drives['pandaset'], motions['pandaset']).round(3)}")
     print(f"\nAbsolute error against oxts\n{oxts_errors(motions['kitti']).round(3)}")
-    found = pd.DataFrame({name: motion.events["event"].value_counts() for name, motion in motions.items()})
-    found.loc["minutes"] = [
-        t.frames.groupby("sequence")["elapsed_s"].max().sum() / 60 for t in drives.values()
-    ]
-    print(f"\nEvents\n{found.reindex([*EVENTS, 'minutes']).fillna(0).round().astype(int)}")
+    for annotated, detected in {"kitti": "pvrcnn", "nuscenes": "centerpoint"}.items():
+        if detected in drives:
+            shares = agreement(*((drives[name], motions[name]) for name in (annotated, detected)))
+            print(f"\nEvents from {annotated} and {detected}\n{shares.round(2)}")
 
 
 if __name__ == "__main__":
