@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.motion_drives import HALVES, half, kinds_of, read_drives
 from scenedata.motion.derive import EVENTS, derive_motion
-from scenedata.motion.sightings import ego_poses, identify, in_world
+from scenedata.motion.sightings import ego_poses, identify, in_world, pose_off_centre_m
 from scenedata.tables import SceneTables, row_of
 
 AROUND_S = 3.0
@@ -47,7 +47,8 @@ def hits_and_boxes(tables: SceneTables, event: str) -> tuple[pd.DataFrame, pd.Da
         track=hits["track"].mask(hits["is_ego"], EGO),
         other_track=hits["other_track"].mask(hits["other_is_ego"], EGO),
     )
-    return hits, pd.concat([boxes, ego.assign(place=place + 0.75 * np.exp(1j * yaw_rad))], ignore_index=True)
+    centre = place + (0.75 - 1j * pose_off_centre_m(tables)) * np.exp(1j * yaw_rad)
+    return hits, pd.concat([boxes, ego.assign(place=centre)], ignore_index=True)
 
 
 def draw(axes: Axes, hit: pd.Series, boxes: pd.DataFrame) -> None:

@@ -14,8 +14,11 @@ from scenedata.motion.thresholds import Thresholds
 
 # A passing that starts or ends out of view is extrapolated over this time.
 _UNSEEN_S = 1.0
-# The driving before and after a cut that it is judged with: for a brisk cut, and for a slow one.
-_AROUND_CUT_S = (1.5, 3.0)
+# The seconds of driving before and after a cut that it is judged with, and the metres that the actor itself
+# must move sideways in them. An uneven bend mimics a larger move over the longer stretch.
+_BRISK_CUT, _SLOW_CUT = (1.5, 0.8), (3.0, 1.5)
+# A vehicle that turns in is on its old road this long before it nears the path, and done this long after.
+_BEFORE_TURN_S, _AFTER_TURN_S = 3.0, 1.5
 
 
 def encounters(motion: Kinematics, thresholds: Thresholds) -> Iterator[Intervals]:
@@ -119,7 +122,7 @@ def _cuts(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
     # A vehicle that pulls out of a parking place stands at first.
     along = _along(pairs.velocity, thresholds)
     sidesteps = along[within] & moves.reduce(np.logical_and, along | ~motion.moving[pairs.other])
-    sidesteps &= np.logical_or.reduce([_own_move(pairs, moves, around_s) for around_s in _AROUND_CUT_S])
+    sidesteps &= _own_move(pairs, moves, *_BRISK_CUT) | _own_move(pairs, moves, *_SLOW_CUT)
     keep &= sidesteps | (entering & _turns_in(pairs, moves, thresholds))
     for event, chosen in (("CutIn", entering), ("CutOut", ~entering)):
         yield _intervals(event, pairs, moves[keep & chosen], pairs.other, pairs.vehicle)
@@ -128,8 +131,8 @@ def _cuts(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:
 def _turns_in(pairs: Pairs, moves: Runs, thresholds: Thresholds) -> np.ndarray:
     """Whether the other turns onto the path of a driving vehicle, as from a side road, and stays on it."""
     motion, path, vehicle = pairs.motion, thresholds["path"], pairs.vehicle[moves.last]
-    before = motion.later(pairs.other[moves.first], -_AROUND_CUT_S[1])
-    after = motion.later(pairs.other[moves.last], _AROUND_CUT_S[0])
+    before = motion.later(pairs.other[moves.first], -_BEFORE_TURN_S)
+    after = motion.later(pairs.other[moves.last], _AFTER_TURN_S)
     _, left_m, tangent = pairs.paths.locate(vehicle, motion.place[after])
     stays = (np.abs(left_m) <= path.inside_m) & _along(motion.velocity[after] * tangent.conj(), thresholds)
     turned = ~_along(motion.course[before] * motion.course[after].conj(), thresholds)
@@ -138,27 +141,31 @@ def _turns_in(pairs: Pairs, moves: Runs, thresholds: Thresholds) -> np.ndarray:
     return stays & turned & straight_on & (motion.forward_mps[vehicle] >= thresholds["cut"].merge_speed_mps)
 
 
-def _own_move(pairs: Pairs, moves: Runs, around_s: float) -> np.ndarray:
+def _own_move(pairs: Pairs, moves: Runs, around_s: float, least_m: float) -> np.ndarray:
     """Whether the other moved sideways, and not the path, which does so in a turn or a lane change."""
     motion, side = pairs.motion, np.sign(moves.change(pairs.left_m))
     before = motion.later(pairs.other[moves.first], -around_s)
     after = motion.later(pairs.other[moves.last], around_s)
-    chord = motion.place[after] - motion.place[before]
-    own_m = side * np.array([(chord * motion.course[end].conj()).imag for end in (before, after)])
 
     def path_beside(row: np.ndarray, sighting: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         further_m = motion.travelled_m[sighting] - motion.travelled_m[pairs.other[row]]
         ahead_m = pairs.ahead_m[row] + further_m
-        return *pairs.paths.at(pairs.vehicle[row], ahead_m), ahead_m - pairs.paths.known_m(pairs.vehicle[row])
+        return *pairs.paths.at(pairs.vehicle[row], ahead_m), ahead_m <= pairs.paths.known_m(
+            pairs.vehicle[row]
+        )
 
-    (start, start_tangent, _), (end, end_tangent, unknown_m) = (
-        path_beside(moves.first, before),
-        path_beside(moves.last, after),
-    )
-    path_m = -side * ((end - start) * np.exp(-1j * np.angle(start_tangent + end_tangent))).imag
-    steady = (np.abs(np.angle(end_tangent * start_tangent.conj())) < np.radians(30)) & (path_m < 0.8)
-    # Along a driven path, a steady bend cancels out. Along a guessed one, a bend must not pass for a move.
-    return steady & (np.where(unknown_m > 0, own_m.min(axis=0), own_m.mean(axis=0)) >= 0.8)
+    def shift_m(chord: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        return side * (chord * direction.conj()).imag
+
+    start, start_tangent, _ = path_beside(moves.first, before)
+    end, end_tangent, driven = path_beside(moves.last, after)
+    bend_rad = np.angle(end_tangent * start_tangent.conj())
+    path_m = -shift_m(end - start, start_tangent * np.exp(0.5j * bend_rad))
+    # A move shows against both the course before and the course after, less the bend of a driven path. To
+    # follow a bend or a fork that the path does not take shows against one of them alone.
+    courses = motion.course[[before, after]] * np.exp(np.outer([0.5j, -0.5j], bend_rad * driven))
+    own_m = shift_m(motion.place[after] - motion.place[before], courses).min(axis=0)
+    return (np.abs(bend_rad) < np.radians(30)) & (path_m < 0.8) & (own_m >= least_m)
 
 
 def _crossing(pairs: Pairs, thresholds: Thresholds) -> Iterator[Intervals]:

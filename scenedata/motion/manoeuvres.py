@@ -144,8 +144,8 @@ def _shift_m(
     """How far to the left of its course a vehicle ends up, ``half_s`` either side of ``middle``.
 
     The course is taken from a flank before and a flank after. The shift is 0 unless the two lie on one
-    straight or steadily bending road. On a straight one, the course at the track's start or end may stand
-    in for one flank. The second result says whether both flanks show a straight road.
+    straight or steadily bending road. On a straight one, the recording vehicle's first or last course
+    may stand in for one flank. The second result says whether both flanks show a straight road.
     """
     offsets_s = (-half_s - _FLANK_S, -half_s, half_s, half_s + _FLANK_S)
     rows = np.clip([motion.later(middle, seconds) for seconds in offsets_s], stretch.first, stretch.last)
@@ -165,6 +165,8 @@ def _shift_m(
     )
     settled = (surplus * length_m < 0.6 * np.abs(shift_m)).all(axis=0)
     piece = motion.pieces[motion.piece[middle]]
-    one_unseen = whole.any(axis=0) & (whole | (rows[[0, 3]] == [piece.first, piece.last])).all(axis=0)
+    # The first and last boxes of an object's track are too poor to give a course.
+    log_end = motion.seen.is_ego[middle] & (rows[[0, 3]] == [piece.first, piece.last])
+    one_unseen = whole.any(axis=0) & (whole | log_end).all(axis=0)
     judged = np.where(whole.all(axis=0), straight | bending, straight & one_unseen)
     return np.where(judged & settled, shift_m, 0), straight & whole.all(axis=0)

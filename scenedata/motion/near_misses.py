@@ -13,6 +13,8 @@ _TRUSTED_M = 0.35
 _OVERLAP_M = 0.3
 # A swerve leads no further than this past the other, and comes back to the old course within this angle.
 _SWERVE_M, _SAME_RAD = 3.0, np.radians(4)
+# A swerve leaves the course by this much within a second, which takes 2 m/s² sideways.
+_ABRUPT_M = 1.0
 # At 2 Hz, every moment is this near a frame.
 _HALF_FRAME_S = 0.26
 
@@ -42,20 +44,25 @@ def near_misses(pairs: Pairs, thresholds: Thresholds) -> np.ndarray:
     ahead = gap_m > 0
     needed_mps2 = closing**2 / (2 * np.maximum(gap_m, 0.01))
 
-    # A straight line points at parked cars in every bend, so the other must also be on the path.
-    on_path = np.abs(pairs.left_m[rows] + velocity.imag * gap_m / closing) < pairs.reach_aside_m[rows]
+    # A straight line points at parked cars in every bend, so the other must also be on the path. An oncoming
+    # vehicle points across the path in every bend too, so it must be on the path already.
+    oncoming = motion.wheeled[other] & (velocity.real < -0.7 * np.abs(velocity))
+    drift_m = np.where(oncoming, 0, velocity.imag * gap_m / closing)
+    on_path = np.abs(pairs.left_m[rows] + drift_m) < pairs.reach_aside_m[rows]
     change_mps = np.minimum(_change_mps(pairs, vehicle), _change_mps(pairs, other))
     slowing = change_mps <= -limits.braking_mps2 / 2
     braked = ahead & on_path & slowing & (ttc_s <= limits.ttc_s) & (needed_mps2 >= limits.braking_mps2)
 
     # On a narrow road, oncoming traffic is always aimed at and close, so it counts only with braking.
-    reached = ahead & driven & ~(motion.wheeled[other] & (velocity.real < -0.7 * np.abs(velocity)))
+    reached = ahead & driven & ~oncoming
     # After a swerve the path misses the other. It counts where braking alone would have been too late.
-    # A bend also leads past what lies straight ahead, but it does not come back to the old course.
-    turned = np.abs(np.angle(motion.course[motion.later(vehicle, 2.5)] * motion.course[vehicle].conj()))
-    swerved = (
-        reached & (ttc_s <= limits.ttc_s) & (needed_mps2 >= 2 * limits.braking_mps2) & (turned < _SAME_RAD)
+    # A bend also leads past what lies straight ahead, but gently, and does not come back to the old course.
+    back = motion.course[vehicle].conj()
+    abrupt = (
+        np.abs(((motion.place[motion.later(vehicle, 1)] - motion.place[vehicle]) * back).imag) >= _ABRUPT_M
     )
+    returns = np.abs(np.angle(motion.course[motion.later(vehicle, 2.5)] * back)) < _SAME_RAD
+    swerved = reached & (ttc_s <= limits.ttc_s) & (needed_mps2 >= 2 * limits.braking_mps2) & abrupt & returns
     squeezed = reached & (clearance_m < 0) & (gap_m <= limits.headway_s * speed)
 
     kind = motion.seen.kind
@@ -67,7 +74,8 @@ def near_misses(pairs: Pairs, thresholds: Thresholds) -> np.ndarray:
     passing_m = one.after(level_s).gap_m(two.after(level_s))
     brushed = (kind[vehicle] == Kind.VEHICLE) & exposed & level & (passing_m < limits.clearance_m)
     found = np.zeros(len(pairs.pair), bool)
-    found[rows] = braked | swerved | squeezed | brushed
+    # In a car park or a pedestrian zone, slow traffic is close all the time.
+    found[rows] = braked | swerved | ((squeezed | brushed) & (speed >= limits.speed_mps))
     return _to_closest(pairs, found, limits.ttc_s)
 
 

@@ -91,7 +91,8 @@ def _footprints(motion: Kinematics, thresholds: Thresholds) -> Footprints:
     # Something that stands and has no yaw is taken to be parallel to the recording vehicle.
     heading = np.where(np.isnan(motion.heading), motion.heading[seen.ego], motion.heading)
     return Footprints(
-        centre=motion.place + seen.is_ego * heading * (ego.front_m - ego.rear_m) / 2,
+        centre=motion.place
+        + heading * (seen.is_ego * (ego.front_m - ego.rear_m) / 2 - 1j * seen.off_centre_m),
         heading=heading,
         velocity=motion.velocity * motion.moving,
         length_m=np.where(seen.is_ego, ego.front_m + ego.rear_m, seen.length_m),

@@ -32,6 +32,8 @@ class Sightings:
     time_s: np.ndarray
     place: np.ndarray
     """x + iy in the world, in metres."""
+    off_centre_m: np.ndarray
+    """How far ``place`` is to the left of the centre line; 0 but for the recording vehicle."""
     yaw_rad: np.ndarray
     """In the world; NaN where the box has none."""
     length_m: np.ndarray
@@ -108,6 +110,17 @@ def ego_poses(tables: SceneTables) -> tuple[np.ndarray, np.ndarray]:
     return frames["ego_x_m"].to_numpy() + 1j * frames["ego_y_m"].to_numpy(), frames["ego_yaw_rad"].to_numpy()
 
 
+def pose_off_centre_m(tables: SceneTables) -> np.ndarray | float:
+    """How far the origin of each frame's pose is to the left of the recording vehicle's centre line.
+
+    KITTI's origin is its GPS unit, 0.32 m to the left. Its reader keeps the unit's place as seen from the
+    camera, which is on the centre line and whose x points right.
+    """
+    if tables.source.vocabulary != "kitti":
+        return 0.0
+    return -tables.frames.reindex(columns=["pose_x_m"]).fillna(0).to_numpy()[:, 0]
+
+
 def sight(tables: SceneTables, boxes: Boxes, timed: np.ndarray) -> tuple[Sightings, np.ndarray]:
     """Gather the sightings in the frames that are ``timed`` and have a pose.
 
@@ -147,6 +160,7 @@ def sight(tables: SceneTables, boxes: Boxes, timed: np.ndarray) -> tuple[Sightin
         ego=sighting[frame[kept]],
         time_s=time_s[frame[kept]],
         place=place,
+        off_centre_m=column(pose_off_centre_m(tables), np.zeros(len(rows))),
         yaw_rad=yaw,
         length_m=np.where(length > 0, length, _USUAL_SIZE_M[kind, 0]),
         width_m=np.where(width > 0, width, _USUAL_SIZE_M[kind, 1]),

@@ -9,6 +9,7 @@ from scenedata.motion.kinematics import smooth
 from scenedata.motion.pairs import find_pairs
 from scenedata.motion.sightings import identify, sight
 from scenedata.motion.thresholds import Thresholds
+from scenedata.tables import Source
 from tests.scenedata.motion.scenes import (
     KINDS,
     Recording,
@@ -127,6 +128,7 @@ def from_side_road(t):
     we_turn_off=(corner(EGO), {"car": straight(20, 10)}, []),
     we_turn_in_behind_it=(corner(EGO), {"car": straight(82 - 50j, 10j)}, []),
     it_bends_after_our_log_ends=(EGO, {"car": on_road(straight(30, 10), 142, 80, 90)}, []),
+    it_takes_a_fork=(EGO, {"car": on_road(straight(20, 10), 60, 100, 5)}, []),
     next_lane_in_a_bend=(bend(EGO), {"car": bend(straight(20 + 3.5j, 10))}, []),
     far_ahead=(EGO, {"car": sidestep(straight(50 + 3.5j, 10), -3.5, 4, 8)}, []),
     behind_us=(EGO, {"car": sidestep(straight(-15 + 3.5j, 10), -3.5, 4, 8)}, []),
@@ -153,8 +155,11 @@ def test_crossing(how, ego, objects, expected):
 @cases(
     late_braking=(at_speeds([4, 6], [12, 0]), {"car": straight(67, 0)}, NEAR),
     late_swerve=(sidestep(straight(0, 14), 3, 4.4, 5.4), {"car": straight(76, 0)}, NEAR),
+    head_on=(at_speeds([4, 6], [10, 0]), {"car": lambda t: 107 - at_speeds([4, 6], [10, 0])(t)}, NEAR),
     just_across=(EGO, {"bike": straight(66 - 30j, 5j)}, NEAR),
     close_pass=(EGO, {"bike": straight(20 - 1.6j, 4)}, NEAR),
+    slow_close_pass=(straight(0, 4), {"person": straight(30 - 1.7j, 0)}, []),
+    slow_bike_in_a_crowd=(STILL, {"bike": straight(-25 + 9j, 4), "person": straight(0.8 + 1j, 1.4j)}, []),
     gentle_stop=(at_speeds([2, 10], [12, 0]), {"car": straight(80, 0)}, []),
     early_lane_change=(sidestep(EGO, 3.5, 2, 6), {"car": straight(80, 0)}, []),
     well_across=(EGO, {"bike": straight(66 - 20j, 5j)}, []),
@@ -174,6 +179,16 @@ def test_a_near_miss_between_two_others_has_its_extremes():
     # The car stops 2 m short, braking at 6 m/s²: the time to collision is least at sqrt(2 · 2 / 6) s.
     assert list(found["ttc_s"]) == pytest.approx([0.82, 0.82], abs=0.08)
     assert list(found["gap_m"]) == pytest.approx([2, 2], abs=0.2)
+
+
+def test_gaps_allow_for_kittis_gps_unit_being_left_of_the_centre_line():
+    tables = drive(EGO, {"car": straight(120 + 2j, -10), "car2": straight(30 - 3j, 0)})
+    kitti = replace(tables, source=Source(vocabulary="kitti"), frames=tables.frames.assign(pose_x_m=-0.32))
+    plain_m, kitti_m = (
+        events(t, "Passing", "Oncoming").groupby("event")["gap_m"].min() for t in (tables, kitti)
+    )
+    assert dict(plain_m) == pytest.approx({"Oncoming": 0.175, "Passing": 1.175}, abs=0.01)
+    assert dict(kitti_m) == pytest.approx({"Oncoming": 0.495, "Passing": 0.855}, abs=0.01)
 
 
 def test_gaps_and_collision_times_agree_with_shapely():

@@ -99,7 +99,6 @@ def test_a_bend_is_no_turn_when_the_log_ends_in_it(how):
         (sidestep(straight(0, 28), -3.5, 4, 10), ["LaneChangeRight"]),
         (sidestep(straight(0, 5), -3.2, 5, 8), ["LaneChangeRight"]),
         (on_road(sidestep(straight(0, 15), 3.5, 5, 9), -50, 400, -90), ["LaneChangeLeft"]),
-        (sidestep(straight(0, 12), 3.5, 9.6, 13.6), ["LaneChangeLeft"]),
         (on_road(straight(0, 15), -50, 300, 90), []),
         (on_road(straight(0, 15), 160, 300, 90), []),
         (on_road(straight(0, 15), 100, 300, 90), []),
@@ -111,7 +110,6 @@ def test_a_bend_is_no_turn_when_the_log_ends_in_it(how):
         "fast",
         "slow",
         "in-a-bend",
-        "last",
         "bend",
         "last-bend",
         "start-of-a-bend",
@@ -121,6 +119,12 @@ def test_a_bend_is_no_turn_when_the_log_ends_in_it(how):
 )
 def test_lane_changes(how, route, expected):
     assert alike(route, how, *CHANGES, *TURNS) == expected
+
+
+@pytest.mark.parametrize(("start_s", "end_s"), [(0, 4), (10, 14)], ids=["starts", "ends"])
+def test_our_lane_change_counts_when_the_log_starts_or_ends_with_it(how, start_s, end_s):
+    route = sidestep(straight(0, 12), 3.5, start_s, end_s)
+    assert told(drive(route, how=how), *CHANGES) == ["ego LaneChangeLeft"]
 
 
 def test_reversing_is_told_from_a_box_that_is_the_wrong_way_round(how):
