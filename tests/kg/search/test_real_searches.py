@@ -43,6 +43,8 @@ def real(real_data, driving_store, tmp_path_factory):  # noqa: F811
     bdd["weather"] = np.array(["Rainy", "clear", ""])[pd.factorize(bdd["sequence"])[0] % 3]
     bdd.to_csv(folder / "bdd.csv", index=False)
     graph.load("table", folder / "bdd.csv")
+    # By the default thresholds, these drives have no near miss.
+    graph.load("av2", real_data / "av2", thresholds={"near_miss": {"clearance_m": 3, "speed_mps": 3}})
     graph.enrich("kitti", osm=real_data / "osm" / "karlsruhe-kitti-0000.osm")
     export = graph.export(datasets=graph.datasets(), options=ExportOptions(with_osm=True), triples=False)
     graph.load("detections", real_data / "nuscenes" / "results_nusc.json", name="lidar", of="nuscenes")
