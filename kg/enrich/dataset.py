@@ -26,6 +26,8 @@ from scenedata.tables import FRAME_KEY, SceneTables, row_of
 
 DEFAULT_RADIUS_M = 30.0
 MAX_RADIUS_M = 1000.0
+_READER_VERSION = 1
+"""Raise it when the same extract gives another result, so that enriching again reads it again."""
 _NO_REPLIES = pd.DataFrame(columns=["point", "reply"], dtype="str")
 
 
@@ -39,6 +41,12 @@ class ExtractInfo(msgspec.Struct, frozen=True):
     """A digest of the tags that were sought."""
     frames: int
     """How many frames had a position. If more are appended, the extract is read again."""
+    reader_version: int = 0
+
+    @property
+    def settings(self) -> tuple[float, str, int, int]:
+        """All but the file."""
+        return self.radius_m, self.selection, self.frames, self.reader_version
 
 
 _Extracts = dict[ExtractInfo, Surroundings]
@@ -167,7 +175,7 @@ def _write_map(
     checksum = record.checksum_of(
         [
             state.manifest.graphs[name].checksum,
-            [(use.checksum, use.radius_m, use.selection, use.frames) for use in extracts],
+            [(use.checksum, *use.settings) for use in extracts],
             [each.to_numpy().tolist() for each in (table.rows, user_tags, replies)],
             [settings.nominatim, *(triples.rule(each).text for each in triples.RULES)],
         ]
@@ -224,7 +232,7 @@ class _ExtractReader:
         new = None if added is None else self._use(added)
         extracts = {}
         for use, surroundings in kept.items():
-            if (use.radius_m, use.selection, use.frames) == self._settings():
+            if use.settings == self._settings():
                 extracts[use] = surroundings
                 continue
             path = Path(new.path if new and new.checksum == use.checksum else use.path)
@@ -242,8 +250,8 @@ class _ExtractReader:
                 del extracts[use]
         return extracts | {new: found}
 
-    def _settings(self) -> tuple[float, str, int]:
-        return self.radius_m, record.checksum_of(self.table.selection()), len(self.positions)
+    def _settings(self) -> tuple[float, str, int, int]:
+        return self.radius_m, record.checksum_of(self.table.selection()), len(self.positions), _READER_VERSION
 
     def _use(self, path: Path) -> ExtractInfo:
         return ExtractInfo(str(path.absolute()), record.file_checksum(path), *self._settings())
@@ -254,6 +262,9 @@ class _ExtractReader:
         found = locate(extract, self.positions, self.table, self.radius_m)
         if found.covered.empty:
             raise nothing_covered(path, extract.box, self.positions)
+        if at_edge := (found.covered["radius_m"] < self.radius_m).sum():
+            message = "%s frames lie within %g m of its edge; what lies beyond that edge stays unknown."
+            log.info(message, f"{at_edge:,}", self.radius_m)
         return found
 
 

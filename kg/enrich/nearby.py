@@ -1,12 +1,13 @@
 """Geometry: which elements are near which frame, which road it is on, and which boundaries enclose it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyproj
 import shapely
+import shapely.affinity
 
 from kg.enrich.extract import GEOMETRY_ADVICE, Extract, boundaries
 from kg.enrich.opl import Box
@@ -84,9 +85,30 @@ def locate(extract: Extract, positions: pd.DataFrame, table: TagTable, radius_m:
         parts.append(Surroundings.of(near=near, roads=road, covered=pd.DataFrame({"frame_row": rows})))
     found = Surroundings.concat(parts)
     found = _without_doubts(found, extract, positions, table, radius_m)
-    covered = found.covered.drop_duplicates("frame_row").assign(radius_m=radius_m)
+    covered = found.covered.drop_duplicates("frame_row")
+    to_edge_m = _to_edge_m(positions.loc[covered["frame_row"]], extract.declared_boxes or [extract.box])
+    covered = covered.assign(radius_m=np.minimum(to_edge_m, radius_m))
     used_tags = tags[tags["element"].isin(found.elements())]
     return Surroundings.of(**found._asdict() | {"covered": covered, "tags": used_tags})
+
+
+def _to_edge_m(positions: pd.DataFrame, boxes: Sequence[Box]) -> np.ndarray:
+    """How far each position is from the nearest place outside all ``boxes``."""
+    area = shapely.union_all([shapely.box(*box) for box in boxes])
+    distance_m = np.zeros(len(positions))
+    lon_lat = positions[["lon", "lat"]].to_numpy()
+    bands = np.round(lon_lat[:, 1] / _TILE_DEGREES)
+    for band in np.unique(bands):
+        rows, metres = bands == band, _metres_per_degree(band * _TILE_DEGREES)
+        scaled = shapely.affinity.scale(area, *metres, origin=(0, 0))
+        points = shapely.points(lon_lat[rows] * metres)
+        distance_m[rows] = np.where(scaled.contains(points), shapely.distance(points, scaled.boundary), 0)
+    return distance_m
+
+
+def _metres_per_degree(lat: float) -> np.ndarray:
+    """Of longitude and of latitude."""
+    return _METRES_PER_DEGREE * np.array([np.cos(np.radians(lat)), 1])
 
 
 def _without_doubts(
@@ -120,7 +142,7 @@ def _breaks(extract: Extract, table: TagTable) -> pd.DataFrame:
     if ends.empty or ends["element"].nunique() > _MOST_CUT_SHARE * (~ways.str.startswith("node")).sum():
         return ends
     lon_lat = shapely.get_coordinates(shapes["shape"].to_numpy())
-    metres = _METRES_PER_DEGREE * np.array([np.cos(np.radians(lon_lat[:, 1].mean())), 1])
+    metres = _metres_per_degree(lon_lat[:, 1].mean())
     rim = shapely.convex_hull(shapely.linestrings(lon_lat * metres)).boundary
     points = shapely.transform(ends["shape"].to_numpy(), lambda each: each * metres)
     return ends[shapely.distance(points, rim) > _RIM_M]

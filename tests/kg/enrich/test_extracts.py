@@ -253,3 +253,29 @@ def test_bad_positions_name_the_cause(tmp_path, position, cause):
     graph = scenekg.open(tmp_path / "store")
     with pytest.raises(UserError, match=cause):
         graph.enrich(graph.load("table", tmp_path / "t.csv"), osm=town().save(tmp_path / "town.osm"))
+
+
+def bounded(path, *spans_m):
+    """A long road in a file that declares a box for each (west, east), 500 m to the north and south."""
+    world = Map()
+    world.way([(-900, 0), (0, 0), (900, 0)], highway="primary")
+    for west_m, east_m in spans_m:
+        (west, south), (east, north) = lon_lat(west_m, -500), lon_lat(east_m, 500)
+        world.lines.insert(0, f'<bounds minlon="{west}" minlat="{south}" maxlon="{east}" maxlat="{north}"/>')
+    return world.save(path)
+
+
+@pytest.mark.parametrize("spans_m", [[(-500, 500)], [(-500, 20), (10, 500)]])
+def test_the_map_radius_ends_at_the_edge_of_the_extract(tmp_path, spans_m):
+    covered = measured(bounded(tmp_path / "a.osm", *spans_m), (0, 0), (450, 0), radius_m=200.0).covered
+    assert covered.sort_values("frame_row")["radius_m"].tolist() == pytest.approx([200, 50], rel=0.02)
+
+
+def test_a_feature_is_not_absent_beyond_the_edge_of_the_extract(tmp_path, monkeypatch):
+    graph, path = drives(tmp_path, a=[(0, 0), (450, 0)]), bounded(tmp_path / "a.osm", (-500, 500))
+    graph.enrich("drive", osm=path, radius_m=200)
+    assert list(graph.find(without="School:within=200")["frame"]) == ["0"]
+    assert list(graph.find(without="School:within=40")["frame"]) == ["0", "1"]
+    assert not graph.enrich("drive", osm=path).changed
+    monkeypatch.setattr("kg.enrich.dataset._READER_VERSION", 99)
+    assert graph.enrich("drive", osm=path).changed
