@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from kep.data.domains import group_datasets
 from kep.data.evidence import FRAME_KEY, build_vocabulary, export_evidence
 from kep.data.frames import Frames, matrix
 from kep.data.labelled import has_labels
@@ -20,8 +21,6 @@ from scenedata.tables import row_of
 
 FOLDS = 5
 MAX_CLASSES = 5000
-_SAME_DOMAIN_OVERLAP = 0.5
-"""Datasets whose sets of classes have at least this Jaccard index are one domain."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ def read_corpus(
         candidates = _annotated(candidates, frames, vocabulary, truth)
     if not (candidates & frames.occurring()).any():
         raise UserError(f"{listing(datasets)} holds no object or event, so there is nothing to learn.")
-    return Corpus(frames, vocabulary, candidates, _domains(frames, candidates))
+    return Corpus(frames, vocabulary, candidates, group_datasets(export, frames, vocabulary, candidates))
 
 
 def evidence_datasets(export: Export, truth: str | None) -> list[str]:
@@ -191,20 +190,3 @@ def _annotated(candidates: np.ndarray, frames: Frames, vocabulary: Vocabulary, t
     if left_out:
         log.warning("Not predicting %s, which %r never annotates in these frames.", left_out, truth)
     return candidates & annotated
-
-
-def _domains(frames: Frames, candidates: np.ndarray) -> list[list[str]]:
-    """Group the datasets: each joins a larger one with much the same classes, or else starts a domain.
-
-    A dataset of one sequence, or without candidates, cannot be validated alone and always joins one.
-    """
-    sizes = frames.table.groupby("dataset")["sequence"].nunique().sort_values(ascending=False, kind="stable")
-    domains: list[tuple[list[str], np.ndarray]] = []
-    for name, sequences in sizes.items():
-        classes = frames.take(frames.of_datasets([name])).occurring() & candidates
-        overlaps = [(classes & theirs).sum() / max((classes | theirs).sum(), 1) for _, theirs in domains]
-        if overlaps and (max(overlaps) >= _SAME_DOMAIN_OVERLAP or sequences < 2 or not classes.any()):
-            domains[int(np.argmax(overlaps))][0].append(name)
-        else:
-            domains.append(([name], classes))
-    return [names for names, _ in domains]
