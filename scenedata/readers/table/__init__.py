@@ -12,7 +12,7 @@ from scenedata.errors import UserError, unknown
 from scenedata.readers.table.boxes import SIGHT, SIZES, Drive, boxes, sight
 from scenedata.readers.table.coordinates import Coordinates
 from scenedata.readers.table.entities import entity_tables, properties
-from scenedata.readers.table.frames import frame_rows, frames_of, images
+from scenedata.readers.table.frames import frame_rows, frames_of, images, sequences_of
 from scenedata.readers.table.pixels import pixel_boxes, xy_are_in_image
 from scenedata.readers.table.poses import EGO_COLUMNS, annotated_poses, own_poses
 from scenedata.report import log
@@ -111,7 +111,7 @@ def read_for(
     )
     return SceneTables.of(
         source,
-        sequences=frames[["sequence"]].drop_duplicates(),
+        sequences=sequences_of(rows, frames),
         frames=frames,
         entities=found.entities,
         observations=found.observations,

@@ -41,6 +41,15 @@ def frames_of(
     return frames.drop(columns="clock_us").reset_index(drop=True), np.argsort(frames.index)[frame_of_row]
 
 
+def sequences_of(rows: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
+    """The sequences in order. Each has the ``description`` that its rows give, if they give only one."""
+    sequences = frames[["sequence"]].drop_duplicates()
+    if "description" not in rows:
+        return sequences
+    given = rows.loc[rows["description"] != "", ["sequence", "description"]].drop_duplicates()
+    return sequences.merge(given.drop_duplicates("sequence", keep=False), how="left")
+
+
 def first_rows(group_of_row: np.ndarray) -> np.ndarray:
     """The position of each group's first row, by group number."""
     return np.unique(group_of_row, return_index=True)[1]

@@ -252,3 +252,8 @@ def test_composed_and_decomposed_accents_are_one_text(read, tmp_path, monkeypatc
     monkeypatch.setattr(table, "ROWS_PER_GROUP", 1)
     pd.DataFrame({"sequence": [joined, "b", split], "frame": 0, "label": "Car"}).to_parquet(tmp_path / "t.pq")
     assert [list(group) for group in table.groups(tmp_path / "t.pq")] == [[joined, split], ["b"]]
+
+
+def test_a_sequence_takes_the_one_description_that_its_rows_give(read):
+    found = read(",description\nb,0,Car,\nb,1,Car,Wet road\na,0,Car,red\na,0,Bus,blue\nc,0,Car,")
+    assert rows(found.sequences, "sequence", "description") == [["b", "Wet road"], ["a", ""], ["c", ""]]
