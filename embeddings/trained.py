@@ -48,6 +48,11 @@ class ModelInfo:
     curves: Curves
     kept_epoch: int
 
+    @property
+    def licence(self) -> str:
+        """The terms of the training data; empty if it records none, as named triples do not."""
+        return self.export.licence if self.export else ""
+
     def check_data(self, source: sources.Source) -> None:
         """Refuse data other than that which the model was trained on."""
         if (checksum := sources.checksum(source)) != self.data_checksum:
@@ -59,7 +64,14 @@ class ModelInfo:
     def run_of(self, links: pd.DataFrame, datasets: Names) -> Run:
         """The model's predicted ``links`` as a run about ``datasets``, for the store."""
         statements = links.rename(columns={"head": "subject", "relation": "predicate", "tail": "object"})
-        return Run(statements, listed(datasets), self.settings.model, self.data_checksum, self.seed)
+        return Run(
+            statements,
+            listed(datasets),
+            self.settings.model,
+            self.data_checksum,
+            self.seed,
+            licence=self.licence,
+        )
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,14 @@ def load_ranker(model: Model | Path | str, label_map: Mapping[str, str] | None =
     trained = TrainedModel.load(user_path(model))
     about = trained.info
     with_motion = about.export is not None and about.export.options.with_motion
-    info = ModelInfo(about.settings.model, about.seed, about.data_checksum, None, with_motion=with_motion)
+    info = ModelInfo(
+        about.settings.model,
+        about.seed,
+        about.data_checksum,
+        None,
+        with_motion=with_motion,
+        licence=about.licence,
+    )
     return Ranker(info, partial(_rank_with_embedding, trained))
 
 

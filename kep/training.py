@@ -17,7 +17,6 @@ from scenedata.files import user_path
 from scenedata.folders import check_writable
 from scenedata.options import option
 from scenedata.report import progress
-from scenedata.runs import joined_licences
 
 
 def train(
@@ -64,7 +63,7 @@ def train(
         seed,
         export.info.checksum,
         truth,
-        licence=joined_licences(each.source.licence for each in export.info.datasets.values()),
+        licence=export.info.licence,
         min_scores={
             name: score for name, each in seen.items() if (score := each.source.min_score) is not None
         },

@@ -12,6 +12,7 @@ import pyarrow as pa
 from scenedata.errors import UserError
 from scenedata.folders import read_info, write_folder
 from scenedata.names import INCLUDES_TYPE, SEQUENCE_INCLUDES_TYPE
+from scenedata.runs import joined_licences
 from scenedata.tables import SceneTables, Source
 
 KIND = "export"
@@ -54,6 +55,11 @@ class ExportInfo:
     datasets: dict[str, DatasetInfo]
     checksum: str
     """A hash of the data and the options. Exports that share it hold the same triples in the same order."""
+
+    @property
+    def licence(self) -> str:
+        """The terms of its datasets, which also cover what is learned from them."""
+        return joined_licences(each.source.licence for each in self.datasets.values())
 
 
 @dataclass(frozen=True)

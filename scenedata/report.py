@@ -92,3 +92,9 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(description), total=total)
         yield lambda steps: bar.advance(task, steps)
+
+
+def report_licence(licence: str) -> None:
+    """Name the terms of what was just written, if it has any."""
+    if licence:
+        log.info("It holds data under these terms: %s", licence)

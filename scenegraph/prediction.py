@@ -86,4 +86,5 @@ def _run(found: SceneGraphs, classified: pd.DataFrame | None, info: ModelInfo, r
         data_checksum=info.checksum,
         seed=info.seed,
         keep_facts=True,
+        licence=info.licence,
     )

@@ -18,6 +18,7 @@ from scenedata.files import user_path
 from scenedata.folders import check_writable
 from scenedata.options import option
 from scenedata.report import log
+from scenedata.runs import joined_licences
 from scenegraph.data.scenes import Scenes
 from scenegraph.models.base import ModelInfo
 from scenegraph.models.registry import DEFAULT_METHODS, trained_class
@@ -83,8 +84,17 @@ def fit_model(
     if not len(scenes.triplets):
         raise UserError("The training sub-scenes have no triplets to learn from.")
     rooms = sorted({*scenes.rooms, *(prior.info.rooms if prior else ())})
+    licence = joined_licences([scenes.licence, prior.info.licence if prior else ""])
     info = ModelInfo(
-        method, input, settings, scenes.classes, rooms, len(scenes), scenes.checksum, trainer.seed
+        method,
+        input,
+        settings,
+        scenes.classes,
+        rooms,
+        len(scenes),
+        scenes.checksum,
+        trainer.seed,
+        licence=licence,
     )
     seed_torch(trainer.seed, trainer.device)
     return trained_class(method).fit(info, scenes, prior, trainer)

@@ -19,7 +19,7 @@ from kg.store.state import State
 from scenedata.errors import UserError
 from scenedata.folders import check_output, overwrite_error, write_output
 from scenedata.names import PREFIXES
-from scenedata.report import log, progress
+from scenedata.report import progress, report_licence
 
 FORMATS = {
     ".ttl": RdfFormat.TURTLE,
@@ -63,7 +63,7 @@ def distinct_parts(state: State, graphs: Sequence[Graph]) -> Iterator[tuple[Grap
 def report_licences(graphs: Iterable[Graph]) -> None:
     """Name the licences of graphs that have left the store."""
     for licence in sorted({graph.licence for graph in graphs if graph.licence}):
-        log.info("It holds data under these terms: %s", licence)
+        report_licence(licence)
 
 
 def dump(

@@ -17,6 +17,7 @@ from scenedata.export import Export
 from scenedata.indoor import BOX_COLUMNS, PREDICATES
 from scenedata.options import option
 from scenedata.report import log
+from scenedata.runs import joined_licences
 from scenedata.tables import SceneTables, row_of
 from scenegraph.settings import Input
 
@@ -37,9 +38,13 @@ class Scenes:
     """(t, 3): the subject's row, an index into ``PREDICATES``, the object's row."""
     classes: dict[str, str]
     """The vocabulary: labels by class IRI, those that never occur included."""
+    licence: str = ""
+    """The terms of the datasets that they come from."""
 
     @classmethod
-    def of(cls, objects: pd.DataFrame, triplets: pd.DataFrame, classes: dict[str, str]) -> Self:
+    def of(
+        cls, objects: pd.DataFrame, triplets: pd.DataFrame, classes: dict[str, str], licence: str = ""
+    ) -> Self:
         """Join ``triplets`` (``subject``, ``predicate``, ``object`` IRIs) to ``objects``.
 
         Triplets that are not one of the 26 predicates between two objects of a sub-scene are left out.
@@ -57,7 +62,7 @@ class Scenes:
         rows = np.column_stack([joined["row_x"], predicate, joined["row_y"]]).astype(np.int64)
         rows = np.unique(rows[(predicate >= 0) & (rows[:, 0] != rows[:, 2])], axis=0)
         used = dict(zip(objects["class"], objects["label"], strict=True))
-        return cls(objects, rows, dict(sorted((used | classes).items())))
+        return cls(objects, rows, dict(sorted((used | classes).items())), licence)
 
     @classmethod
     def from_export(cls, export: Export) -> Self:
@@ -76,6 +81,7 @@ class Scenes:
             objects.assign(cloud=clouds.where(objects["xyz"].notna(), -1)),
             pd.concat([_triplets(tables) for tables in indoor.values()]),
             dict(zip(labels["class"], labels["label"], strict=True)),
+            joined_licences(tables.source.licence for tables in indoor.values()),
         )
 
     def __len__(self) -> int:

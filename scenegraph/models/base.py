@@ -45,6 +45,8 @@ class ModelInfo:
     epoch: int = 0
     """The epoch whose weights were kept; 0 if the model took no gradient step."""
     curves: Curves = field(default_factory=Curves)
+    licence: str = ""
+    """The terms of the data that the model and its prior learned from."""
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class PriorInfo:
     triplets: int
     checksum: str
     seed: int
+    licence: str = ""
 
 
 class AutoEncoder(nn.Module):
@@ -131,7 +132,14 @@ def learn_prior(scenes: Scenes, settings: Settings, trainer: Trainer) -> Prior:
     seed_torch(trainer.seed, trainer.device)
     classes, triplets = list(scenes.classes), len(scenes.triplets)
     info = PriorInfo(
-        settings, scenes.classes, scenes.rooms, len(scenes), triplets, scenes.checksum, trainer.seed
+        settings,
+        scenes.classes,
+        scenes.rooms,
+        len(scenes),
+        triplets,
+        scenes.checksum,
+        trainer.seed,
+        scenes.licence,
     )
     network = AutoEncoder(info)
     network.counts.add(scenes, classes)

@@ -11,6 +11,7 @@ from kg.search.scope import report_unindexed
 from kg.store.local import Store
 from scenedata.errors import UserError, unknown
 from scenedata.names import TYPE
+from scenedata.runs import joined_licences
 from scenegraph.data.scenes import ROLES, Scenes
 from scenekg.api.queryable import Queryable
 
@@ -64,7 +65,8 @@ def training_scenes(store: Store, datasets: Sequence[str], query: str | None = N
         instance=objects["instance"].astype("str").fillna(objects["iri"]),
         split="train",
     )
-    scenes = Scenes.of(objects, triplets, classes)
+    licence = joined_licences(manifest.graphs[name].licence for name in datasets)
+    scenes = Scenes.of(objects, triplets, classes, licence)
     if query is None:
         return scenes
     return scenes.where(pd.Series(scenes.scene_of).isin(scenes.scene_of[scenes.triplets[:, 0]]))

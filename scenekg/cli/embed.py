@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from scenedata.report import log
+from scenedata.report import log, report_licence
 from scenekg.cli.common import (
     APP_SETTINGS,
     DatasetsOption,
@@ -61,6 +61,7 @@ def train(
     info = embed.train(**context.params).info  # each parameter above is named as its Python keyword
     message = "Wrote %s with the weights of epoch %d of %d. Its curves: %s"
     log.info(message, out, info.kept_epoch, len(info.curves.loss), out / CURVES_PICTURE)
+    report_licence(info.licence)
 
 
 @app.command()

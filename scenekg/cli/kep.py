@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from scenedata.options import key_values
-from scenedata.report import log
+from scenedata.report import log, report_licence
 from scenekg.cli.common import (
     APP_SETTINGS,
     DatasetsOption,
@@ -68,8 +68,7 @@ def train(
     classes = sum(map(any, zip(*(domain.candidates for domain in model.domains), strict=True)))
     method, sequences = model.info.method, len(model.sequences)
     log.info("Wrote %s: %s, for %d classes, from %d sequences.", out, method, classes, sequences)
-    if model.info.licence:
-        log.info("It holds data under these terms: %s", model.info.licence)
+    report_licence(model.info.licence)
 
 
 @group.command()

@@ -9,7 +9,7 @@ import typer
 import scenekg
 from scenedata.errors import UserError
 from scenedata.options import key_values, option
-from scenedata.report import log
+from scenedata.report import log, report_licence
 from scenedata.scans.options import ScanOptions, Unit, Up, YawUnit
 from scenegraph.models.registry import TRAINED
 from scenegraph.settings import Input, RecallRule, Task
@@ -78,8 +78,9 @@ def prior(
         from kg.sparql.query import read_query
 
         text = read_query(query)
-    scenekg.scenegraph.prior(**_keywords(context, "query"), query=text)
+    info = scenekg.scenegraph.prior(**_keywords(context, "query"), query=text).info
     log.info("Wrote %s.", out)
+    report_licence(info.licence)
 
 
 @app.command()
@@ -120,6 +121,7 @@ def train(
     """Train a scene graph model."""
     info = scenekg.scenegraph.train(**_keywords(context)).info
     log.info("Wrote %s%s.", out, f" with the weights of epoch {info.epoch}" if info.epoch else "")
+    report_licence(info.licence)
 
 
 @app.command()
