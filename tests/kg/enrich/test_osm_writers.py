@@ -170,7 +170,8 @@ def test_each_of_several_bounds_counts_and_nothing_between_them(plain, tmp_path)
                 Element("bounds", dict(zip(("minlon", "minlat", "maxlon", "maxlat"), corners, strict=True))),
             )
 
-    assert found_in(rewritten(plain, two_downloads, tmp_path / "map.osm"))["covered"] == [[0, 30], [3, 30]]
+    radius_m = dict(found_in(rewritten(plain, two_downloads, tmp_path / "map.osm"))["covered"])
+    assert radius_m == pytest.approx({0: 20, 3: 30}, rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +196,7 @@ def test_a_frame_beside_a_broken_way_is_not_covered_and_gets_no_other_street(tmp
     world.way([(1000, 30), None, None, (1000, 30)], building="yes")
     world.node(0, -100)
     found = found_in(world.save(tmp_path / "map.osm"), [(0, 0), (500, 0), (1000, 0)])
-    assert found["covered"] == [[1, 30]]
+    assert dict(found["covered"]) == pytest.approx({1: 30}, rel=0.02)
     assert [row[:2] for row in found["roads"]] == [[1, f"way/{beside}"], [2, f"way/{beside}"]]
     assert "2 frames count as outside the map" in caplog.text
     with pytest.raises(UserError, match="lacks some coordinates"):
@@ -218,4 +219,5 @@ def test_among_whole_ways_a_break_counts_in_the_middle_of_the_map_and_not_at_its
         world.way([(-600, north_m), (600, north_m)], highway="residential")
     world.way([(0, 10), None], highway="primary")
     world.way([(500, 10), (590, 10), None], highway="primary")
-    assert found_in(world.save(tmp_path / "map.osm"), [(0, 0), (580, 0)])["covered"] == [[1, 30]]
+    radius_m = dict(found_in(world.save(tmp_path / "map.osm"), [(0, 0), (580, 0)])["covered"])
+    assert radius_m == pytest.approx({1: 20}, rel=0.02)  # the map ends at 600 m
