@@ -45,6 +45,8 @@ class DatasetInfo:
     detections_of: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
     """The headers that were named when a table was loaded."""
+    map_licence: str = ""
+    """The terms of its map data, if the export holds any."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,11 @@ class ExportInfo:
 
     @property
     def licence(self) -> str:
-        """The terms of its datasets, which also cover what is learned from them."""
-        return joined_licences(each.source.licence for each in self.datasets.values())
+        """The terms of its datasets and maps, which also cover what is learned from them."""
+        datasets = self.datasets.values()
+        return joined_licences(
+            terms for each in datasets for terms in (each.source.licence, each.map_licence)
+        )
 
 
 @dataclass(frozen=True)

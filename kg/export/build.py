@@ -74,12 +74,14 @@ def export_graphs(
         edges = reshape(edges, options, whole.values(), tables.values(), list(classes), manifest.base)
     integer_triples, nodes, relations = edges.numbered()
 
+    map_licences = {graph.family: graph.licence for graph in graphs if graph.kind == "osm"}
     described = {
         graph.name: DatasetInfo(
             tables[graph.name].source,
             graph.checksum,
             graph.options.get("detections_of"),
             graph.options.get("reader", {}).get("columns") or {},
+            map_licences.get(graph.name, ""),
         )
         for graph in datasets
     }

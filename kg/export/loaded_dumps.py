@@ -16,14 +16,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kg.export.provenance import ACCEPTED_AS, RIGHTS, ROLES
+from kg.export.provenance import ACCEPTED_AS, RIGHTS, ROLES, licences_in
 from kg.export.rdf_tables import Statements, read_tables
 from kg.store import record, terms
 from kg.store.manifest import Graph, Manifest
 from kg.store.new_graph import NewGraph
 from kg.store.state import State
 from scenedata.names import INCLUDES_TYPE, PREFIXES
-from scenedata.runs import Run
+from scenedata.runs import Run, joined_licences
 
 _PREDICTIONS = ("dso:Prediction", "dso:PredictionRun")
 _SCHEMA = ("dso:Dataset", "dso:DerivedMotion", "dso:MapSource", "dso:TagMapping")
@@ -203,7 +203,8 @@ class _Dump:
         self._add(f"{name}/motion", "motion", motion, (name,))
         nearby = mapped.filter(_under(mapped, iri))
         elements = mapped.filter(pc.and_not(pc.is_in(mapped["s"], nearby["o"].unique()), _under(mapped, iri)))
-        self._add(f"{name}/osm", "osm", terms.concat([nearby, elements]), (name,))
+        credit = joined_licences(licences_in(_having(own, "dso:credit")))
+        self._add(f"{name}/osm", "osm", terms.concat([nearby, elements]), (name,), licence=credit)
 
     def _add(
         self,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from scenedata.report import log
+from scenedata.report import log, report_licence
 from scenekg.cli.common import (
     APP_SETTINGS,
     DatasetsOption,
@@ -61,3 +61,4 @@ def export(
     made = source(store, endpoint, timeout).export(folder, datasets=datasets, options=options)
     sizes = (f"{len(part):,}" for part in (made.triples, made.nodes, made.relations))
     log.info("Wrote %s: %s triples, %s entities, %s relations.", folder, *sizes)
+    report_licence(made.info.licence)

@@ -60,6 +60,8 @@ def test_a_loaded_dump_is_exported_as_from_the_first_store(first, tmp_path, name
     for options in OPTIONS if name == "all.ttl" else [{"with_accepted": name == "all.nq"}]:
         before, after = (graph.export(options=ExportOptions(**options)) for graph in (first, second))
         assert links(after) == links(before)
+        assert after.info.licence == before.info.licence
+        assert ("ODbL" in after.info.licence) == before.info.options.with_osm
         columns = ["dataset", "sequence", "frame", "class", "count", "accepted", "nearest_m"]
         pd.testing.assert_frame_equal(
             *(in_order(each.presence, columns) for each in (before, after)), atol=1e-3
