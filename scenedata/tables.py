@@ -24,6 +24,8 @@ _PIXELS = dict.fromkeys(PIXEL_BOX, "float64")
 _SIGHT = dict.fromkeys(["occluded", "truncated", "visibility", "points"], "float64")
 # The origin and heading of a frame's boxes, in a level world frame that is fixed for the sequence.
 EGO_POSE = ["ego_x_m", "ego_y_m", "ego_z_m", "ego_yaw_rad"]
+PLACED_BY_POSE = "placed_by_pose"
+"""An extra column of detections' ``frames``: true where the ``EGO_POSE`` turned their world coordinates."""
 _FRAME = {"sequence": "str", "frame": "str"}
 
 SCHEMAS: dict[str, dict[str, str]] = {

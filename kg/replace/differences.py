@@ -55,6 +55,8 @@ class Differences:
     frames: pd.DataFrame
     """The frames that are gone or differ: ``sequence``, ``frame``, and whether each ``loses_map`` data
     (its position differs) and ``loses_detections`` (the format's pose, which placed them, differs)."""
+    reposed: pd.DataFrame
+    """The ``sequence`` and ``frame`` of each frame whose ego pose differs."""
 
 
 def compare(
@@ -66,6 +68,7 @@ def compare(
     altered = set(changed)
     absent = stored.tables(changed, ["frames"]).frames[FRAME_KEY]
     frames = [absent.assign(loses_map=True, loses_detections=True)]
+    reposed = [absent]
     # An upgrade may give a label a finer class, or read a user's column as its own. Neither is a change.
     upgrading = stored.is_of_first_release
     meaning = "label" if upgrading and same_label_map else "class"
@@ -89,7 +92,8 @@ def compare(
                     "loses_detections": rows.differing(POSE_COLUMNS),
                 }
                 frames.append(rows.old[FRAME_KEY].assign(**marks)[rows.differing(_EVIDENCE[name])])
-    return Differences(changed, altered, pd.concat(frames, ignore_index=True))
+                reposed.append(rows.old[FRAME_KEY][rows.differing(EGO_POSE)])
+    return Differences(changed, altered, pd.concat(frames, ignore_index=True), pd.concat(reposed))
 
 
 class _Rows:

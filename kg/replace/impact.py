@@ -13,7 +13,7 @@ from kg.store.change import Change
 from kg.store.losses import Loss, share
 from kg.store.manifest import Graph
 from kg.store.state import State
-from scenedata.tables import FRAME_KEY, rows_in
+from scenedata.tables import FRAME_KEY, PLACED_BY_POSE, rows_in
 
 _STATEMENT_KINDS = ("run", "acceptance")
 
@@ -26,6 +26,8 @@ class Outdated:
     sequences: Collection[str] = ()
     frames: pd.DataFrame | None = None
     """As ``Differences.frames``."""
+    reposed: pd.DataFrame | None = None
+    """As ``Differences.reposed``."""
 
     @property
     def is_whole(self) -> bool:
@@ -77,7 +79,12 @@ class Impact:
         """Detections hold while their frames do, whatever the annotations become."""
         outdated, lost = Outdated(graph), graph.details["frames"]
         if annotated.frames is not None:
-            frames = rows_in(annotated.frames, record.read_table(state, graph, "frames"), FRAME_KEY)
+            own = record.read_table(state, graph, "frames")
+            frames = rows_in(annotated.frames, own, FRAME_KEY)
+            if annotated.reposed is not None and PLACED_BY_POSE in own:
+                misplaced = rows_in(annotated.reposed, own.dropna(subset=PLACED_BY_POSE), FRAME_KEY)
+                misplaced = misplaced.assign(loses_map=True, loses_detections=True)
+                frames = pd.concat([misplaced, frames], ignore_index=True).drop_duplicates(FRAME_KEY)
             lost = int(frames["loses_detections"].sum())
             if lost < graph.details["frames"]:
                 frames = frames.assign(loses_map=frames["loses_map"] | frames["loses_detections"])

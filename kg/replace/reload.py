@@ -70,7 +70,8 @@ def load_batches(
     draft = _with_appended(change, stored, draft, read)
     same_label_map = options.label_map == old.options["label_map"]
     differences = compare(stored, draft.batches, draft.labelling, same_label_map=same_label_map)
-    impact = Impact.of(stored.state, Outdated(old, differences.changed, differences.frames))
+    outdated = Outdated(old, differences.changed, differences.frames, differences.reposed)
+    impact = Impact.of(stored.state, outdated)
     losses += _own_losses(stored, draft, read, differences) + impact.losses
     if causes := _causes(stored, draft, differences):
         action += f" ({causes})"

@@ -28,7 +28,16 @@ from scenedata.readers.driving.kitti_calibration import POSE_AT_CAMERA
 from scenedata.readers.table import Coordinates, TimeFormat
 from scenedata.readers.table.frames import frame_rows
 from scenedata.report import listing, log
-from scenedata.tables import DEFAULT_MIN_SCORE, EGO_POSE, FRAME_KEY, SceneTables, Source, row_of, rows_in
+from scenedata.tables import (
+    DEFAULT_MIN_SCORE,
+    EGO_POSE,
+    FRAME_KEY,
+    PLACED_BY_POSE,
+    SceneTables,
+    Source,
+    row_of,
+    rows_in,
+)
 from scenedata.userfiles import UserTable, table_name
 
 
@@ -175,7 +184,8 @@ def _on_annotated_frames(path: str, own: SceneTables, of: SceneTables) -> SceneT
     found = frame_rows(own.frames, of.frames)
     report_unknown_frames(path, frame_names(own.frames[found < 0]), len(found))
     own, found = own.with_frames(found >= 0), found[found >= 0]
-    frames = of.frames.iloc[found].reset_index(drop=True).assign(has_pose=own.frames["has_pose"])
+    frames = of.frames.iloc[found].reset_index(drop=True)
+    frames = frames.assign(**dict(own.frames.filter(["has_pose", PLACED_BY_POSE]).items()))
     for group in (EGO_POSE, ["elapsed_s"]):
         if frames[group].isna().all(axis=None):
             frames[group] = own.frames[group]

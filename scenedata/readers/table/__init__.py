@@ -16,7 +16,7 @@ from scenedata.readers.table.frames import frame_rows, frames_of, images, sequen
 from scenedata.readers.table.pixels import pixel_boxes, xy_are_in_image
 from scenedata.readers.table.poses import EGO_COLUMNS, annotated_poses, own_poses
 from scenedata.report import log
-from scenedata.tables import DEFAULT_MIN_SCORE, FRAME_KEY, SceneTables, Source, row_of
+from scenedata.tables import DEFAULT_MIN_SCORE, FRAME_KEY, PLACED_BY_POSE, SceneTables, Source, row_of
 from scenedata.userfiles import UserTable, numbered_ids, numbers, parquet, read_user_table, refuse, table_name
 from scenedata.userfiles.headers import ExpectedColumns, MissingColumnError
 from scenedata.userfiles.parquet import RowSelection
@@ -96,11 +96,13 @@ def read_for(
         rows = rows.drop(columns=list("xyz"), errors="ignore")
     measures["score"] = numbers(name, rows["score"]) if "score" in rows else np.full(len(rows), np.nan)
     known = drive if of is None else _with_annotations(drive, of)
-    placed = boxes(name, rows, known, coordinates, weak=measures["score"] < min_score)
+    placed, in_world = boxes(name, rows, known, coordinates, weak=measures["score"] < min_score)
     found = entity_tables(name, rows, placed.assign(**measures), frame_of_row, min_score)
     frames = drive.frames
     if "x" in rows and "y" in rows:
         frames = frames.assign(has_pose=found.frames_with_positions(len(frames)))
+    if in_world and of is not None:
+        frames = frames.assign(**{PLACED_BY_POSE: True})
     if others := [column for column in rows if column not in (*REQUIRED, *OPTIONAL)]:
         log.info("%s: other columns are kept as properties: %s.", name, ", ".join(map(repr, others)))
     file = Path() if isinstance(path, pd.DataFrame) else Path(path)

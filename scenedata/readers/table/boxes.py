@@ -52,14 +52,14 @@ def sight(name: str, rows: pd.DataFrame) -> dict[str, np.ndarray]:
 
 def boxes(
     name: str, rows: pd.DataFrame, drive: Drive, coordinates: Coordinates | None, weak: np.ndarray
-) -> pd.DataFrame:
-    """Each row's place, size and yaw in the vehicle's frame, by row position."""
+) -> tuple[pd.DataFrame, bool]:
+    """A row's place, size and yaw in the vehicle's frame, and whether the table has them in the world's."""
     found = pd.DataFrame(np.nan, pd.RangeIndex(len(rows)), _PLACE)
     for axis in (axis for axis in "xyz" if axis in rows):
         found[f"{axis}_m"] = numbers(name, rows[axis])
     written_m = (found["x_m"] + 1j * found["y_m"]).where((rows["label"] != "").to_numpy()).to_numpy()
     if not np.isfinite(written_m).any():
-        return found
+        return found, False
     # Weak detections are mostly false, so they tell of the coordinates only where there is nothing else.
     telling_m = np.where(weak, np.nan, written_m) if np.isfinite(written_m[~weak]).any() else written_m
     in_world = (coordinates or _detected(name, rows, telling_m, drive)) == "world"
@@ -82,7 +82,7 @@ def boxes(
         found = _from_vehicle(name, found, drive.poses, drive.frame_of_row)
     if in_world or coordinates is None:
         _check_range(name, found[np.isfinite(written_m)], in_world)
-    return found
+    return found, in_world
 
 
 def _detected(name: str, rows: pd.DataFrame, written_m: np.ndarray, drive: Drive) -> Coordinates:

@@ -340,3 +340,23 @@ def test_loading_a_released_stores_source_again_loses_nothing(tmp_path):
         tmp_path / "samples" / "embedding-transe", relation="dso:includesType", datasets="roads"
     )
     assert links.attrs["run"] == "run-2"
+
+
+def test_corrected_poses_outdate_only_the_detections_that_they_placed(tmp_path):
+    def drive(sequence, ego_x):
+        rows = pd.DataFrame({"sequence": sequence, "frame": [0, 1], "label": "car", "x": 1020, "y": 0})
+        return rows.assign(ego_x=ego_x, ego_y=0, ego_yaw=0)
+
+    graph, path = scenekg.open(tmp_path / "store"), tmp_path / "gt.csv"
+    pd.concat([drive("a", 1000), drive("b", 1000)]).to_csv(path, index=False)
+    graph.load("table", path)
+    in_world = pd.read_csv(path).iloc[:, :5]
+    graph.load("detections", in_world.assign(x=20), of="gt", name="relative")
+    graph.load("detections", in_world[2:].assign(x=20), of="gt", name="world")
+    graph.load("detections", in_world[:2], of="gt", name="world", append=True)
+    pd.concat([drive("a", 1010), drive("b", 1010)]).to_csv(path, index=False)
+    with pytest.raises(UserError, match="lose:\n  world: 2 of 4 frames of detections\nNothing"):
+        graph.load("table", path)
+    graph.load("table", path, replace=True)
+    assert set(graph.find(datasets="world")["sequence"]) == {"b"}
+    assert len(graph.find(datasets="relative")) == 4
