@@ -169,7 +169,7 @@ def test_a_named_table_is_stored_as_load_stores_it(store, tmp_path, in_memory):
     stored = store.query("SELECT * { ?p rdf:subject/rdfs:label ?frame ; dso:probability ?v } ORDER BY ?frame")
     assert list(stored["frame"]) == list(found["frame"])
     assert list(stored["v"]) == pytest.approx(list(found["probability"]), abs=1e-4)
-    with pytest.raises(UserError, match="was loaded from"):
+    with pytest.raises(UserError, match="would lose:\n  streets: 6 sequences loaded from"):
         store.kep.predict("model", labels="Car", name="streets")
     store.kep.predict("model", labels="Car", name="streets", replace=True)
     assert len(store.export(datasets="streets", triples=False).tables["streets"].frames) == 1
