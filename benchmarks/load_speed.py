@@ -1,6 +1,7 @@
 """Loading beside the store's own limit and the usual rdflib route, on synthetic nuScenes.
 
-python -m benchmarks.load_speed WORK_FOLDER [--scenes 850] [--parts main-job usual floor motion writes no-boxes]
+python -m benchmarks.load_speed WORK_FOLDER [--scenes 850]
+    [--parts main-job usual floor motion writes no-boxes]
 """
 
 import argparse

@@ -47,7 +47,8 @@ class Draft:
     def of(cls, state: State, batches: Sequence[Batch], name: str, options: LoadOptions) -> "Draft":
         """The dataset for a source. Its checksum is of the content, wherever the source lies."""
         source, of = batches[0].source, options.detections_of
-        labelling = choose_classes(state, source, _labels(batches), options.label_map)
+        held = _appended_labels(state, name) if options.label_map else []
+        labelling = choose_classes(state, source, _labels(batches), options.label_map, held=held)
         annotated = of and [of, state.manifest.graphs[of].checksum]
         unplaced = replaced(source, path="", media_root=None)
         checksum = _checksum(batches, [WRITER_VERSION, options.with_boxes, unplaced, labelling, annotated])
@@ -204,6 +205,16 @@ def _write(
 
 def _labels(batches: Sequence[Batch]) -> Counter[str]:
     return sum((batch.labels for batch in batches), Counter())
+
+
+def _appended_labels(state: State, name: str) -> list[str]:
+    """The labels in the sequences that were appended to the dataset ``name``, if there is one."""
+    old = state.manifest.graphs.get(name)
+    if old is None or not old.details.get("appended"):
+        return []
+    stored = StoredDataset(state, old)
+    tables = stored.tables(stored.appended, ["entities", "weak_detections"])
+    return [*tables.entities["label"].unique(), *tables.weak_detections["label"].unique()]
 
 
 def _sequences(batches: Sequence[Batch]) -> set[str]:

@@ -1,6 +1,6 @@
 """Choosing a class for each label of a source, and minting a new class for an unknown one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,10 +32,13 @@ def choose_classes(
     labels: Mapping[str, int],
     label_map: Mapping[str, str],
     settled: Mapping[str, str] | None = None,
+    *,
+    held: Collection[str] = (),
 ) -> Labelling:
     """Resolve labels by the user's map, the dataset's table, then any known spelling; else mint a class.
 
     ``labels`` has the times that each occurs. ``settled`` has the classes of a dataset's earlier labels.
+    The map may also name the labels ``held`` by the dataset's appended sequences.
     """
     known = known_classes(state)
     prefix = minted_prefix(state)
@@ -60,7 +63,7 @@ def choose_classes(
     if used:
         names = listing(map(repr, sorted(used.values())))
         log.warning("New classes for unknown labels (%s can map them): %s", option("label_map"), names)
-    met = set(map(fold, [*classes, *(settled or ())]))
+    met = set(map(fold, [*classes, *(settled or ()), *held]))
     if unused := [label for label in mapped if fold(label) not in met]:
         log.warning(
             "Labels of the label map that are not in the data: %s", listing(map(repr, sorted(unused)))

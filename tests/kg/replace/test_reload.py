@@ -360,3 +360,12 @@ def test_corrected_poses_outdate_only_the_detections_that_they_placed(tmp_path):
     graph.load("table", path, replace=True)
     assert set(graph.find(datasets="world")["sequence"]) == {"b"}
     assert len(graph.find(datasets="relative")) == 4
+
+
+def test_a_reload_does_not_call_the_labels_of_appended_sequences_unused(cli, tmp_path):
+    write(tmp_path / "a.csv", "sequence,frame,label\na,0,car\n")
+    write(tmp_path / "b.csv", "sequence,frame,label\nb,0,auto9\n")
+    cli("load", "table", "a.csv")
+    cli("load", "table", "b.csv", "--name", "a", "--append")
+    said = cli("load", "table", "a.csv", "--label-map", "auto9=Car,typo=Bus").err
+    assert "not in the data: 'typo'\n" in said
