@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from scenedata.motion.derive import EVENTS, Motion
+from scenedata.motion.derive import Motion
+from scenedata.motion.names import EVENTS
 from scenedata.tables import FRAME_KEY, SceneTables, row_of
 
 SAME_PLACE_M = 2.0

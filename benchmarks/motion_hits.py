@@ -16,7 +16,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.motion_drives import HALVES, half, kinds_of, read_drives
-from scenedata.motion.derive import EVENTS, derive_motion
+from scenedata.motion.derive import derive_motion
+from scenedata.motion.names import EVENTS
 from scenedata.motion.sightings import ego_poses, identify, in_world, pose_off_centre_m
 from scenedata.tables import SceneTables, row_of
 

@@ -11,7 +11,8 @@ import pandas as pd
 
 from kg.store.classes import superclasses
 from ontology import EntityClass
-from scenedata.motion.derive import EVENTS, Motion
+from scenedata.motion.derive import Motion
+from scenedata.motion.names import EVENTS
 from scenedata.names import DSO, HAS_PARTICIPANT
 from scenedata.tables import FRAME_KEY, SceneTables, row_of
 

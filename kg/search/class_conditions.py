@@ -1,23 +1,15 @@
-"""Conditions on the classes in a frame: the options ``with_``, ``without``, ``near`` and ``missed``."""
+"""Conditions that name a class: the options ``with_``, ``without``, ``near``, ``missed`` and ``then``."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from kg.search.conditions import (
-    MAP,
-    POSE,
-    Condition,
-    ConditionBuilder,
-    Requirement,
-    not_labelled,
-    report_absent,
-)
+from kg.search.conditions import NO_POSE, Condition, ConditionBuilder, Requirement, report_absent
 from kg.search.context_conditions import ContextConditionBuilder
+from kg.search.graph_rows import GraphRows, enough, presences
+from kg.search.objects import ObjectCondition
 from kg.search.patterns import (
     any_frame_of,
     classes_as,
-    column,
     either,
     exists,
     including,
@@ -28,25 +20,61 @@ from kg.search.patterns import (
     unless,
 )
 from kg.search.request import ClassCondition
+from kg.search.rows import FrameSet, all_of, any_of
+from kg.search.vocabulary import DERIVED, EGO_CLASS, OBJECT, Marking
 from scenedata.errors import UserError
-from scenedata.names import DSO, local_name
+from scenedata.names import DSO, SSG, local_name
 from scenedata.options import option
-from scenedata.report import log
+from scenedata.report import gathering, log
 
 
 class ClassConditionBuilder(ConditionBuilder):
     """Builds the conditions on the classes that a search names."""
 
-    def conditions(self) -> Iterator[Condition]:
-        """One condition for each class that the search names."""
-        for text in self.search.with_:
-            yield self._presence(ClassCondition.parse(text, "with_"))
-        for text in self.search.near:
-            yield self._presence(ClassCondition.parse(text, "near"), on_map=True)
-        for text in self.search.without:
-            yield self._presence(ClassCondition.parse(text, "without"), negated=True)
-        for text in self.search.missed:
-            yield self._missed(ClassCondition.parse(text, "missed"))
+    def condition(
+        self, wanted: ClassCondition, *, by_object: bool, before: ClassCondition | None
+    ) -> Condition:
+        """The condition for one class. With ``by_object``, its answer says which objects meet it.
+
+        ``before`` is the latest step that names a class, whose object ``it`` is.
+        """
+        if wanted.is_it:
+            return self._it(wanted, before)
+        iri, negated = self._class_of(wanted), wanted.keyword == "without"
+        if wanted.keyword == "missed":
+            return self._missed(wanted, iri)
+        if iri == EGO_CLASS:
+            return Condition("Ego", by_arrays=ObjectCondition(self, wanted, iri).answer, negated=negated)
+        if wanted.within_m is not None and self.search.with_predicted is not None:
+            log.warning("A prediction has no distance, so none counts as %s within a distance.", wanted.name)
+        if not self._is_object(iri):
+            if wanted.has_object_keys or (by_object and self.search.objects and wanted.keyword != "then"):
+                raise wanted.error(
+                    f"{local_name(iri)} is no object, so it takes only within= or min=, "
+                    f"and is not the first condition of {option('objects', True)}."
+                )
+            return replace(self._of_frames(wanted, iri), negated=negated)
+        classes, whole = self.vocabulary.covered_by(iri), self._of_frames(wanted, iri)
+        has_intervals = iri in self.vocabulary.events and (
+            bool(classes & DERIVED) or self.rows.has_intervals(classes)
+        )
+        # A dso:Presence has a class's count and its nearest distance, so it serves for just one limit.
+        is_per_box = wanted.has_object_keys or (wanted.within_m is not None and wanted.at_least > 1)
+        # A rule gives an object its class, but makes no dso:Presence.
+        may_lack_presence = wanted.is_measured and not iri.startswith((DSO, SSG)) and self._has_rules
+        if not (is_per_box or by_object or has_intervals or may_lack_presence):
+            return replace(whole, negated=negated)
+        needs = [self.silent(OBJECT if has_intervals else iri)]
+        if is_per_box or (has_intervals and wanted.is_measured):
+            needs.append(
+                Requirement(f"loaded with {option('boxes', False)}", among=self.coverage.without_boxes())
+            )
+        outline = None if iri in self.vocabulary.events else whole.outline
+        objects = ObjectCondition(self, wanted, iri, needs, outline)
+        whole = replace(
+            whole, by_arrays=objects.answer, negated=negated, outline=None if has_intervals else whole.outline
+        )
+        return replace(whole, frames=None) if is_per_box else whole
 
     @cached_property
     def _map_features(self) -> set[str]:
@@ -54,91 +82,98 @@ class ClassConditionBuilder(ConditionBuilder):
 
     @cached_property
     def _indoor(self) -> bool:
-        return self.scope.is_indoor(self.snapshot.index)
+        return self.rows.scope.is_indoor(self.rows.snapshot.index)
 
-    def _presence(self, wanted: ClassCondition, *, negated: bool = False, on_map: bool = False) -> Condition:
-        """The condition that a frame has, or with ``negated`` lacks, enough of a class near enough."""
-        prefer = self._map_features if on_map else ()
-        iri = self.vocabulary.find(wanted.name, indoor=self._indoor, prefer=prefer)
-        if on_map and iri not in self._map_features:
+    @property
+    def _has_rules(self) -> bool:
+        manifest = self.rows.snapshot.manifest
+        return bool(manifest.of_kind("user-rules", "rdf") or not manifest.graphs)
+
+    def _is_object(self, iri: str) -> bool:
+        """Whether single objects have the class, or act in it. The weather and a map's features have none."""
+        return iri not in self._map_features and iri not in self.vocabulary.under(DSO + "Condition")
+
+    def _class_of(self, wanted: ClassCondition) -> str:
+        if wanted.keyword != "near":
+            return self.vocabulary.find_party(wanted.name, indoor=self._indoor)
+        iri = self.vocabulary.find(wanted.name, indoor=self._indoor, prefer=self._map_features)
+        if iri not in self._map_features:
             raise UserError(
                 f"{option('near')} takes a map feature, such as Crossing or School, not {wanted.name!r}. "
                 f"For what the sensors saw, use {option('with_', local_name(iri) + ':within=METRES')}."
             )
-        if wanted.within_m is not None and self.search.with_predicted is not None:
-            log.warning("A prediction has no distance, so none counts as %s within a distance.", wanted.name)
-        context = ContextConditionBuilder(
-            self.snapshot, self.vocabulary, self.scope, self.search, self.coverage
-        )
-        if not wanted.is_measured and (weather := context.weather(iri)):
-            outline = any_frame_of([weather.outline, self._including(self.vocabulary.under(iri))])
-            return replace(weather, description=f"any {local_name(iri)}", outline=outline, negated=negated)
-        itself, *as_rider = self.vocabulary.markings(iri)
-        markings = [itself, *(marking for marking in as_rider if self._is_held(marking[0]))]
+        return iri
 
-        def exact(few_frames: str | None) -> str:
-            parts = [[self._measured(classes, wanted, few_frames) for classes in each] for each in markings]
-            return any_frame_of([together(*each) for each in parts]) if len(parts) > 1 else parts[0][0]
-
-        outlines = [together(*map(self._including, marking)) for marking in markings]
+    def _it(self, wanted: ClassCondition, before: ClassCondition | None) -> Condition:
+        with gathering():  # what its word was taken for has been said
+            iri = before and self._class_of(before)
+        if not (iri and self._is_object(iri)):
+            raise wanted.error("it is the object of the step before, and that step names none.")
+        if wanted.at_least > 1:
+            raise wanted.error("it is one object, so it takes no min=.")
         return Condition(
-            description=f"any {local_name(iri)}",
-            outline=any_frame_of(outlines) if len(outlines) > 1 else outlines[0],
-            exact=exact if wanted.is_measured else None,
-            negated=negated,
-            classes=frozenset(each for marking in markings for classes in marking for each in classes),
-            needs=self._needs(iri, wanted, negated),
+            "it", by_arrays=ObjectCondition(self, wanted, iri if iri == EGO_CLASS else OBJECT).answer
         )
 
-    def _needs(self, iri: str, wanted: ClassCondition, negated: bool) -> tuple[Requirement, ...]:
-        """What a frame needs for that condition to be decided: labels, map data, positions, or boxes."""
+    def _of_frames(self, wanted: ClassCondition, iri: str) -> Condition:
+        """The condition that a frame includes a class: near enough, or else enough of it."""
+        context = ContextConditionBuilder(
+            self.rows, self.timeline, self.vocabulary, self.search, self.coverage
+        )
+        if not wanted.is_measured and (weather := context.weather(iri)) and weather.frames:
+            frames = any_of([weather.frames, self._including(self.vocabulary.under(iri))])
+            return replace(weather, description=f"any {local_name(iri)}", outline=frames, frames=frames)
+        itself, *as_rider = self.vocabulary.markings(iri)
+        markings: list[Marking] = [itself, *(marking for marking in as_rider if self._is_held(marking[0]))]
+        outline = frames = any_of([all_of([self._including(it) for it in each]) for each in markings])
+        if wanted.is_measured:
+            frames = any_of([all_of([self._measured(it, wanted) for it in each]) for each in markings])
+        classes = frozenset(each for marking in markings for classes in marking for each in classes)
+        return Condition(f"any {local_name(iri)}", outline, frames, self._needs(iri, wanted), classes=classes)
+
+    def _needs(self, iri: str, wanted: ClassCondition) -> tuple[Requirement, ...]:
+        """What a frame needs for that condition to be decided: labels, map data or positions."""
         if iri in self._map_features:
             return self._map_needs(iri, wanted)
-        report_absent(iri, self.coverage.assumed_absent(self.vocabulary.markings(iri)))
-        needs = [self._labels(iri)]
-        if wanted.within_m is not None:
-            needs.append(self._positions(iri, negated))
-            if wanted.at_least > 1:
-                boxless = self.searched(self.coverage.without_boxes())
-                needs.append(Requirement(f"loaded with {option('boxes', False)}", among=boxless))
-        return tuple(needs)
-
-    def _labels(self, iri: str) -> Requirement:
-        silent = self.searched(self.coverage.silent(self.vocabulary.markings(iri)))
-        return Requirement(not_labelled(iri), among=silent, unless_found=True)
+        if self.vocabulary.under(iri).isdisjoint(DERIVED):
+            report_absent(iri, self.coverage.assumed_absent(self.vocabulary.markings(iri)))
+        if wanted.within_m is None or wanted.has_object_keys or wanted.at_least > 1:
+            return (self.silent(iri),)
+        return self.silent(iri), self._positions(iri, wanted.keyword == "without")
 
     def _positions(self, iri: str, negated: bool) -> Requirement:
         """An ego pose, and a position for the class: an accepted fact or a segmented class has none."""
+        posed, classes = self.rows.posed(), self.vocabulary.covered_by(iri)
         # The check reads every presence, so it is made only where a hit depends on it, or positions are rare.
-        if not negated and self.coverage.layers.of.get(iri) in ("objects", "attributes"):
-            return POSE
-        of_class = scan(classes_as("?class", self.vocabulary.covered_by(iri)), "?presence dso:ofClass ?class")
+        is_usually_placed = not negated and self.coverage.layers.of.get(iri) in ("objects", "attributes")
+        if is_usually_placed or not self.rows.may_be_unplaced(classes):
+            return Requirement(NO_POSE, posed)
+        of_class = scan(classes_as("?class", classes), "?presence dso:ofClass ?class")
         nowhere = select(
             "?presence", of_class, f"MINUS {select('?presence', '?presence dso:nearest ?nearest')}"
         )
         unplaced = select("DISTINCT ?frame", nowhere, scan("?presence dso:presentIn ?frame"))
-        if not exists(self.snapshot.index, unplaced, POSE.pattern):
-            return POSE
-        lacking = f"without an ego pose, or whose {local_name(iri)} has no position"
-        placed = select("?frame", POSE.pattern, unless(unplaced, "?unplaced"))
-        return Requirement(lacking, placed, unless_found=True)
+        if not exists(self.rows.snapshot.index, unplaced, posed.pattern):
+            return Requirement(NO_POSE, posed)
+        placed = self.rows.matching(select("?frame", posed.pattern, unless(unplaced, "?unplaced")))
+        return Requirement(f"without an ego pose, or whose {local_name(iri)} has no position", placed)
 
     def _map_needs(self, iri: str, wanted: ClassCondition) -> tuple[Requirement, ...]:
         """A map that was read for this feature, and as far as the condition asks."""
-        unsought = self.searched(self.coverage.unsought(self.vocabulary.under(iri)))
+        unsought = self.coverage.unsought(self.vocabulary.under(iri))
         tagged = Requirement(f"whose map was read without a tag for {local_name(iri)}", among=unsought)
-        if wanted.within_m is None:
-            return MAP, tagged
-        if wanted.at_least > 1:
-            raise UserError(f"The map feature {wanted.name} takes within= or min=, but not both.")
-        reach = f"?frame dso:hasMapRadius ?radius FILTER(?radius >= {_metres(wanted)})"
-        metres = f"{wanted.within_m:g}"
-        lacking = f"without map data out to {metres} m (see `scenekg enrich --radius {metres}`)"
-        return Requirement(lacking, select("DISTINCT ?frame", reach), unless_found=True), tagged
+        reach, lacking = "?frame dso:hasMapRadius ?radius", "without map data (see `scenekg enrich`)"
+        if wanted.within_m is not None:
+            if wanted.at_least > 1:
+                raise UserError(f"The map feature {wanted.name} takes within= or min=, but not both.")
+            reach += f" FILTER(?radius >= {literal(wanted.within_m)})"
+            metres = f"{wanted.within_m:g}"
+            lacking = f"without map data out to {metres} m (see `scenekg enrich --radius {metres}`)"
+        return Requirement(lacking, self.rows.matching(select("DISTINCT ?frame", reach))), tagged
 
     def _is_held(self, classes: set[str]) -> bool:
         """Whether any frame of the store includes one of ``classes``."""
-        return exists(self.snapshot.index, including(classes))
+        return exists(self.rows.snapshot.index, including(classes))
 
     def _predicted(self, classes: set[str]) -> str:
         """A frame and a class, each once, that a run predicts with enough probability."""
@@ -152,101 +187,42 @@ class ClassConditionBuilder(ConditionBuilder):
             scan("?prediction rdf:subject ?frame"),
         )
 
-    def _including(self, classes: set[str]) -> str:
+    def _holding(self, classes: set[str], within_m: float | None = None, at_least: int = 1) -> FrameSet:
+        # No typed table holds a map's features.
+        holding = type(self.rows).holding if classes.isdisjoint(self._map_features) else GraphRows.holding
+        return holding(self.rows, classes, within_m, at_least)
+
+    def _including(self, classes: set[str]) -> FrameSet:
         """The frames that include one of ``classes``, as a fact or, if asked for, as a prediction."""
-        predicted = [] if self.search.with_predicted is None else [self._predicted(classes)]
-        return any_frame_of([including(classes), *predicted])
+        if self.search.with_predicted is None:
+            return self._holding(classes)
+        return any_of([self._holding(classes), self.rows.matching(any_frame_of([self._predicted(classes)]))])
 
-    def _measured(self, classes: set[str], wanted: ClassCondition, few_frames: str | None) -> str:
-        """The frames with enough of ``classes`` near enough.
+    def _measured(self, classes: set[str], wanted: ClassCondition) -> FrameSet:
+        """The frames with one of ``classes`` near enough, or else with enough of them."""
+        if wanted.within_m is not None or self.search.with_predicted is None:
+            return self._holding(classes, wanted.within_m, wanted.at_least)
+        unstated = "FILTER NOT EXISTS { ?frame dso:includesType ?class }"
+        predicted = together(self._predicted(classes), unstated, "BIND(1 AS ?count)")
+        counted = either(presences(classes, "?presence dso:count ?count"), predicted)
+        return self.rows.matching(enough(counted, wanted.at_least))
 
-        A ``dso:Presence`` node has a class's count and its nearest distance, so it serves for either limit.
-        Both limits at once need the boxes.
-        """
-        if wanted.within_m is not None and wanted.at_least > 1:
-            return self._enough(self._boxes(classes, wanted), wanted)
-        figure = "?presence dso:count ?count" if wanted.within_m is None else "?presence dso:nearest ?nearest"
-        of_class = scan(classes_as("?class", classes), "?presence dso:ofClass ?class")
-        if few_frames is None:
-            presences = together(of_class, scan(figure), scan("?presence dso:presentIn ?frame"))
-        else:
-            # OPTIONAL fixes the order of the look-ups. Oxigraph hashes only on what is surely bound.
-            own = select(
-                "?frame (COALESCE(?own, ?frame) AS ?presence)",
-                few_frames,
-                "OPTIONAL { ?own dso:presentIn ?frame }",
-            )
-            presences = together(own, of_class, f"OPTIONAL {{ {figure} }}")
-        if wanted.within_m is not None:
-            return select("DISTINCT ?frame", presences, f"FILTER(?nearest <= {_metres(wanted)})")
-        if self.search.with_predicted is not None:
-            unstated = "FILTER NOT EXISTS { ?frame dso:includesType ?class }"
-            predicted = together(self._predicted(classes), unstated, "BIND(1 AS ?count)")
-            presences = either(presences, predicted)
-        return select("?frame", presences, then=f"GROUP BY ?frame HAVING (SUM(?count) >= {wanted.at_least})")
-
-    def _boxes(self, classes: set[str], wanted: ClassCondition, *, only_of: set[str] | None = None) -> str:
-        """Each ``?box`` and its ``?frame``. An event's box is its participant's, while the event lasts."""
-        events = classes & self.vocabulary.under(DSO + "Event")
-        with_events = self._is_held(events)
-        owners = {}  # by the variable that a frame includes
-        if classes - events or not with_events:
-            owners["?entity"] = together(classes_as("?class", classes - events), "?entity a ?class .")
-        while_it_lasts = []
-        if with_events:
-            taking_part = "?event a ?class ; dso:hasParticipant ?entity ."
-            owners["?event"] = together(classes_as("?class", events), taking_part)
-            included = [
-                together(owner, f"OPTIONAL {{ ?in dso:includes {it} }}") for it, owner in owners.items()
-            ]
-            lasting = select("DISTINCT ?entity (COALESCE(?in, ?entity) AS ?frame)", either(*included))
-            while_it_lasts.append(lasting)
-            if only_of:
-                while_it_lasts.append(select("?entity", classes_as("?own", only_of), "?entity a ?own"))
-        near = []
-        if wanted.within_m is not None:
-            near = [scan(f"?box dso:distance ?distance FILTER(?distance <= {_metres(wanted)})")]
-        boxes = select(
-            "?box ?entity ?frame",
-            select("DISTINCT ?entity", either(*owners.values())),
-            scan("?box dso:ofEntity ?entity"),
-            *near,
-            scan("?box dso:inScene ?frame"),
-        )
-        return together(boxes, *while_it_lasts)
-
-    def _missed(self, wanted: ClassCondition) -> Condition:
+    def _missed(self, wanted: ClassCondition, iri: str) -> Condition:
         """The condition that a frame has enough annotated boxes of a class that no detection matches."""
-        detector = self.scope.detector
-        assert detector is not None
-        node = detector.term
-        iri = self.vocabulary.find(wanted.name)
-        known = set(column(self.snapshot.index, f"SELECT ?class {{ {node} dso:detects ?class }}"))
-        classes = self.vocabulary.covered_by(iri) & (known | self.vocabulary.under(DSO + "Event"))
-        if known and not classes and not any(iri in self.vocabulary.under(each) for each in known):
+        assert self.rows.detector is not None
+        detector = self.rows.detector.scope.datasets[0]
+        known = detector.detects(self.rows.snapshot.index)
+        classes = self.vocabulary.covered_by(iri) & (known | self.vocabulary.events)
+        if iri == EGO_CLASS or (
+            known and not classes and not any(iri in self.vocabulary.under(it) for it in known)
+        ):
             names = ", ".join(sorted(map(local_name, known)))
             raise UserError(
                 f"{detector.name} does not detect {wanted.name}, so it misses none. It detects {names}."
             )
-        found = scan("?detection dso:matches ?box")
-        if any(other.detections_of == detector.detections_of for other in self.scope.others):
-            found = together(scan(f"?seen dso:inDataset {node}"), scan("?detection dso:inScene ?seen"), found)
-        unmatched = together(self._boxes(classes, wanted, only_of=known), f"MINUS {select('?box', found)}")
+        is_derived = not classes.isdisjoint(DERIVED)
         return Condition(
             description=f"any annotated {local_name(iri)} of a class that {detector.name} detects",
-            outline=self._including(classes),
-            exact=lambda few_frames: self._enough(unmatched, wanted),
-            needs=(self._labels(iri), *([] if wanted.within_m is None else [POSE])),
+            outline=None if is_derived else self._including(classes),
+            by_arrays=ObjectCondition(self, wanted, iri, [self.silent(OBJECT if is_derived else iri)]).answer,
         )
-
-    def _enough(self, boxes: str, wanted: ClassCondition) -> str:
-        """The frames in which ``boxes`` hold enough objects. A table's row may stand for several."""
-        sizes, total = "", "COUNT(*)"
-        if exists(self.snapshot.index, "?box dso:groupSize ?size"):
-            sizes, total = f"OPTIONAL {scan('?box dso:groupSize ?size')}", "SUM(COALESCE(?size, 1))"
-        return select("?frame", boxes, sizes, then=f"GROUP BY ?frame HAVING ({total} >= {wanted.at_least})")
-
-
-def _metres(wanted: ClassCondition) -> str:
-    assert wanted.within_m is not None
-    return literal(float(wanted.within_m))

@@ -1,67 +1,120 @@
-"""Conditions: the SPARQL patterns that a search's options become, before they are joined into a query."""
+"""Conditions: what a search's options become, and their answers of yes, no and cannot tell for each frame."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
 
 from kg.search.coverage import Coverage, Sequences
-from kg.search.patterns import select
+from kg.search.graph_rows import GraphRows
 from kg.search.request import Search
-from kg.search.scope import Scope
+from kg.search.rows import Frames, FrameSet, Spans
+from kg.search.timeline import Timeline
 from kg.search.vocabulary import Vocabulary
-from kg.store.state import Snapshot
+from scenedata.motion.runs import starts
 from scenedata.names import local_name
 from scenedata.report import listing, log
+
+Masks = dict[str, np.ndarray]
+"""Frames or rows, under words that complete "Left out 12 frames ..."."""
 
 
 @dataclass(frozen=True)
 class Requirement:
-    """Data that a frame needs before a condition can be decided for it, such as an ego pose.
-
-    Frames without it are left out of the search, and counted in a warning.
-    """
+    """Data that a frame needs before a class can be said to be absent from it, such as an ego pose."""
 
     lacking: str
     """Words that complete "Left out 12 frames ...", such as "without an ego pose"."""
-    pattern: str = ""
-    """The frames that have it, each once. Empty if ``among`` alone decides."""
+    met_in: FrameSet | None = None
+    """The frames that have it. None if ``among`` alone decides."""
     among: Sequences | None = None
     """The only sequences in which a frame can lack it; None for all."""
-    unless_found: bool = False
-    """Whether a frame in which the condition finds its class is decided without it."""
+
+    @property
+    def is_in_force(self) -> bool:
+        """Whether any frame may lack it."""
+        return self.among is None or bool(self.among)
+
+    def unmet(self, frames: Frames) -> np.ndarray:
+        """Whether each frame lacks it."""
+        lacks = np.full(len(frames), self.is_in_force)
+        if self.among:
+            firsts = starts(frames.whole)
+            names = frames.dataset[firsts].tolist(), frames.sequence[firsts].tolist()
+            lacks = np.array(list(map(self.among.has, *names)), bool)[frames.whole]
+        return lacks & ~self.met_in.mask if self.met_in and self.is_in_force else lacks
+
+
+@dataclass(frozen=True)
+class Objects:
+    """A row for each object in each frame in which it meets a condition."""
+
+    frame: np.ndarray
+    entity: np.ndarray
+    events: Spans | None = None
+    """The events that the condition names, if it names any."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The frames in which a condition finds what it asks for, and those of the others that cannot tell."""
+
+    found: np.ndarray
+    cannot: Masks = field(default_factory=dict)
+    objects: Objects | None = None
+
+    @cached_property
+    def undecided(self) -> np.ndarray:
+        """Whether each frame cannot tell."""
+        return np.any([np.zeros_like(self.found), *self.cannot.values()], axis=0)
 
 
 @dataclass(frozen=True)
 class Condition:
-    """One option of a search. Its patterns give each ``?frame`` once."""
+    """One option of a search. It is met by what ``frames`` hold as a whole, or else by single objects."""
 
     description: str
     """What ``outline`` finds, for the message that explains an empty result."""
-    outline: str
-    """A cheap pattern that gives every frame that meets the condition, and perhaps others."""
-    exact: Callable[[str | None], str] | None = None
-    """Builds the exact pattern, if ``outline`` is not exact. Takes a pattern of candidate frames, or None."""
-    negated: bool = False
+    outline: FrameSet | None = None
+    """The frames with the condition's class or value, whatever its limits."""
+    frames: FrameSet | None = None
     needs: tuple[Requirement, ...] = ()
+    """What ``frames`` needs."""
+    by_arrays: Callable[[], Answer] | None = None
+    """What SPARQL alone does not answer, such as a test of each box."""
+    negated: bool = False
     hint: Callable[[], str] | None = None
     """Gives advice, such as a similar name, for when ``outline`` finds nothing."""
     classes: frozenset[str] = frozenset()
     """The classes that can meet it, so that a hit is marked where one of them was accepted."""
+
+    def answer(self, frames: Frames) -> Answer:
+        """Evaluate the condition, before any negation. Of two ways to tell, one is enough."""
+        answers = []
+        if self.frames:
+            cannot = {need.lacking: need.unmet(frames) for need in self.needs}
+            answers.append(Answer(self.frames.mask, cannot))
+        if self.by_arrays:
+            answers.append(self.by_arrays())
+        found = answers[0].found | answers[-1].found
+        doubt = answers[0].undecided & ~found
+        return Answer(found, {why: it & doubt for why, it in answers[-1].cannot.items()}, answers[-1].objects)
 
 
 @dataclass(frozen=True)
 class ConditionBuilder:
     """What building a search's conditions draws on."""
 
-    snapshot: Snapshot
+    rows: GraphRows
+    timeline: Timeline
     vocabulary: Vocabulary
-    scope: Scope
     search: Search
     coverage: Coverage
-    """Of the datasets that the conditions read."""
 
-    def searched(self, sequences: Sequences) -> Sequences:
-        """``sequences`` under the names of the searched datasets: a detector's, in a search for misses."""
-        return sequences.renamed({each.name: self.scope.read_as(each) for each in self.scope.datasets})
+    def silent(self, iri: str) -> Requirement:
+        """That a sequence's labels can tell of a class."""
+        return Requirement(not_labelled(iri), among=self.coverage.silent(self.vocabulary.markings(iri)))
 
 
 def not_labelled(iri: str) -> str:
@@ -75,8 +128,6 @@ def report_absent(iri: str, tables: list[str]) -> None:
         log.warning("%s never occurs in %s, so it counts as absent there.", local_name(iri), listing(tables))
 
 
-_WITH_POSE = select("?frame", "?frame dso:hasEgoPose true")
-_WITH_MAP = select("DISTINCT ?frame", "?frame dso:hasMapRadius ?radius")
-POSE = Requirement("without an ego pose, so without distances", _WITH_POSE)
-MAP = Requirement("without map data (see `scenekg enrich`)", _WITH_MAP, unless_found=True)
+NO_POSE = "without an ego pose, so without distances"
+NO_TIME = "without times"
 UNMATCHED = "that could not be matched, for want of 3D boxes on both sides"

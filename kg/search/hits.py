@@ -1,104 +1,187 @@
-"""The results of a search: sorted, joined into clips, thinned, and laid out as a table or GeoJSON."""
+"""The results of a search: frames, clips or objects, thinned, and laid out as a table or GeoJSON."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from kg.search.request import Search
-from kg.store.manifest import Manifest
+import numpy as np
+
+from kg.search.accepted import accepted_classes
+from kg.search.columns import Texts, find_keys, take
+from kg.search.objects import tracks_of
+from kg.search.plan import Found, Plan
+from kg.search.rows import EGO, NOBODY, Spans
+from kg.search.timeline import Stretches
+from scenedata.motion.runs import Runs
 from scenedata.report import log
 
-
-class Hit(NamedTuple):
-    """A frame that meets a search. Hits sort by dataset, by sequence, and then in time."""
-
-    dataset: str
-    sequence: str
-    frame_index: int
-    frame: str
-    previous_index: int | None
-    """The ``frame_index`` of the frame before. In a thinned dataset it is not just one less."""
-    lon_lat: tuple[float, float] | None
-    accepted: frozenset[str] = frozenset()
-    """The names of the searched classes that the frame holds only as accepted predictions."""
-
-    @classmethod
-    def of(cls, row: list[str], search: Search) -> "Hit":
-        """Read a row of the search's query."""
-        previous = int(row[4]) if search.clips and row[4] else None
-        lon_lat = (float(row[-1]), float(row[-2])) if search.positions and row[-1] else None
-        return cls(row[0], row[1], int(row[3] or 0), row[2], previous, lon_lat)
+Columns = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
 class HitTable:
-    """The rows to print. Each is a list of consecutive frames: just one, unless ``clips``."""
+    """The rows to print: a frame, a clip, or an object's run of frames each."""
 
-    rows: list[list[Hit]]
-    clips: bool
-    marks_accepted: bool
-    """Whether there is a column ``accepted``: only if something in the store was accepted."""
+    columns: Columns
+    """A run's ``frame``, and its position, are those of its first frame."""
+    paths: list[list[tuple[float, float]]]
+    """With ``positions``, the longitudes and latitudes of each row's frames."""
 
     @classmethod
-    def of(cls, hits: list[Hit], search: Search, manifest: Manifest) -> "HitTable":
-        """Sort ``hits``, then apply ``clips``, ``per_sequence`` and ``limit``, in that order."""
-        rows: list[list[Hit]] = []
-        available = 0
-        for _, in_sequence in groupby(sorted(hits), itemgetter(0, 1)):
-            own: list[list[Hit]] = []
-            for hit in in_sequence:
-                if own and hit.previous_index == own[-1][-1].frame_index:
-                    own[-1].append(hit)
-                else:
-                    own.append([hit])
-            available += len(own)
-            # Spread evenly, since neighbouring frames look alike.
-            kept = min(len(own), search.per_sequence or len(own))
-            rows += [own[number * len(own) // kept] for number in range(kept)]
-        rows = rows[: search.limit]
-        if len(rows) < available:
-            unit = "clips" if search.clips else "frames"
-            log.info("Listing %s of %s %s.", f"{len(rows):,}", f"{available:,}", unit)
-        return cls(
-            rows, search.clips, bool(manifest.of_kind("acceptance")) or any(hit.accepted for hit in hits)
-        )
-
-    def columns(self, *, positions: bool = False) -> dict[str, list[Any]]:
-        """The table by column. A clip's ``frame``, and its position, are those of its first frame."""
-        firsts = [frames[0] for frames in self.rows]
-        table: dict[str, list[Any]] = {
-            "dataset": [hit.dataset for hit in firsts],
-            "sequence": [hit.sequence for hit in firsts],
-            "frame": [hit.frame for hit in firsts],
+    def of(cls, plan: Plan) -> "HitTable":
+        """Run a search, then apply ``pad_s``, ``objects`` or ``clips``, ``per_sequence`` and ``limit``."""
+        found, search, frames, timeline = plan.run(), plan.search, plan.rows.frames, plan.timeline
+        first, last, runs = _listed(plan, found)
+        dataset = frames.dataset[first].tolist()
+        table = {
+            "dataset": [plan.scope.detector.name] * len(first) if plan.scope.detector else dataset,
+            "sequence": frames.sequence[first].tolist(),
         }
-        if self.clips:
-            table["last_frame"] = [frames[-1].frame for frames in self.rows]
-            table["frames"] = list(map(len, self.rows))
-        if positions:
-            table["lat"] = [hit.lon_lat and hit.lon_lat[1] for hit in firsts]
-            table["lon"] = [hit.lon_lat and hit.lon_lat[0] for hit in firsts]
-        if self.marks_accepted:
-            names = ({name for hit in frames for name in hit.accepted} for frames in self.rows)
-            table["accepted"] = [", ".join(sorted(each)) for each in names]
-        return table
+        ends = {"frame": frames.label[first].tolist()}
+        if search.objects or search.clips:
+            ends["last_frame"] = frames.label[last].tolist()
+        if runs is not None and found.objects:
+            times = {"start_s": _cells(timeline.time_s[first]), "end_s": _cells(timeline.time_s[last])}
+            table |= _party(plan, found.objects.entity[runs.row], "") | ends | times
+            table |= _events(plan, found.objects.events, runs) if found.objects.events else {}
+        elif search.clips:
+            searched = np.cumsum(timeline.searched)
+            table |= ends | {"frames": (searched[last] - searched[first] + 1).tolist()}
+        else:
+            table |= ends
 
-    def geojson(self, table: dict[str, list[Any]]) -> dict[str, Any]:
-        """A feature for each row of ``table``, which is :meth:`columns` or that with a row per image."""
-        shapes = {(row[0].dataset, row[0].sequence, row[0].frame): _geometry(row) for row in self.rows}
-        if unplaced := sum(shape is None for shape in shapes.values()):
+        def by_row(cells: list[Any]) -> list[list[Any]]:
+            spans = zip(first.tolist(), last.tolist(), strict=True)
+            return [list(filter(None, cells[start : end + 1])) for start, end in spans]
+
+        paths = []
+        if search.positions:
+            lat, lon = (
+                np.where(timeline.searched, plan.rows.frame_numbers(it), np.nan) for it in ("lat", "lon")
+            )
+            lat, lon = lat + 0 * lon, lon + 0 * lat
+            table |= {"lat": _cells(lat[first]), "lon": _cells(lon[first])}
+            paths = by_row(
+                [None if x is None else (x, y) for x, y in zip(_cells(lon), _cells(lat), strict=True)]
+            )
+        accepted = _accepted(plan, found)
+        if accepted or plan.rows.snapshot.manifest.of_kind("acceptance"):
+            names = by_row(accepted or [None] * len(frames))
+            table["accepted"] = [", ".join(sorted(set().union(*each))) for each in names]
+        return cls(table, paths)
+
+    def geojson(self, table: Columns, hits: Sequence[int]) -> dict[str, Any]:
+        """A feature for each row of ``table``. ``hits`` has each one's row in :attr:`columns`."""
+        shapes = list(map(_geometry, self.paths))
+        if unplaced := shapes.count(None):
             log.warning(
                 "%s of %s hits have no position, so no geometry.", f"{unplaced:,}", f"{len(shapes):,}"
             )
         features = [
-            {"type": "Feature", "geometry": shapes[row[:3]], "properties": dict(zip(table, row, strict=True))}
-            for row in zip(*table.values(), strict=True)
+            {"type": "Feature", "geometry": shapes[hit], "properties": dict(zip(table, row, strict=True))}
+            for hit, *row in zip(hits, *table.values(), strict=True)
         ]
         return {"type": "FeatureCollection", "features": features}
 
 
-def _geometry(frames: list[Hit]) -> dict[str, Any] | None:
-    points = [hit.lon_lat for hit in frames if hit.lon_lat]
+def _listed(plan: Plan, found: Found) -> tuple[np.ndarray, np.ndarray, Stretches | None]:
+    """The first and the last frame of each row; and for objects, their runs before any padding."""
+    search, timeline, hits = plan.search, plan.timeline, found.frames
+    runs = found.runs if search.objects else None
+    if search.pad_s and (untimed := np.count_nonzero(hits & np.isnan(timeline.time_s))):
+        log.warning("%s hits have no time, so they are not padded.", f"{untimed:,}")
+    if runs is not None and found.objects:
+        ranks = np.append(plan.rows.track_ids.ranks(), [-1, -1])[found.objects.entity[runs.row]]
+        runs = runs[np.lexsort((runs.last, ranks, runs.first))]
+        first, last = (
+            timeline.padded(runs.first, runs.last, search.pad_s) if search.pad_s else (runs.first, runs.last)
+        )
+        if not search.then and (bare := np.count_nonzero(hits & ~timeline.covering(runs.first, runs.last))):
+            log.warning(
+                "%s of those frames hold the class, but no single object that can be listed.", f"{bare:,}"
+            )
+    else:
+        first = last = np.flatnonzero(hits)
+        if search.pad_s:
+            first = last = np.flatnonzero(
+                hits := timeline.covering(*timeline.padded(first, last, search.pad_s))
+            )
+        if search.clips:
+            clips = timeline.clips(hits)
+            first, last = clips.first, clips.last
+    kept = np.arange(len(first))
+    if search.per_sequence:  # spread evenly, since neighbouring frames look alike
+        own = Runs.of(plan.rows.frames.whole[first])
+        counts = np.minimum(own.sizes, min(search.per_sequence, len(first)))
+        number = Runs(counts * 0, counts - 1).rows()
+        start, size, count = (np.repeat(each, counts) for each in (own.first, own.sizes, counts))
+        kept = start + number * size // count
+    kept = kept[: search.limit]
+    if len(kept) < len(first):
+        unit = "objects" if search.objects else "clips" if search.clips else "frames"
+        log.info("Listing %s of %s %s.", f"{len(kept):,}", f"{len(first):,}", unit)
+    return first[kept], last[kept], runs and runs[kept]
+
+
+def _party(plan: Plan, entity: np.ndarray, prefix: str) -> Columns:
+    """The track and the label of each entity."""
+
+    def cells(of_entities: Texts, of_ego: str) -> list[Any]:
+        rows = np.where(entity == EGO, len(of_entities), entity)
+        return Texts.concat([of_entities, Texts.listing([of_ego])]).take(rows).tolist()
+
+    return {
+        f"{prefix}track": cells(plan.rows.track_ids, "ego"),
+        f"{prefix}label": cells(plan.rows.labels(), "Ego"),
+    }
+
+
+def _events(plan: Plan, spans: Spans, runs: Stretches) -> Columns:
+    """The extremes of the events that overlap each run, and the other party that came nearest."""
+    spans = spans[np.isfinite(spans.top_speed_mps) | (spans.other != NOBODY) | np.isfinite(spans.gap_m)]
+    keys, actor = plan.timeline.keys, tracks_of(plan.rows, spans.actor)
+    order = np.argsort(keys(runs.track, runs.first))
+    overlaps = Runs(
+        np.searchsorted(keys(runs.track, runs.last)[order], keys(actor, spans.first)),
+        np.searchsorted(keys(runs.track, runs.first)[order], keys(actor, spans.last), "right") - 1,
+    )
+    run, span = order[overlaps.rows()], np.repeat(np.arange(len(actor)), overlaps.sizes)
+
+    def extreme(function: np.ufunc, values: np.ndarray) -> list[Any]:
+        extremes = np.full(len(order), np.nan)
+        function.at(extremes, run, values[span])
+        return _cells(extremes)
+
+    other = spans.other[span]
+    rank = np.append(plan.rows.track_ids.ranks(), [-1, -1])[other]
+    by_gap = np.lexsort((rank, spans.gap_m[span], other == NOBODY))
+    nearest = take(other[by_gap], find_keys(np.arange(len(order)), run[by_gap]), NOBODY)
+    return _party(plan, nearest, "other_") | {
+        "top_speed_mps": extreme(np.fmax, spans.top_speed_mps),
+        "gap_m": extreme(np.fmin, spans.gap_m),
+        "ttc_s": extreme(np.fmin, spans.ttc_s),
+    }
+
+
+def _accepted(plan: Plan, found: Found) -> list[Any]:
+    """For each frame, the searched classes that it holds as accepted predictions; empty if no hit has any."""
+    wanted = {iri for each in plan.clauses if not each.condition.negated for iri in each.condition.classes}
+    if not (found.frames.any() and (names := accepted_classes(plan.rows.snapshot, wanted))):
+        return []
+    cells = [
+        names.get(iri) if hit else None
+        for iri, hit in zip(plan.rows.frames.iri.tolist(), found.frames, strict=True)
+    ]
+    if marked := sum(map(bool, cells)):
+        log.info("Hits with an accepted prediction, named in the last column: %s.", f"{marked:,}")
+    return cells if marked else []
+
+
+def _cells(numbers: np.ndarray) -> list[Any]:
+    return np.where(np.isnan(numbers), None, numbers + 0.0).tolist()  # type: ignore[call-overload]
+
+
+def _geometry(points: list[tuple[float, float]]) -> dict[str, Any] | None:
     if len(points) > 1:
         return {"type": "LineString", "coordinates": points}
     return {"type": "Point", "coordinates": points[0]} if points else None

@@ -100,23 +100,21 @@ def with_prefixes(query: str) -> str:
     return together(*(f"PREFIX {name}: <{PREFIXES[name]}>" for name in used), query)
 
 
-def rows(index: Store, query: str) -> list[list[str]]:
-    """The rows of a SELECT query, with ``""`` where a variable is unbound."""
+def csv_of(index: Store, query: str) -> bytes:
+    """A SELECT query's answer as CSV. Making a Python object of each term takes several times as long."""
     result = run_query(index, query)
     assert isinstance(result, QuerySolutions)
-    # Through CSV, since making a Python object of each term takes several times as long.
-    text = (result.serialize(format=QueryResultsFormat.CSV) or b"").decode()
-    return list(csv.reader(io.StringIO(text, newline="")))[1:]
+    return result.serialize(format=QueryResultsFormat.CSV) or b""
+
+
+def rows(index: Store, query: str) -> list[list[str]]:
+    """The rows of a SELECT query, with ``""`` where a variable is unbound."""
+    return list(csv.reader(io.StringIO(csv_of(index, query).decode(), newline="")))[1:]
 
 
 def column(index: Store, query: str) -> list[str]:
     """The values of a query that selects one variable."""
     return [value for row in rows(index, query) for value in row]
-
-
-def count(index: Store, pattern: str) -> int:
-    """How many solutions a pattern has."""
-    return sum(map(int, column(index, f"SELECT (COUNT(*) AS ?solutions) {group(pattern)}")))
 
 
 def exists(index: Store, *patterns: str) -> bool:

@@ -1,179 +1,211 @@
-"""Turning a search into one SPARQL query, running it, and reporting the frames that it left out."""
+"""Evaluating a search: each condition's answer for each frame, joined in time, and what was left out."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from kg.search.accepted import with_accepted
+import numpy as np
+
 from kg.search.class_conditions import ClassConditionBuilder
-from kg.search.conditions import UNMATCHED, Condition, Requirement
+from kg.search.columns import mask_of
+from kg.search.conditions import NO_TIME, UNMATCHED, Answer, Condition, Masks, Objects
 from kg.search.context_conditions import ContextConditionBuilder
 from kg.search.coverage import Coverage
-from kg.search.hits import Hit
-from kg.search.patterns import (
-    count,
-    group,
-    marking,
-    rows,
-    scan,
-    select,
-    together,
-    unless,
-    with_prefixes,
-)
-from kg.search.request import Search
+from kg.search.graph_rows import GraphRows
+from kg.search.objects import tracks_of
+from kg.search.request import ClassCondition, Search
+from kg.search.rows import NOBODY
 from kg.search.scope import Scope, report_unindexed
+from kg.search.table_rows import TableRows, has_tables
+from kg.search.timeline import Step, Stretches, Timeline
 from kg.search.vocabulary import Vocabulary
 from kg.store.state import Snapshot
+from scenedata.errors import UserError
 from scenedata.options import option
-from scenedata.report import log
+from scenedata.report import gathering, log
 
-_FEW_FRAMES = 0.15
-"""Under this share of a store's frames, looking up their presences is quicker than scanning them all."""
+
+@dataclass(frozen=True)
+class Clause:
+    """One option of a search, with its condition. ``wanted`` is None if it names no class."""
+
+    typed: str
+    condition: Condition
+    wanted: ClassCondition | None = None
+
+    @property
+    def keyword(self) -> str:
+        """The option of a class condition; else ``""``."""
+        return self.wanted.keyword if self.wanted else ""
+
+
+@dataclass(frozen=True)
+class Found:
+    """What a search finds."""
+
+    frames: np.ndarray
+    """Whether each frame is a hit."""
+    objects: Objects | None = None
+    runs: Stretches | None = None
+    """The runs of ``objects``, if they were asked for."""
 
 
 class Plan:
-    """The query plan for one search of one snapshot."""
+    """The evaluator of one search on one snapshot. With ``shown``, it collects its queries and sends none."""
 
-    def __init__(self, snapshot: Snapshot, search: Search) -> None:
-        self._index = snapshot.index
-        self._search = search
-        self._snapshot = snapshot
+    def __init__(self, snapshot: Snapshot, search: Search, shown: list[str] | None = None) -> None:
+        self.search = search
         report_unindexed(snapshot.manifest, search.datasets)
-        self.scope = Scope.of(self._index, search)
-        vocabulary = Vocabulary(self._index)
-        coverage = Coverage(snapshot, vocabulary, self.scope.read)
-        self._conditions = [
-            *ContextConditionBuilder(snapshot, vocabulary, self.scope, search, coverage).conditions(),
-            *ClassConditionBuilder(snapshot, vocabulary, self.scope, search, coverage).conditions(),
+        self.scope = scope = Scope.of(snapshot.index, search)
+        read, listed = scope.only(scope.read), scope.only(scope.datasets)
+        if shown is None and has_tables(snapshot, read) and has_tables(snapshot, listed):
+            self.rows: GraphRows = TableRows(snapshot, read, scope.detector and TableRows(snapshot, listed))
+        else:
+            self.rows = GraphRows(
+                snapshot, read, scope.detector and GraphRows(snapshot, listed, None, shown), shown
+            )
+        self.timeline, vocabulary = Timeline(self.rows), Vocabulary(snapshot.index)
+        parts = self.rows, self.timeline, vocabulary, search, Coverage(snapshot, vocabulary, scope.read)
+        self._classes = ClassConditionBuilder(*parts)
+        self._context = [Clause(*each) for each in ContextConditionBuilder(*parts).conditions()]
+        self._wanted = [
+            ClassCondition.parse(text, keyword)
+            for keyword in ("missed", "with_", "near", "without", "then")
+            for text in getattr(search, keyword)
         ]
+        self._built: dict[tuple[object, ...], Clause] = {}
+        self._answers: dict[int, Answer] = {}
+        self.clauses = self._context + self._class_clauses(self._wanted)
 
-    @cached_property
-    def query(self) -> str:
-        """The query for every hit, in no order."""
-        listed = self.scope.listed
-        columns = ["?dataset", "?sequence", "?label", "?index"]
-        optional = [scan(f"{listed} dso:frameIndex ?index")]
-        if self._search.clips:
-            columns.append("?previous")
-            before = [f"{listed} dso:occursAfter ?before", "?before dso:frameIndex ?previous"]
-            optional.append(select(f"{listed} ?previous", *map(scan, before)))
-        if self._search.positions:
-            columns += ["?lat", "?lon"]
-            point = ["?point dso:latitude ?lat", "?point dso:longitude ?lon"]
-            optional.append(scan(scan(f"{listed} dso:hasLocation ?point"), *map(scan, point)))
-        labelled = scan(f"{listed} rdfs:label ?label")
-        body = group(self._matching(), labelled, *(f"OPTIONAL {pattern}" for pattern in optional))
-        return with_prefixes(f"SELECT {' '.join(columns)}\nWHERE {body}")
+    def _class_clauses(self, conditions: Sequence[ClassCondition]) -> list[Clause]:
+        """The first of ``conditions`` is the one whose objects are listed, and that a first ``it`` means."""
+        clauses, before = [], None
+        for number, wanted in enumerate(conditions):
+            is_first = number == 0 and wanted.keyword in ("missed", "with_")
+            is_step = wanted.keyword == "then" or (is_first and bool(self.search.objects or self.search.then))
+            key = wanted, is_step, before if wanted.is_it else None
+            if key not in self._built:
+                condition = self._classes.condition(wanted, by_object=is_step, before=before)
+                self._built[key] = Clause(option(wanted.keyword, str(wanted)), condition, wanted)
+            clauses.append(self._built[key])
+            if is_step and not wanted.is_it:
+                before = wanted
+        return clauses
 
-    def run(self) -> list[Hit]:
+    def answer(self, clause: Clause) -> Answer:
+        """A clause's answer, before any negation."""
+        if id(clause) not in self._answers:
+            self._answers[id(clause)] = clause.condition.answer(self.rows.frames)
+        return self._answers[id(clause)]
+
+    def find(self, clauses: Sequence[Clause]) -> Found:
+        """The frames that meet every clause. Under ``then``, those from a first step to the last's end."""
+        hits, steps = self.timeline.searched.copy(), [each for each in clauses if each.keyword == "then"]
+        for clause in clauses[: len(clauses) - len(steps)]:
+            answer = self.answer(clause)
+            hits &= ~(answer.found | answer.undecided) if clause.condition.negated else answer.found
+        first = next((each for each in clauses if each.keyword in ("missed", "with_")), None)
+        if not (steps or (self.search.objects and first)):
+            return Found(hits)
+        is_it = [bool(step.wanted and step.wanted.is_it) for step in steps] + [False]
+        objects, runs = self._runs(first, hits, self.search.objects or is_it[0])
+        later = []
+        for at, step in enumerate(steps):
+            assert step.wanted is not None
+            found = self.answer(step).found & self.timeline.searched
+            stretches = self._runs(step, found, is_it[at] or is_it[at + 1])[1]
+            later.append(Step(stretches, step.wanted.range("after"), is_it[at]))
+        reach = self.timeline.followed(runs, later)
+        runs, reach = runs[reach >= 0], reach[reach >= 0]
+        return Found(self.timeline.covering(runs.first, reach) if steps else hits, objects, runs)
+
+    def _runs(self, clause: Clause | None, frames: np.ndarray, by_track: bool) -> tuple[Objects, Stretches]:
+        """A step's runs within ``frames``: of each object, or of the frames where it has no one object."""
+        objects = (clause and self.answer(clause).objects) or Objects(np.empty(0, int), np.empty(0, int))
+        kept = frames[objects.frame]
+        if not by_track and kept.any():
+            assert clause is not None and clause.wanted is not None
+            kept &= np.append(self.rows.track_ids.codes >= 0, [True, False])[objects.entity]
+            kept &= clause.wanted.at_least == 1
+        frame, entity = objects.frame[kept], objects.entity[kept]
+        if not by_track:
+            others = np.flatnonzero(frames & ~mask_of(frame, len(frames)))
+            frame, entity = np.append(frame, others), np.append(entity, np.full(len(others), NOBODY))
+        runs = self.timeline.stretches(tracks_of(self.rows, entity), frame)
+        return replace(objects, frame=frame, entity=entity), runs
+
+    def run(self) -> Found:
         """Find the hits, and report what was left out and why there are none."""
-        with ThreadPoolExecutor(1) as aside:  # Oxigraph releases the GIL
-            counting = aside.submit(self._left_out)
-            found = rows(self._index, self.query)
-            totals, left_out = counting.result()
+        found, search = self.find(self.clauses), self.search
         skipped = ", ".join(each.name for each in self.scope.others if each.detections_of)
-        if skipped and not (self._search.datasets or self._search.missed):
+        if skipped and not (search.datasets or search.missed):
             log.info("Detections are searched only when %s names them: %s.", option("datasets"), skipped)
+        cannot = self._cannot()
+        left_out = {why: self._by_dataset(mask & ~found.frames) for why, mask in cannot.items()}
+        totals = self._totals
+        if self.scope.detector:
+            left_out[UNMATCHED] = totals - self._by_dataset(self.timeline.searched)
         for lacking, counts in left_out.items():
-            each = ", ".join(f"{name}: {frames:,} of {totals[name]:,}" for name, frames in counts.items())
-            log.warning("Left out %s frames %s: %s.", f"{counts.total():,}", lacking, each)
-        if found:
-            log.info("%s of %s frames match.", f"{len(found):,}", f"{totals.total():,}")
-        elif any(counts == totals for counts in left_out.values()):
+            if each := ", ".join(
+                f"{name}: {frames:,} of {totals[name]:,}" for name, frames in counts.items()
+            ):
+                log.warning("Left out %s frames %s: %s.", f"{counts.total():,}", lacking, each)
+        if found.frames.any():
+            log.info("%s of %s frames match.", f"{found.frames.sum():,}", f"{totals.total():,}")
+        elif totals in left_out.values():
             log.warning("No frame matches: none could answer every condition.")
         else:
-            self._explain_empty(totals.total())
-        wanted = {iri for each in self._conditions if not each.negated for iri in each.classes}
-        return with_accepted([Hit.of(row, self._search) for row in found], self._snapshot, self.scope, wanted)
+            self._explain_empty()
+        return found
 
-    def _matching(self) -> str:
-        """The frames that meet every condition, with their dataset and sequence."""
-        wanted = [each for each in self._conditions if not each.negated]
-        unwanted = [each for each in self._conditions if each.negated]
-        few_frames = self._few_frames(wanted) if any(each.exact for each in self._conditions) else None
+    def _cannot(self) -> Masks:
+        cannot: Masks = {NO_TIME: np.isnan(self.timeline.time_s)} if self.search.then else {}
+        for clause in self.clauses:
+            for why, mask in self.answer(clause).cannot.items():
+                cannot[why] = cannot.get(why, False) | mask
+        return cannot
 
-        def pattern(condition: Condition) -> str:
-            return condition.exact(few_frames) if condition.exact else condition.outline
+    @cached_property
+    def _totals(self) -> Counter[str]:
+        if self.scope.detector and self.rows.detector:
+            return Counter({self.scope.detector.name: len(self.rows.detector.frames)})
+        return self._by_dataset(self.timeline.searched)
 
-        # A frame may lack a class only because it lacks the data, so negated conditions add their needs.
-        needs = dict.fromkeys(need for each in unwanted for need in _in_force(each))
-        return select(
-            f"?dataset ?sequence {self.scope.listed}",
-            *map(pattern, wanted),
-            *(need.pattern for need in needs if need.among is None),
-            self.scope.frames,
-            *(unless(pattern(each), f"?has{number}") for number, each in enumerate(unwanted)),
-            *(_lacking(need, f"?met{number}", "!") for number, need in enumerate(needs) if need.among),
-        )
+    def _by_dataset(self, frames: np.ndarray) -> Counter[str]:
+        datasets = self.rows.frames.dataset
+        names = [self.scope.detector.name] if self.scope.detector else datasets.distinct
+        counts = np.bincount(datasets.codes[frames & self.timeline.searched]).tolist()
+        return +Counter(dict(sorted(zip(names, counts, strict=False))))
 
-    def _few_frames(self, wanted: list[Condition]) -> str | None:
-        """A pattern for the frames that the conditions' outlines and the scope leave, if those are few."""
-        parts = [each.outline for each in wanted] + ([] if self.scope.is_whole_store else [self.scope.frames])
-        if not parts:
-            return None
-        candidates = select("?frame", *parts)
-        everywhere = count(self._index, "?frame dso:isPartOf ?whole")
-        return candidates if count(self._index, candidates) <= _FEW_FRAMES * everywhere else None
+    def _explain_empty(self) -> None:
+        log.warning("None of the %s frames matches.", f"{self._totals.total():,}")
+        for condition in (each.condition for each in self.clauses):
+            if condition.outline:
+                frames = np.count_nonzero(condition.outline.mask & self.timeline.searched)
+                hint = condition.hint() if condition.hint and not frames else ""
+                log.warning("  Frames with %s: %s.%s", condition.description, f"{frames:,}", hint)
+        with gathering():
+            gains = [(dropped, self.find(clauses).frames.sum()) for dropped, clauses in self._relaxed()]
+        for dropped, frames in gains:
+            if frames:
+                log.warning("  Dropping %s would find %s frames.", dropped, f"{frames:,}")
+        if gains and not any(frames for _, frames in gains):
+            log.warning("  Dropping any one condition or limit would find none.")
 
-    def _left_out(self) -> tuple[Counter[str], dict[str, Counter[str]]]:
-        """Count frames by dataset: all of them, and under each requirement's words those that lack it."""
-        needs = list(dict.fromkeys(need for each in self._conditions for need in _in_force(each)))
-        totals, *counted = self._count_frames(self.scope.frames, needs)
-        lacking = dict(zip(needs, counted, strict=True))
-        left_out: dict[str, Counter[str]] = defaultdict(Counter)
-        for condition in self._conditions:
-            for need in _in_force(condition):
-                found = self._found(condition, need) if need.unless_found and lacking[need] else Counter()
-                left_out[need.lacking] |= lacking[need] - found
-        if self.scope.detector:
-            compared, totals = totals, self._count_frames(self.scope.own_frames)[0]
-            left_out[UNMATCHED] = totals - compared
-        return totals, {words: counts for words, counts in left_out.items() if counts}
-
-    def _found(self, condition: Condition, need: Requirement) -> Counter[str]:
-        """Count the frames that lack ``need``, but in which the condition finds its class all the same."""
-
-        def counted(pattern: str) -> Counter[str]:
-            return self._count_frames(together(pattern, self.scope.frames, _lacking(need, "?met")))[0]
-
-        found = counted(condition.outline)
-        return counted(condition.exact(None)) if found and condition.exact else found
-
-    def _count_frames(self, frames: str, needs: Sequence[Requirement] = ()) -> list[Counter[str]]:
-        """Count ``frames`` by dataset: all of them, then those that lack each requirement."""
-        marks = {need: f"?meets{number}" for number, need in enumerate(needs) if need.pattern}
-        pattern = group(frames, *(marking(need.pattern, mark) for need, mark in marks.items()))
-        counts = " ".join(f"(COUNT({mark}) AS ?count{at})" for at, mark in enumerate(["*", *marks.values()]))
-        keys = ["?dataset", *["?sequence"] * any(need.among and need.among.parts for need in needs)]
-        query = f"SELECT {' '.join(keys)} {counts} {pattern} GROUP BY {' '.join(keys)}"
-        totals = Counter[str]()
-        lacking = {need: Counter[str]() for need in needs}
-        for row in sorted(rows(self._index, query)):
-            dataset, (total, *met) = row[0], map(int, row[len(keys) :])
-            sequence, meeting = row[1] if len(keys) > 1 else "", dict(zip(marks, met, strict=True))
-            totals[dataset] += total
-            for need in needs:
-                if need.among is None or need.among.has(dataset, sequence):
-                    lacking[need][dataset] += total - meeting.get(need, 0)
-        return [+each for each in (totals, *lacking.values())]
-
-    def _explain_empty(self, total: int) -> None:
-        log.warning("None of the %s frames matches.", f"{total:,}")
-        for condition in self._conditions:
-            frames = count(self._index, together(condition.outline, self.scope.frames))
-            hint = condition.hint() if condition.hint and not frames else ""
-            log.warning("  Frames with %s: %s.%s", condition.description, f"{frames:,}", hint)
-
-
-def _in_force(condition: Condition) -> list[Requirement]:
-    """The condition's requirements that some searched frame may lack."""
-    return [need for need in condition.needs if need.among is None or need.among]
-
-
-def _lacking(need: Requirement, mark: str, negation: str = "") -> str:
-    """Keep the frames that lack ``need``, or with the ``negation`` "!" the others."""
-    tests = [f"({need.among.test()})"] if need.among else []
-    tests += [f"!BOUND({mark})"] if need.pattern else []
-    return together(need.pattern and marking(need.pattern, mark), f"FILTER({negation}({' && '.join(tests)}))")
+    def _relaxed(self) -> Iterator[tuple[str, list[Clause]]]:
+        """The search without each limit and each condition in turn."""
+        context, own = self._context, self.clauses[len(self._context) :]
+        for clause in context if len(self.clauses) > 1 else ():
+            yield clause.typed, [each for each in self.clauses if each is not clause]
+        for at, (wanted, clause) in enumerate(zip(self._wanted, own, strict=True)):
+            limits = () if clause.condition.negated else wanted.limits
+            variants = {f"{'='.join(it)} from {clause.typed}": [wanted.dropping(it)] for it in limits}
+            for dropped, instead in (
+                variants | ({clause.typed: []} if len(self.clauses) > 1 else {})
+            ).items():
+                try:
+                    rest = self._class_clauses([*self._wanted[:at], *instead, *self._wanted[at + 1 :]])
+                except UserError:  # what is left makes no sense, as to= without is=
+                    continue
+                yield dropped, context + rest

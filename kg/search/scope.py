@@ -34,6 +34,10 @@ class Dataset:
         """The dataset's node in SPARQL's syntax."""
         return to_sparql(NamedNode(self.iri))
 
+    def detects(self, index: Store) -> set[str]:
+        """For detections, the annotated classes that they can miss."""
+        return set(column(index, f"SELECT ?class {{ {self.term} dso:detects ?class }}"))
+
 
 def datasets_in(index: Store) -> dict[str, Dataset]:
     """Every dataset by name, those that came in RDF files included."""
@@ -121,10 +125,19 @@ class Scope:
         names = set(map(self.read_as, self.datasets))
         return [each for each in self.datasets + self.others if each.name in names]
 
+    def only(self, datasets: list[Dataset]) -> "Scope":
+        """The same sequences of some datasets, whose own frames are ``?frame``."""
+        others = [each for each in self.datasets + self.others if each not in datasets]
+        return Scope(datasets, self.sequences, None, others)
+
+    def rooms(self, index: Store) -> set[str]:
+        """The names of the datasets that are of rooms."""
+        rooms = column(index, "SELECT DISTINCT ?in { ?room a ssg:Room OPTIONAL { ?room dso:inDataset ?in } }")
+        return {each.name for each in self.datasets if each.iri in rooms}
+
     def is_indoor(self, index: Store) -> bool:
         """Whether every dataset is of rooms, so that a word such as "bicycle" has its indoor meaning."""
-        rooms = column(index, "SELECT DISTINCT ?in { ?room a ssg:Room OPTIONAL { ?room dso:inDataset ?in } }")
-        return all(each.iri in rooms for each in self.datasets)
+        return len(self.rooms(index)) == len(self.datasets)
 
     def _wholes(self, sequences: list[str]) -> str:
         """Each ``?whole`` of these names, or of any, with the names ``?dataset`` and ``?sequence``."""

@@ -1,7 +1,11 @@
 """The class hierarchy as searches see it, read from the index so that an endpoint serves too."""
 
+import csv
+import re
 from collections import defaultdict
 from collections.abc import Collection
+from functools import cache, cached_property
+from pathlib import Path
 
 from pyoxigraph import Store
 
@@ -10,7 +14,13 @@ from kg.closure import closure
 from kg.search.patterns import rows
 from ontology.spellings import fold
 from scenedata.labels import LabelResolver
+from scenedata.motion.names import EVENTS
 from scenedata.names import DSO, expand, local_name
+from scenedata.report import log
+
+EGO_CLASS, OBJECT = DSO + "Ego", DSO + "Object"
+DERIVED = frozenset(DSO + name for name in EVENTS)
+"""The classes of the events that a motion graph holds."""
 
 # What one dataset has as a class, another has as an attribute of a box, which is an event here.
 _ALSO_MARKED_AS = {
@@ -24,6 +34,7 @@ _RIDER_AND_RIDDEN = {
     DSO + "Cyclist": [{DSO + "Rider"}, {DSO + "Bicycle"}],
     DSO + "Motorcyclist": [{DSO + "Rider", DSO + "WithRider"}, {DSO + "Motorcycle"}],
 }
+_PLURALS = (("s$", ""), ("es$", ""), ("ies$", "y"))
 
 Marking = list[set[str]]
 """One way in which datasets label a thing: a frame needs a class from each set."""
@@ -44,6 +55,11 @@ class Vocabulary:
         """A class and its subclasses, at any depth."""
         return closure([iri], self._children.__getitem__)
 
+    @cached_property
+    def events(self) -> set[str]:
+        """Every class of events, those that a store of an earlier release does not know included."""
+        return self.under(DSO + "Event") | DERIVED
+
     def covered_by(self, iri: str) -> set[str]:
         """A class, its subclasses, and the events by which other datasets mark the same thing."""
         return self.under(iri) | self.under(_ALSO_MARKED_AS.get(iri, iri))
@@ -52,18 +68,50 @@ class Vocabulary:
         """The ways to mark a class: first as itself, then as a rider beside what is ridden."""
         return [[self.covered_by(iri)], *([_RIDER_AND_RIDDEN[iri]] if iri in _RIDER_AND_RIDDEN else [])]
 
-    def find(self, name: str, *, indoor: bool = False, prefer: Collection[str] = ()) -> str:
-        """The IRI for ``Car``, ``dso:Car``, a full IRI, or a label of the ontology or of a dataset.
+    def find_party(self, name: str, *, indoor: bool = False) -> str:
+        """As :meth:`find`, but ``Ego`` is the recording vehicle."""
+        return (
+            EGO_CLASS if fold(name) == "ego" or expand(name) == EGO_CLASS else self.find(name, indoor=indoor)
+        )
 
-        Of several meanings, one in ``prefer`` wins; then the one that a load would choose.
+    def find(self, name: str, *, indoor: bool = False, prefer: Collection[str] = ()) -> str:
+        """The IRI for ``Car``, ``dso:Car``, a full IRI, a label, an everyday word, or the plural of one.
+
+        Of several meanings, one in ``prefer`` wins; then the one that a load would choose. Unless ``name``
+        spells the class's own name, the log says what it was taken for.
         """
-        classes = sorted(self.under(DSO + "Entity"))
+        classes = sorted(self.under(DSO + "Entity") | DERIVED)
         if expand(name) in classes:
             return expand(name)
-        folded, labels = fold(name), self._labels
-        meanings = [c for c in classes if name and folded in map(fold, (local_name(c), labels.get(c, "")))]
-        if len(meanings) != 1:  # parsing the ontology's files is slow, so only if the store cannot decide
-            resolver = LabelResolver(ontology.known_labels(indoor), {name: meanings[0]} if meanings else {})
-            readable = (labels[iri] if "%" in iri else local_name(iri) for iri in sorted(prefer or classes))
-            meanings.insert(0, resolver.require(name, filter(None, readable)))
-        return next((iri for iri in meanings if iri in prefer), meanings[0])
+        singulars = [re.sub(*ending, name, flags=re.IGNORECASE) for ending in _PLURALS]
+        meanings = next(
+            filter(None, (self._meanings(each, classes, indoor) for each in [name, *singulars])), []
+        )
+        if not meanings:
+            readable = (
+                self._labels[iri] if "%" in iri else local_name(iri) for iri in sorted(prefer or classes)
+            )
+            meanings = [LabelResolver(ontology.known_labels(indoor)).require(name, filter(None, readable))]
+        iri = next((iri for iri in meanings if iri in prefer), meanings[0])
+        if fold(name) not in self._spellings(iri) and expand(name) != iri:
+            log.info("Took %r for the class %s.", name, local_name(iri))
+        return iri
+
+    def _spellings(self, iri: str) -> tuple[str, str]:
+        return fold(local_name(iri)), fold(self._labels.get(iri, ""))
+
+    def _meanings(self, name: str, classes: list[str], indoor: bool) -> list[str]:
+        folded = fold(name)
+        meanings = [iri for iri in classes if name and folded in self._spellings(iri)]
+        # Parsing the ontology's files is slow, so it is done only if the store cannot decide.
+        if len(meanings) != 1 and (known := LabelResolver(ontology.known_labels(indoor)).get(name)):
+            meanings.insert(0, known)
+        return meanings + [iri for word, iri in _everyday_words() if word == folded]
+
+
+@cache
+def _everyday_words() -> list[tuple[str, str]]:
+    """The folded words of ``words.csv``, each with its class's IRI."""
+    with Path(__file__).with_name("words.csv").open(encoding="utf-8", newline="") as lines:
+        table = list(csv.DictReader(lines))
+    return [(fold(word), DSO + row["class"]) for row in table for word in row["words"].split(";")]

@@ -8,10 +8,8 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 import msgspec
 from pyoxigraph import NamedNode, QueryTriples
 
-from kg.search.hits import HitTable
 from kg.search.parameters import bind_parameters
 from kg.search.patterns import with_prefixes
-from kg.search.plan import Plan
 from kg.search.request import Search
 from kg.sparql import results
 from kg.sparql.guard import guarded
@@ -73,7 +71,7 @@ class Table(msgspec.Struct):
 
 
 class Hits(msgspec.Struct):
-    """What a search found, by column, with its messages and its SPARQL."""
+    """What a search found, by column, with its messages and, if one query answers it, that query."""
 
     columns: dict[str, list[Any]]
     notes: list[str]
@@ -135,10 +133,15 @@ class Find(msgspec.Struct, tag=True):
     """What the caller's form calls each of the search's options, for messages."""
 
     def run(self, snapshot: Snapshot, max_bytes: int) -> Hits:
+        # A worker that only answers queries needs neither numpy nor pyarrow.
+        from kg.search.hits import HitTable
+        from kg.search.plan import Plan
+        from kg.search.shown import whole_query
+
         with spelled(as_field(self.field_labels)), gathering() as notes:
             plan = Plan(snapshot, self.search)
-            columns = HitTable.of(plan.run(), self.search, snapshot.manifest).columns()
-        return Hits(columns, list(map(str, notes)), plan.query)
+            columns = HitTable.of(plan).columns
+        return Hits(columns, list(map(str, notes)), whole_query(plan))
 
 
 Job = Serialise | Tabulate | Find

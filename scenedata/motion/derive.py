@@ -11,19 +11,12 @@ from scenedata.motion.intervals import Intervals
 from scenedata.motion.kinds import Kind
 from scenedata.motion.kinematics import Kinematics, smooth
 from scenedata.motion.manoeuvres import manoeuvres
+from scenedata.motion.names import EVENTS, FACINGS
 from scenedata.motion.runs import Runs
 from scenedata.motion.sightings import NO_POSE, NO_TIME, Boxes, causes, identify, sight
 from scenedata.motion.thresholds import Thresholds
 from scenedata.motion.tracking import link_tracks
 from scenedata.tables import FRAME_KEY, SceneTables
-
-FACINGS = ("same", "opposite", "across")
-EVENTS = (
-    *("Moving", "Stationary", "Walking", "Running", "Accelerating", "Braking", "HardBraking"),
-    *("LeftTurn", "RightTurn", "UTurn", "Reversing", "LaneChangeLeft", "LaneChangeRight"),
-    *("Following", "Oncoming", "Passing", "CutIn", "CutOut", "CrossingPath", "NearMiss"),
-)
-"""The classes that events get. An event has its narrowest class only: a walking person has no Moving row."""
 
 
 @dataclass(frozen=True)

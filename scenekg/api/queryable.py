@@ -55,16 +55,22 @@ class Queryable:
         """List the frames that meet every condition. Those that cannot answer one are counted in the log.
 
         Args:
-            with_: Classes that a frame must hold, each as ``CLASS`` or ``CLASS:within=METRES,min=COUNT``.
+            with_: Classes that a frame must hold, each as ``CLASS`` or ``CLASS:KEY=VALUE,...``. The keys
+                hold for one object at one time, as in ``Pedestrian:is=CrossingPath,within=15`` or
+                ``Ego:speed=5..``; docs/search.md lists them.
             without: Classes that it must not hold, in the same form.
             near: Map features that it must be near, as ``FEATURE`` or ``FEATURE:within=METRES``.
             missed: Classes with an annotated box that the detector did not find.
             where: Values of a table's own columns, or of ``weather``, ``place`` or an address's parts, as a
-                mapping or as ``KEY=VALUE`` texts.
+                mapping or as ``KEY=VALUE`` texts. A value may be a range, ``LOW..HIGH``.
             night: True for night, False for day.
             street: The street being driven, or part of its name.
+            then: Steps that must start one after another, in the form of ``with_``, with ``after=SECONDS``.
+                The class ``it`` is the object of the step before.
             with_predicted: The probability from which a predicted class counts as present.
             datasets, sequences: Where to look. By default everywhere but in detections.
+            objects: Whether to give one row for each object of the first condition and run of frames.
+            pad_s: Seconds by which to widen each clip, or each object's run, at either end.
             clips: Whether to give one row for each run of consecutive frames.
             per_sequence, limit: The most rows for each sequence, evenly spread, and in all.
             positions: Whether to add ``lat`` and ``lon``.
@@ -76,6 +82,8 @@ class Queryable:
 
         Returns:
             ``dataset``, ``sequence`` and the source's ``frame`` id. Clips add ``last_frame`` and ``frames``.
+            Objects have ``track``, ``label``, ``frame``, ``last_frame``, ``start_s`` and ``end_s``, then an
+            event's other party and extremes.
             Once the store has an acceptance, ``accepted`` names the searched classes that were not annotated.
 
         Raises:

@@ -1,12 +1,11 @@
 """Scenario search: running ``find``, and adding the hits' camera images.
 
 pandas is imported only where a DataFrame or images are asked for, as it takes longer than most searches.
+numpy and pyarrow are imported only for a search, so that a query starts without them.
 """
 
 from typing import TYPE_CHECKING, Any
 
-from kg.search.hits import HitTable
-from kg.search.plan import Plan
 from kg.search.request import Search
 from kg.sparql.guard import guarded
 from kg.store.state import Readable, Snapshot
@@ -17,17 +16,23 @@ from scenekg.api.options import FindOptions
 if TYPE_CHECKING:
     import pandas as pd
 
+    from kg.search.hits import HitTable
+
 Columns = dict[str, list[Any]]
 
-_DTYPES = {"frames": "int64", "lat": "float64", "lon": "float64"}
+_DTYPES = {"frames": "int64", "hit": "int64"} | dict.fromkeys(
+    ["lat", "lon", "start_s", "end_s", "top_speed_mps", "gap_m", "ttc_s"], "float64"
+)
 
 
-def find(store: Readable, options: FindOptions) -> tuple[HitTable, Columns]:
-    """Run a search, and return its hits and the table to print."""
+def find(store: Readable, options: FindOptions) -> tuple["HitTable", Columns, list[int]]:
+    """Run a search. Returns its hits, the table to print, and the hit that each row of that belongs to."""
+    from kg.search.hits import HitTable
+    from kg.search.plan import Plan
 
-    def read(snapshot: Snapshot) -> tuple[HitTable, Columns]:
-        listing = HitTable.of(guarded(lambda: Plan(snapshot, options).run()), options, snapshot.manifest)
-        table = listing.columns(positions=options.positions)
+    def read(snapshot: Snapshot) -> tuple[HitTable, Columns, list[int]]:
+        listing = guarded(lambda: HitTable.of(Plan(snapshot, options)))
+        table = listing.columns | {"hit": list(range(len(listing.columns["frame"])))}
         if options.images or options.sheet:
             images = _images(snapshot, table, options)
             if options.images:
@@ -36,14 +41,17 @@ def find(store: Readable, options: FindOptions) -> tuple[HitTable, Columns]:
                 }
         if "accepted" in table:
             table["accepted"] = table.pop("accepted")  # after the images' columns
-        return listing, table
+        hits = table.pop("hit")
+        return listing, table, hits
 
     return store.read(read)
 
 
 def find_query(store: Readable, search: Search) -> str:
-    """The SPARQL that :func:`find` would run. It gives every hit, in no order."""
-    return store.read(lambda snapshot: Plan(snapshot, search).query)
+    """The SPARQL for a search: one query that gives every hit, in no order, or else each part."""
+    from kg.search.shown import show
+
+    return store.read(lambda snapshot: show(snapshot, search))
 
 
 def dataframe(table: Columns) -> "pd.DataFrame":

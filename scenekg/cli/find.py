@@ -21,14 +21,14 @@ from scenekg.cli.output import print_columns
 
 app = typer.Typer(**APP_SETTINGS)
 
-_CLASS = "CLASS[:within=M,min=N]"
+_CLASS = "CLASS[:KEY=VALUE,...]"
 
 
 @app.command()
 def find(
     context: typer.Context,
     with_: Annotated[
-        list[str] | None, repeated("--with", _CLASS, "At least N of the class, within M metres.")
+        list[str] | None, repeated("--with", _CLASS, "An object, an event or Ego; the keys are above.")
     ] = None,
     without: Annotated[list[str] | None, repeated("--without", _CLASS, "The opposite of --with.")] = None,
     near: Annotated[
@@ -39,7 +39,8 @@ def find(
         list[str] | None, repeated("--missed", _CLASS, "An annotated box that the detector did not find.")
     ] = None,
     where: Annotated[
-        list[str] | None, repeated("--where", "KEY=VALUE", "A table's own column, weather, place, city...")
+        list[str] | None,
+        repeated("--where", "KEY=VALUE", "A table's own column, a box's, weather, place, city..."),
     ] = None,
     night: Annotated[
         bool | None,
@@ -48,6 +49,10 @@ def find(
     street: Annotated[
         str | None,
         typer.Option("--street", metavar="NAME", help="The street being driven, or part of its name."),
+    ] = None,
+    then: Annotated[
+        list[str] | None,
+        repeated("--then", _CLASS, "What starts next. The class `it` is the last step's object."),
     ] = None,
     with_predicted: Annotated[
         float | None,
@@ -59,15 +64,22 @@ def find(
     sequences: Annotated[
         list[str] | None, repeated("--sequence", "NAME", "Look only in this sequence.")
     ] = None,
+    objects: Annotated[
+        bool,
+        typer.Option("--objects", help="One row for each object of the first condition and run of frames."),
+    ] = False,
     clips: Annotated[
         bool, typer.Option("--clips", help="One row for each run of consecutive frames.")
     ] = False,
+    pad_s: Annotated[
+        float | None, typer.Option("--pad", metavar="S", help="Widen each clip by S seconds at either end.")
+    ] = None,
     per_sequence: Annotated[
         int | None,
         typer.Option("--per-sequence", metavar="N", help="At most N rows a sequence, evenly spread."),
     ] = None,
     limit: Annotated[
-        int | None, typer.Option("--limit", metavar="N", help="At most N frames or clips.")
+        int | None, typer.Option("--limit", metavar="N", help="At most N frames, clips or objects.")
     ] = None,
     images: Annotated[
         bool, typer.Option("--images", help="One row per camera image, with its absolute filepath.")
@@ -80,7 +92,9 @@ def find(
     media_root: Annotated[
         list[str] | None, repeated("--media-root", "[NAME=]FOLDER", "Where a dataset's images are now.")
     ] = None,
-    show_query: Annotated[bool, typer.Option("--show-query", help="Print the SPARQL and stop.")] = False,
+    show_query: Annotated[
+        bool, typer.Option("--show-query", help="Print the SPARQL, or each part of it, and stop.")
+    ] = False,
     result_format: Annotated[
         Literal["table", "csv", "json", "geojson"], typer.Option("--format", help="How to print the result.")
     ] = "table",
@@ -92,6 +106,12 @@ def find(
 
     \b
     scenekg find --with Cyclist:within=10 --with Pedestrian:min=5 --without Bus --night
+    scenekg find --with Pedestrian:is=CrossingPath,within=15 --with Ego:speed=5.. --objects
+    scenekg find --with Vehicle:is=CutIn --then Ego:is=Braking,after=..3 --clips
+
+    The keys hold for one object at one time: within, min, is, to, facing, speed, acceleration, ahead, left,
+    score, occluded, any other column, an event's gap and ttc, for, and with --then, after. A range is
+    LOW..HIGH, with either end open; units are metres and seconds. Ego is the recording vehicle.
 
     A class includes its subclasses. Frames that cannot answer a condition are left out and counted.
     Detections are searched only when --dataset names them.
@@ -104,9 +124,9 @@ def find(
     if show_query:
         print(search.find_query(readable, options))
         return
-    listing, table = search.find(readable, options)
+    listing, table, hits = search.find(readable, options)
     if result_format == "geojson":
         properties = {name: cells for name, cells in table.items() if name not in ("lat", "lon")}
-        print(json.dumps(listing.geojson(properties), ensure_ascii=False))
+        print(json.dumps(listing.geojson(properties, hits), ensure_ascii=False))
     else:
         print_columns(table, result_format)

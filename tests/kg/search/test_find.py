@@ -143,9 +143,7 @@ def test_the_shown_query_is_standard_and_gives_the_same_frames(graph, cli):
     prepareQuery(shown)
     assert graph.query(shown).to_numpy().tolist() == [["town", "b", "0", 0]]
     prepareQuery(
-        find_query(
-            graph.store, Search(with_="Car:min=2,within=9", clips=True, positions=True, with_predicted=0.5)
-        )
+        find_query(graph.store, Search(with_="Car:min=2", clips=True, positions=True, with_predicted=0.5))
     )
 
 
@@ -185,9 +183,13 @@ def test_searching_does_not_import_pandas(graph):
     script = """
 import sys
 from scenekg.cli import build_app
-for command in (["find", "--with", "person:min=2", "--where", "weather=rain"], ["query", "class-enters"]):
-    build_app()([*command, "--store", sys.argv[1]], standalone_mode=False)
-assert not {"pandas", "numpy", "pyarrow", "rdflib"} & set(sys.modules)
+def run(command):
+    build_app()([*command.split(), "--store", sys.argv[1]], standalone_mode=False)
+run("query class-enters")
+assert not {"numpy", "pyarrow"} & set(sys.modules)
+run("find --with person:min=2 --where weather=rain")
+run("find --with Car:colour=red,for=1 --without Moving --then it:ahead=8.. --objects --format geojson")
+assert not {"pandas", "rdflib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, graph.path], check=True, capture_output=True)
 
@@ -223,8 +225,8 @@ WANTED = st.tuples(st.sampled_from(sorted(UNDER)), st.none() | st.integers(0, 15
 
 
 @settings(max_examples=25)
-@given(st.lists(WANTED, max_size=2), st.lists(WANTED, max_size=2), st.sampled_from([0, 1]))
-def test_any_search_agrees_with_pandas_by_scans_and_by_look_ups(traffic, wanted, unwanted, few_share):
+@given(st.lists(WANTED, max_size=2), st.lists(WANTED, max_size=2), st.booleans())
+def test_any_search_agrees_with_pandas_from_tables_and_by_sparql(traffic, wanted, unwanted, has_tables):
     graph, boxes = traffic
     frame = boxes["sequence"] + boxes["frame"]
 
@@ -239,7 +241,7 @@ def test_any_search_agrees_with_pandas_by_scans_and_by_look_ups(traffic, wanted,
     expected = set(frame).intersection(*(meeting(*each) for each in wanted))
     expected = expected.difference(*(meeting(*each) for each in unwanted))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "_FEW_FRAMES", few_share)
+        patch.setattr(plan, "has_tables", lambda *_: has_tables)
         found = hits(
             graph, with_=[typed(*each) for each in wanted], without=[typed(*each) for each in unwanted]
         )

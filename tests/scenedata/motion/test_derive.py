@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ontology
-from scenedata.motion.derive import EVENTS, derive_motion
+from scenedata.motion.derive import derive_motion
+from scenedata.motion.names import EVENTS
 from scenedata.names import DSO
 from scenedata.tables import SceneTables, Source
 from tests.scenedata.motion.scenes import (
