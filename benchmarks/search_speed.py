@@ -26,6 +26,7 @@ import scenekg
 from benchmarks.measure import SCENEKG, measure
 from benchmarks.search_extras import add_extras
 from queries.named import library
+from scenedata.options import as_flag
 from scenedata.report import log
 from scenedata.synthetic.nuscenes import TRAINVAL, generate
 from scenekg.cli.output import print_table
@@ -47,6 +48,15 @@ FINDS: dict[str, dict[str, Any]] = {
     "five conditions": _SCENARIO,
     "count by distance": {"with_": ["Pedestrian:within=10,min=5"]},
     "images": {"with_": ["Animal"], "images": True},
+    "event": {"with_": ["Moving"]},
+    "no event": {"without": ["Moving:within=10"]},
+    "box measures": {"with_": ["Vehicle:ahead=0..30,left=-5..5,speed=2.."]},
+    "any box": {"where": ["length=5.."]},
+    "every object": {"with_": ["Object"], "objects": True},
+    "lasting event": {"with_": ["Pedestrian:is=Moving,for=2", "Ego:speed=5.."], "objects": True},
+    "encounters": {"with_": ["Ego:is=Encounter,to=Vehicle,gap=..10"], "objects": True},
+    "steps": {"with_": ["Vehicle:within=30"], "then": ["it:within=10,after=..3"], "clips": True, "pad_s": 1},
+    "empty, explained": {"with_": ["Vehicle:is=Moving,within=15,speed=90..,for=3"]},
 }
 EXTRA_FINDS: dict[str, dict[str, Any]] = {
     "six conditions": _SCENARIO | {"near": ["Crossing"]},
@@ -60,7 +70,7 @@ PARAMETERS: dict[str, dict[str, object]] = {
     "objects-ahead": {"half_width": 6},
     "rare-pairs": {"at_most": 30},
 }
-READ_BOXES = {"count by distance", "misses", "objects-ahead", "detector-recall"}
+READ_BOXES = {"objects-ahead", "detector-recall"}
 
 
 def questions(graph: SceneKG, extras: bool) -> Iterator[tuple[str, list[str], Callable[[], pd.DataFrame]]]:
@@ -68,7 +78,7 @@ def questions(graph: SceneKG, extras: bool) -> Iterator[tuple[str, list[str], Ca
     for name, options in (FINDS | (EXTRA_FINDS if extras else {})).items():
         arguments = ["find"]
         for option, value in options.items():
-            flag = "--" + option.strip("_").replace("_", "-")
+            flag = as_flag(option)
             listed = value if isinstance(value, list) else [value]
             arguments += [flag] if value is True else [f"{flag}={each}" for each in listed]
         yield name, arguments, partial(graph.find, **options)
