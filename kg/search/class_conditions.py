@@ -3,8 +3,9 @@
 from dataclasses import replace
 from functools import cached_property
 
-from kg.search.conditions import NO_POSE, Condition, ConditionBuilder, Requirement, report_absent
+from kg.search.conditions import NO_POSE, Condition, ConditionBuilder, Requirement
 from kg.search.context_conditions import ContextConditionBuilder
+from kg.search.coverage import report_absent
 from kg.search.graph_rows import GraphRows, enough, presences
 from kg.search.objects import ObjectCondition
 from kg.search.patterns import (

@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from kg.search.coverage import Coverage, Sequences
+from kg.search.coverage import Coverage, Sequences, not_labelled
 from kg.search.graph_rows import GraphRows
 from kg.search.request import Search
 from kg.search.rows import Frames, FrameSet, Spans
 from kg.search.timeline import Timeline
 from kg.search.vocabulary import Vocabulary
 from scenedata.motion.runs import starts
-from scenedata.names import local_name
-from scenedata.report import listing, log
+
+NO_POSE = "without an ego pose, so without distances"
+NO_TIME = "without times"
 
 Masks = dict[str, np.ndarray]
 """Frames or rows, under words that complete "Left out 12 frames ..."."""
@@ -115,19 +116,3 @@ class ConditionBuilder:
     def silent(self, iri: str) -> Requirement:
         """That a sequence's labels can tell of a class."""
         return Requirement(not_labelled(iri), among=self.coverage.silent(self.vocabulary.markings(iri)))
-
-
-def not_labelled(iri: str) -> str:
-    """Words that complete "Left out 12 frames ...", for those that cannot tell of a class."""
-    return f"whose labels cannot tell of {local_name(iri)}"
-
-
-def report_absent(iri: str, tables: list[str]) -> None:
-    """Say that a class is taken to be absent from some of the user's tables."""
-    if tables:
-        log.warning("%s never occurs in %s, so it counts as absent there.", local_name(iri), listing(tables))
-
-
-NO_POSE = "without an ego pose, so without distances"
-NO_TIME = "without times"
-UNMATCHED = "that could not be matched, for want of 3D boxes on both sides"

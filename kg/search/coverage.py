@@ -16,8 +16,10 @@ from kg.search.scope import Dataset
 from kg.search.vocabulary import Marking, Vocabulary
 from kg.store.state import Snapshot
 from scenedata.coverage import USER_TABLE, Layer, Layers, Statement, listed_labels
-from scenedata.names import DSO
+from scenedata.names import DSO, local_name
+from scenedata.report import listing, log
 
+UNMATCHED = "that could not be matched, for want of 3D boxes on both sides"
 # OPTIONAL fixes the order of the look-ups: entities are in datasets too.
 _DRIVES = select(
     "?whole ?source ?format",
@@ -227,6 +229,17 @@ class Coverage:
         for source, whole, name, own_format in rows(index, query):
             found[source].append((whole, name, None if own_format else frozenset(layers[whole])))
         return found
+
+
+def not_labelled(iri: str) -> str:
+    """Words that complete "Left out 12 frames ...", for those that cannot tell of a class."""
+    return f"whose labels cannot tell of {local_name(iri)}"
+
+
+def report_absent(iri: str, tables: list[str]) -> None:
+    """Say that a class is taken to be absent from some of the user's tables."""
+    if tables:
+        log.warning("%s never occurs in %s, so it counts as absent there.", local_name(iri), listing(tables))
 
 
 def _marked(markings: list[Marking], classes: set[str] | frozenset[str]) -> bool:

@@ -9,9 +9,9 @@ import numpy as np
 
 from kg.search.class_conditions import ClassConditionBuilder
 from kg.search.columns import mask_of
-from kg.search.conditions import NO_TIME, UNMATCHED, Answer, Condition, Masks, Objects
+from kg.search.conditions import NO_TIME, Answer, Condition, Masks, Objects
 from kg.search.context_conditions import ContextConditionBuilder
-from kg.search.coverage import Coverage
+from kg.search.coverage import UNMATCHED, Coverage
 from kg.search.graph_rows import GraphRows
 from kg.search.objects import tracks_of
 from kg.search.request import ClassCondition, Search

@@ -11,8 +11,7 @@ from functools import cached_property
 
 from pyoxigraph import NamedNode
 
-from kg.search.conditions import UNMATCHED, not_labelled, report_absent
-from kg.search.coverage import Coverage
+from kg.search.coverage import UNMATCHED, Coverage, not_labelled, report_absent
 from kg.search.patterns import Term, column, literal, rows, scan, to_sparql
 from kg.search.scope import Dataset, datasets_in
 from kg.search.vocabulary import Vocabulary
