@@ -4,6 +4,7 @@ pyarrow imports pandas in ``array``, ``scalar``, ``to_numpy`` and ``read_table``
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from kg.search.request import number_in
-from kg.store.state import damaged_record
+from kg.store.state import reading_record
+
+_READERS = 4
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,11 @@ def find_keys(keys: np.ndarray, target: np.ndarray) -> np.ndarray:
     """For each of ``keys``, the first row of ``target`` that has it, or -1."""
     if not len(target):
         return np.full(len(keys), -1)
+    low, high = target.min(), target.max()
+    if high - low < 4 * (len(keys) + len(target)):  # a look-up table is quicker than a search
+        table = np.full(high - low + 3, -1, np.int32)
+        table[target[::-1] - (low - 1)] = np.arange(len(target), dtype=np.int32)[::-1]
+        return table.take(keys - (low - 1), mode="clip")
     order = np.argsort(target, kind="stable")
     rows = order.take(np.searchsorted(target[order], keys), mode="clip")
     return np.where(target[rows] == keys, rows, -1)
@@ -133,6 +141,18 @@ def row_of(columns: Sequence[Texts], target: Sequence[Texts]) -> np.ndarray:
             key *= len(other.dictionary) + 1
             key += codes
     return find_keys(keys, target_keys)
+
+
+def referenced_row(key: Callable[[int], Texts], target: Sequence[Texts]) -> np.ndarray:
+    """As :func:`row_of`, for a key that is either missing or sure to be in ``target``.
+
+    ``key`` gives each of its columns by position. Where the last tells the rows apart, no other is read.
+    """
+    if not len(target[-1].dictionary) == len(target[-1]) > 0:
+        return row_of([key(at) for at in range(len(target))], target)
+    own = key(len(target) - 1)
+    codes = to_numpy(pc.index_in(own.dictionary, value_set=target[-1].dictionary), -1)
+    return take(find_keys(codes, target[-1].codes), own.codes, -1)
 
 
 def to_numpy(array: pa.Array, missing: Any) -> np.ndarray:
@@ -167,7 +187,7 @@ class StoredTable:
 
     def __init__(self, parts: Sequence[Path | int]) -> None:
         self._parts = parts
-        self._metadata = {path: _read(path, pq.read_metadata) for path in parts if isinstance(path, Path)}
+        self._metadata = {path: _metadata(path) for path in parts if isinstance(path, Path)}
         self.sizes = [part if isinstance(part, int) else self._metadata[part].num_rows for part in parts]
         self._columns: dict[str, Any] = {}
 
@@ -187,19 +207,19 @@ class StoredTable:
     def _chunks(
         self, name: str, convert: Callable[[Any], Any], empty: Callable[[int], Any], coded: Sequence[str] = ()
     ) -> Iterable[Any]:
-        def column(path: Path) -> pa.ChunkedArray:
-            with pq.ParquetFile(path, metadata=self._metadata[path], read_dictionary=coded) as file:
-                return file.read([name], use_threads=False)[name]
+        def chunks(part: Path | int, size: int) -> list[Any]:
+            if not (isinstance(part, Path) and size and name in self._metadata[part].schema.names):
+                return [empty(size)]
+            with (
+                reading_record(part),
+                pq.ParquetFile(part, metadata=self._metadata[part], read_dictionary=coded) as file,
+            ):
+                return list(map(convert, file.read([name], use_threads=False)[name].chunks))
 
-        for part, size in zip(self._parts, self.sizes, strict=True):
-            if isinstance(part, Path) and size and name in self._metadata[part].schema.names:
-                yield from map(convert, _read(part, column).chunks)
-            else:
-                yield empty(size)
+        with ThreadPoolExecutor(_READERS) as readers:  # pyarrow releases the GIL
+            return [chunk for each in readers.map(chunks, self._parts, self.sizes) for chunk in each]
 
 
-def _read(path: Path, reader: Callable[[Path], Any]) -> Any:
-    try:
-        return reader(path)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise damaged_record(path, str(error)) from None
+def _metadata(path: Path) -> pq.FileMetaData:
+    with reading_record(path):
+        return pq.read_metadata(path)

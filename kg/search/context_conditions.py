@@ -16,7 +16,6 @@ from kg.search.patterns import (
     exists,
     literal,
     scan,
-    select,
     together,
     values,
 )
@@ -71,10 +70,7 @@ class ContextConditionBuilder(ConditionBuilder):
 
     def _night(self, night: bool) -> Condition:
         lacking = "of unknown light (the source does not say, and time or position is missing)"
-        lit = {
-            it: self.rows.matching(select("?frame", f"?frame dso:isNight {str(it).lower()}"))
-            for it in (True, False)
-        }
+        lit = {each: self.rows.lit(night=each) for each in (True, False)}
         need = Requirement(lacking, any_of(list(lit.values())))
         return Condition("night" if night else "day", lit[night], lit[night], (need,))
 

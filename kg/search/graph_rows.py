@@ -125,6 +125,10 @@ class GraphRows:
         """The frames whose boxes have positions."""
         return self.matching(select("?frame", "?frame dso:hasEgoPose true"))
 
+    def lit(self, *, night: bool) -> FrameSet:
+        """The frames that are known to be by night, or else by day."""
+        return self.matching(select("?frame", f"?frame dso:isNight {str(night).lower()}"))
+
     def holding(self, classes: set[str], within_m: float | None = None, at_least: int = 1) -> FrameSet:
         """The frames with one of ``classes``: near enough, or else enough of them."""
         if within_m is not None:

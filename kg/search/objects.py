@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from kg.search.columns import find_keys, scatter, take
+from kg.search.columns import find_keys, mask_of, scatter, take
 from kg.search.conditions import NO_POSE, NO_TIME, Answer, ConditionBuilder, Masks, Objects, Requirement
 from kg.search.graph_rows import GraphRows
 from kg.search.request import ClassCondition, Range
@@ -129,10 +129,11 @@ class ObjectCondition:
         def total(kept: np.ndarray) -> np.ndarray:
             return np.bincount(seen.frame[kept], seen.count[kept], len(frames))
 
-        found, most = total(self._yes) >= wanted.at_least, total(self._maybe)
+        sure = total(self._yes)
+        found, most = sure >= wanted.at_least, sure + total(self._maybe & ~self._yes)
         causes = {why: total(rows & self._maybe) > 0 for why, rows in self._doubts.items()}
         if self._outline:
-            unseen = self._outline.mask & (np.bincount(seen.frame, minlength=len(frames)) == 0)
+            unseen = self._outline.mask & ~mask_of(seen.frame, len(frames))
             causes[f"whose {wanted.name} has no box"], most = unseen, most + unseen
         cannot, remaining = {}, ~found
         for why, mask in [*self._lacking.items(), *causes.items()]:
@@ -221,9 +222,10 @@ class ObjectCondition:
             return spans
         known = np.isfinite(seen.read("speed"))
         is_stated = ~labels.unmet(rows.frames) & (not is_ego)
-        if is_stated.any() and not known.all():  # the source may have said whether the object moves
+        at = np.flatnonzero(~(known | acts) & is_stated[seen.frame] & self._maybe)
+        if len(at):  # the source may have said whether the object moves
             said = rows.stated(vocabulary.under(DSO + "Moving") | vocabulary.under(DSO + "Stationary"))
-            at = np.flatnonzero(~known & is_stated[seen.frame])
+            said = said[mask_of(seen.frame[at], len(rows.frames))[said.first]]
             known[at] = self._during(said, self._track[at], seen.frame[at])
         if not is_ego and iri in vocabulary.under(DSO + "PedestrianEvent"):
             known |= ~rows.is_of(vocabulary.under(DSO + "Human"))[seen.entity]

@@ -3,18 +3,23 @@
 That is many times quicker than SPARQL. What other graphs add, such as a rule's events, is still asked for.
 """
 
-from functools import cache, cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow.parquet as pq
 import pyoxigraph
 
-from kg.search.columns import StoredTable, Texts, find_keys, mask_of, row_of, scatter, take
+from kg.search.columns import StoredTable, Texts, find_keys, mask_of, referenced_row, row_of, scatter, take
 from kg.search.graph_rows import GraphRows, facing_numbers
 from kg.search.rows import EGO, MEASURES, NOBODY, OF_MOTION, Frames, FrameSet, Sightings, Spans, Values
 from kg.search.scope import Scope
 from kg.store.state import Snapshot
 from scenedata.names import DSO, expand
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _ADDING_KINDS = ("rdf", "user-rules", "osm-rules", "acceptance")
 _NAMING = [f"<{expand(name)}>" for name in ("rdf:type", "dso:includesType", "dso:ofClass")]
@@ -37,15 +42,29 @@ def has_tables(snapshot: Snapshot, scope: Scope) -> bool:
     return isinstance(snapshot.index, pyoxigraph.Store) and all(each.name in kept for each in scope.datasets)
 
 
+def remembered(method: Method) -> Method:
+    """Keep a method's results for the search, since explaining an empty one asks again for each limit."""
+
+    @wraps(method)
+    def call(self: "TableRows", *arguments: Any) -> Any:
+        key = method, *(frozenset(each) if isinstance(each, set) else each for each in arguments)
+        if key not in self.results:
+            self.results[key] = method(self, *arguments)
+        return self.results[key]
+
+    return cast(Method, call)
+
+
 class TableRows(GraphRows):
     """The same rows as :class:`GraphRows` gives, with numbers rounded as the triples have them."""
 
     def __init__(self, snapshot: Snapshot, scope: Scope, detector: GraphRows | None = None) -> None:
         super().__init__(snapshot, scope, detector)
+        self.results: dict[tuple[Any, ...], Any] = {}
         self._names = [each.name for each in scope.datasets]
         self._tables: dict[str, tuple[StoredTable, list[int]]] = {}
 
-    def _parts(self, dataset: str, name: str) -> list:
+    def _parts(self, dataset: str, name: str) -> Sequence[Path | int]:
         graphs = self.snapshot.manifest.graphs
         if graph := graphs.get(f"{dataset}/motion" if name in _MOTION_TABLES else dataset):
             return self.snapshot.table_files(graph, name)
@@ -63,16 +82,24 @@ class TableRows(GraphRows):
         sizes, numbers = self._table(name).sizes, self._tables[name][1]
         return Texts(np.repeat(np.array(numbers, np.int32), sizes), Texts.listing(self._names).dictionary)
 
-    def _key(self, name: str, column: str, rows: np.ndarray | None = None) -> list[Texts]:
-        key = [self._dataset(name), self._table(name).texts("sequence"), self._table(name).texts(column)]
-        return key if rows is None else [each[rows] for each in key]
+    def _key(self, name: str, column: str) -> list[Texts]:
+        return [self._dataset(name), self._table(name).texts("sequence"), self._table(name).texts(column)]
+
+    def _referenced(self, name: str, column: str, rows: np.ndarray | None, target: list[Texts]) -> np.ndarray:
+        def key(at: int) -> Texts:
+            texts = self._table(name).texts(("sequence", column)[at - 1]) if at else self._dataset(name)
+            return texts if rows is None else texts[rows]
+
+        return referenced_row(key, target)
 
     def _frame_of(self, name: str, rows: np.ndarray | None = None, column: str = "frame") -> np.ndarray:
-        frames = self.frames
-        return row_of(self._key(name, column, rows), [frames.dataset, frames.sequence, frames.label])
+        """The searched frame that each of a table's rows names, or -1."""
+        target = self._key("frames", "frame")
+        searched = scatter(np.arange(len(self.frames)), self.frames.fetched_row, len(target[0]), -1)
+        return take(searched, self._referenced(name, column, rows, target), -1)
 
     def _entity_of(self, name: str, rows: np.ndarray | None = None, column: str = "entity") -> np.ndarray:
-        return row_of(self._key(name, column, rows), self._key("entities", "entity"))
+        return self._referenced(name, column, rows, self._key("entities", "entity"))
 
     @cached_property
     def _indoor(self) -> set[str]:
@@ -113,6 +140,7 @@ class TableRows(GraphRows):
         table, column, decimals = _OF_FRAMES[name]
         return _rounded(self._table(table).numbers(column)[self.frames.fetched_row], decimals)
 
+    @remembered
     def causes(self) -> Texts:
         rows = find_keys(np.arange(len(self.frames)), self._frame_of("unjudged"))
         return self._table("unjudged").texts("cause").take(rows)
@@ -123,6 +151,14 @@ class TableRows(GraphRows):
             return posed & ~self.frames.dataset.isin(self._indoor)
 
         return FrameSet(super().posed().pattern, fetch)
+
+    def lit(self, *, night: bool) -> FrameSet:
+        def fetch() -> np.ndarray:
+            known = self._table("frames").numbers("night", -1)[self.frames.fetched_row]
+            return (known == night) & ~self.frames.dataset.isin(self._indoor)
+
+        asked = super().lit(night=night)
+        return asked if DSO + "isNight" in self._added else FrameSet(asked.pattern, fetch)
 
     def holding(self, classes: set[str], within_m: float | None = None, at_least: int = 1) -> FrameSet:
         def fetch() -> np.ndarray:
@@ -183,6 +219,7 @@ class TableRows(GraphRows):
         frame = self._frame_of("observations", rows)
         return rows[frame >= 0], frame[frame >= 0]
 
+    @remembered
     def sightings(self, classes: set[str], events: set[str]) -> Sightings:
         table, wanted = self._table("observations"), self.is_of(classes)
         if events:
@@ -220,6 +257,7 @@ class TableRows(GraphRows):
         own = [self.frames.iri.replace(after, "")[frame], self.entity_iris.replace("^.*/", "")[entity]]
         return row_of(own, matched) >= 0
 
+    @remembered
     def measuring(self, name: str) -> set[str]:
         has = np.isfinite(self._measure(name, slice(None))) & self._table("observations").numbers(
             "is_box", False
@@ -233,6 +271,7 @@ class TableRows(GraphRows):
     def has_intervals(self, classes: set[str]) -> bool:
         return bool(added := classes & self._added) and super().has_intervals(added)
 
+    @remembered
     def stated(self, classes: set[str]) -> Spans:
         added = classes & self._added
         is_event = self._table("entities").texts("class").isin(classes - added)
@@ -244,6 +283,7 @@ class TableRows(GraphRows):
             actor = scatter(participant, event, len(is_event), NOBODY)[self._observed[rows]]
         return Spans.concat([Spans.stated(actor, frame), *([super().stated(added)] if added else [])])
 
+    @remembered
     def intervals(self, classes: set[str]) -> Spans:
         table, added = self._table("events"), classes & self._added
         rows = np.flatnonzero(table.texts("event").isin({iri.removeprefix(DSO) for iri in classes - added}))
@@ -257,6 +297,7 @@ class TableRows(GraphRows):
         derived = Spans(party(""), *ends, party("other_"), *extremes)
         return Spans.concat([derived, *([super().intervals(added)] if added else [])])
 
+    @remembered
     def values(self, key: str) -> Values:
         if DSO + "key" in self._added:
             return super().values(key)

@@ -46,6 +46,7 @@ class Vocabulary:
     def __init__(self, index: Store) -> None:
         self._children: dict[str, list[str]] = defaultdict(list)
         self._labels: dict[str, str] = {}
+        self._under: dict[str, set[str]] = {}
         statements = "?class rdfs:subClassOf ?parent OPTIONAL { ?class rdfs:label ?label }"
         for iri, parent, label in rows(index, f"SELECT ?class ?parent ?label {{ {statements} }}"):
             self._children[parent].append(iri)
@@ -53,7 +54,9 @@ class Vocabulary:
 
     def under(self, iri: str) -> set[str]:
         """A class and its subclasses, at any depth."""
-        return closure([iri], self._children.__getitem__)
+        if iri not in self._under:
+            self._under[iri] = closure([iri], self._children.__getitem__)
+        return set(self._under[iri])
 
     @cached_property
     def events(self) -> set[str]:

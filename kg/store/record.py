@@ -8,7 +8,6 @@ Tables kept beside the parts are ``tables/<name>.<number>.parquet``, each the ne
 import hashlib
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,7 +19,7 @@ import pyarrow.parquet as pq
 
 from kg.store import terms
 from kg.store.manifest import Graph
-from kg.store.state import State, damaged_record
+from kg.store.state import State, reading_record
 from scenedata.tables import SCHEMAS, SceneTables, Source
 
 Layer = Literal["core", "detail", "schema"]
@@ -42,7 +41,7 @@ def write_part(path: Path, triples: pa.Table) -> None:
 def read_part(path: Path, **wanted: Collection[Any] | None) -> pa.Table:
     """Read a part. ``s=``, ``p=`` or ``sequence=`` keep only the rows with one of the given values."""
     filters = {name: sorted(values) for name, values in wanted.items() if values is not None}
-    with _reading(path), pq.ParquetFile(path, page_checksum_verification=True) as part:
+    with reading_record(path), pq.ParquetFile(path, page_checksum_verification=True) as part:
         groups = [n for n in range(part.num_row_groups) if _may_hold(part.metadata.row_group(n), filters)]
         triples = part.read_row_groups(groups, use_threads=False)
     for name, values in filters.items() if groups else ():
@@ -78,7 +77,7 @@ def read_tables(state: State, graph: Graph, only: Iterable[str] = SCHEMAS) -> Sc
 
 def read_table(state: State, graph: Graph, name: str) -> pd.DataFrame:
     """A table kept beside a graph, such as a dataset's ``presence`` or a run's ``predictions``."""
-    with _reading(state.folder(graph) / "tables"):
+    with reading_record(state.folder(graph) / "tables"):
         if not (files := state.table_files(graph, name)):
             raise FileNotFoundError(f"the table {name} is missing")
         return pd.concat(map(pd.read_parquet, files), ignore_index=True)
@@ -86,13 +85,13 @@ def read_table(state: State, graph: Graph, name: str) -> pd.DataFrame:
 
 def read_rows(path: Path, sequences: Collection[str]) -> pd.DataFrame:
     """The rows of these sequences in one file of a typed table."""
-    with _reading(path):
+    with reading_record(path):
         return pd.read_parquet(path, filters=[("sequence", "in", list(sequences))])
 
 
 def sequences_in(path: Path) -> set[str]:
     """The sequences that one file of a typed table holds."""
-    with _reading(path):
+    with reading_record(path):
         return set(pq.read_table(path, columns=["sequence"])["sequence"].unique().to_pylist())
 
 
@@ -116,11 +115,3 @@ def _may_hold(row_group: pq.RowGroupMetaData, filters: dict[str, list[Any]]) -> 
             if first == len(values) or values[first] > bounds.max:
                 return False
     return True
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowInvalid, OSError) as error:
-        raise damaged_record(path, str(error)) from None

@@ -1,7 +1,7 @@
 """A store as readers see it: one manifest, and where the files that it names are."""
 
-from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -74,6 +74,17 @@ def damaged_record(path: Path, cause: str) -> UserError:
         f"The store's record is damaged at {path} ({cause}). "
         "Restore it from a copy, or remove its dataset and load it again."
     )
+
+
+@contextmanager
+def reading_record(path: Path) -> Iterator[None]:
+    """Inside this block, a Parquet file that cannot be read is a :func:`damaged_record`."""
+    from pyarrow import ArrowInvalid
+
+    try:
+        yield
+    except (ArrowInvalid, OSError) as error:
+        raise damaged_record(path, str(error)) from None
 
 
 def database_folder(store: Path, generation: str) -> Path:
