@@ -1,6 +1,7 @@
 """Keeping each driving dataset's motion graph up to date, a batch of sequences at a time.
 
 Beside its triples, the graph keeps the tables of :class:`scenedata.motion.derive.Motion`, a file a batch.
+``states`` and ``events`` also have the row numbers of their frames and entities in the dataset's tables.
 """
 
 import json
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 
 import msgspec
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,10 +26,11 @@ from kg.store.state import State
 from ontology import EntityClass
 from scenedata.motion.derive import Motion, derive_motion
 from scenedata.motion.thresholds import Thresholds
+from scenedata.names import HAS_PARTICIPANT
 from scenedata.report import log, progress
-from scenedata.tables import EGO_POSE, SceneTables, Source
+from scenedata.tables import EGO_POSE, SceneTables, Source, row_of
 
-_METHOD = 1
+_METHOD = 2
 """Raise it when the same boxes would give other motion; the next write then derives every dataset's anew."""
 _INPUTS = ("sequences", "frames", "entities", "observations", "relations", "weak_detections")
 _MEASURES = ["speed_mps", "acceleration_mps2", "top_speed_mps", "gap_m", "ttc_s"]
@@ -87,13 +90,14 @@ def _refresh_dataset(change: Change, dataset: Graph, classes: Mapping[str, Entit
         content.append(_derivation(iri, thresholds), "schema")
     events, unjudged = old.details["events"] if old else 0, Counter[str]()
     with progress(f"Deriving the motion of {dataset.name}", total - done) as advance:
-        for first_sequence, tables in _batches(state, dataset, done):
+        for first_sequence, first_rows, tables in _batches(state, dataset, done):
             motion = derive_motion(tables, kinds, thresholds)
             motion = replace(motion, events=yield_to_source(motion, tables, labels.values(), classes))
             motion = Motion(*(_rounded(getattr(motion, table.name)) for table in fields(motion)))
             triples = MotionTriples(motion, tables, iri)
             content.append(terms.renumbered(triples.core(), first_sequence))
             content.append(terms.renumbered(triples.detail(), first_sequence), "detail")
+            motion = _with_row_numbers(motion, tables, first_rows)
             for table in fields(motion):
                 content.keep_table(table.name, getattr(motion, table.name))
             events += len(motion.events)
@@ -115,8 +119,10 @@ def _refresh_dataset(change: Change, dataset: Graph, classes: Mapping[str, Entit
         log.info("%s: %s events%s.", name, f"{events:,}", causes)
 
 
-def _batches(state: State, dataset: Graph, first_sequence: int) -> Iterator[tuple[int, SceneTables]]:
-    """The dataset's batches from ``first_sequence`` on, each with the number of its first sequence."""
+def _batches(
+    state: State, dataset: Graph, first_sequence: int
+) -> Iterator[tuple[int, Counter[str], SceneTables]]:
+    """The dataset's batches from ``first_sequence`` on, with the sequences and the rows before each."""
     source = msgspec.convert(dataset.details["reader"], Source)
     # A batch has no file for a table without rows, so files are matched to batches by their first row.
     first_rows = [
@@ -124,14 +130,35 @@ def _batches(state: State, dataset: Graph, first_sequence: int) -> Iterator[tupl
         for name in _INPUTS
         for path in state.table_files(dataset, name)
     ]
-    start = 0
+    start, before = 0, Counter[str]()
     for path in state.table_files(dataset, "sequences"):
         own = set(pq.read_table(path, columns=["sequence"])["sequence"].to_pylist())
         if start >= first_sequence:
             tables = {name: pd.read_parquet(file) for name, file, sequence in first_rows if sequence in own}
             tables.setdefault("entities", pd.DataFrame({"iri": [], "class": []}, dtype="str"))
-            yield start, SceneTables.of(source, **tables)
+            yield start, before.copy(), SceneTables.of(source, **tables)
+        before.update({name: pq.read_metadata(file).num_rows for name, file, at in first_rows if at in own})
         start += len(own)
+
+
+def _with_row_numbers(motion: Motion, tables: SceneTables, first_rows: Mapping[str, int]) -> Motion:
+    """Add what saves a search from joining texts. A row number is -1 where there is no such row."""
+
+    def rows(table: pd.DataFrame, column: str, target: str) -> np.ndarray:
+        key = {"frames": "frame", "entities": "entity"}[target]
+        found = row_of(table.assign(**{key: table[column]}), getattr(tables, target), ["sequence", key])
+        return np.where(found < 0, -1, found + first_rows[target]).astype(np.int32)
+
+    links = tables.relations[tables.relations["predicate"] == HAS_PARTICIPANT]
+    link = row_of(motion.states, links.assign(entity=links["subject"]), ["sequence", "entity"])
+    states = motion.states.assign(
+        frame_row=rows(motion.states, "frame", "frames"),
+        entity_row=rows(motion.states, "entity", "entities"),
+        participant_row=np.append(rows(links, "object", "entities"), np.int32(-1))[link],
+    )
+    targets = {"frame": "frames", "last_frame": "frames", "entity": "entities", "other_entity": "entities"}
+    numbers = {f"{column}_row": rows(motion.events, column, target) for column, target in targets.items()}
+    return replace(motion, states=states, events=motion.events.assign(**numbers))
 
 
 def _rounded(table: pd.DataFrame) -> pd.DataFrame:

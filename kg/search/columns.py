@@ -191,6 +191,10 @@ class StoredTable:
         self.sizes = [part if isinstance(part, int) else self._metadata[part].num_rows for part in parts]
         self._columns: dict[str, Any] = {}
 
+    def has(self, name: str) -> bool:
+        """Whether every part has a column."""
+        return all(isinstance(it, Path) and name in self._metadata[it].schema.names for it in self._parts)
+
     def texts(self, name: str) -> Texts:
         """A column of texts."""
         if name not in self._columns:

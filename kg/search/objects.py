@@ -138,7 +138,9 @@ class ObjectCondition:
         cannot, remaining = {}, ~found
         for why, mask in [*self._lacking.items(), *causes.items()]:
             mask = mask & remaining & (why in self._lacking or most >= wanted.at_least)
-            cannot[why], remaining = cannot.get(why, False) | mask, remaining & ~mask
+            cannot[why] = cannot.get(why, False) | mask
+            if all(why != need.lacking for need in self._needs[:-1]):  # later causes follow from earlier ones
+                remaining = remaining & ~mask
         kept = self._yes & found[seen.frame]
         return Answer(
             found, cannot, Objects(seen.frame[kept], seen.entity[kept], spans[main] if main else None)

@@ -85,21 +85,36 @@ class TableRows(GraphRows):
     def _key(self, name: str, column: str) -> list[Texts]:
         return [self._dataset(name), self._table(name).texts("sequence"), self._table(name).texts(column)]
 
-    def _referenced(self, name: str, column: str, rows: np.ndarray | None, target: list[Texts]) -> np.ndarray:
+    def _numbered(self, name: str, column: str, rows: np.ndarray | None, target: str) -> np.ndarray | None:
+        """The rows of ``target`` that a column names, if every dataset's motion graph has their numbers."""
+        name = "states" if name == "observations" else name
+        if name not in _MOTION_TABLES or not self._table(name).has(f"{column}_row"):
+            return None
+        chosen = slice(None) if rows is None else rows
+        numbers = self._table(name).numbers(f"{column}_row", np.int32(-1))[chosen]
+        if len(self._names) == 1:
+            return numbers
+        firsts = np.searchsorted(self._dataset(target).codes, np.arange(len(self._names)))
+        return np.where(numbers < 0, -1, numbers + firsts[self._dataset(name).codes[chosen]])
+
+    def _referenced(self, name: str, column: str, rows: np.ndarray | None, target: str) -> np.ndarray:
+        if (numbers := self._numbered(name, column, rows, target)) is not None:
+            return numbers
+
         def key(at: int) -> Texts:
             texts = self._table(name).texts(("sequence", column)[at - 1]) if at else self._dataset(name)
             return texts if rows is None else texts[rows]
 
-        return referenced_row(key, target)
+        return referenced_row(key, self._key(target, "frame" if target == "frames" else "entity"))
 
     def _frame_of(self, name: str, rows: np.ndarray | None = None, column: str = "frame") -> np.ndarray:
         """The searched frame that each of a table's rows names, or -1."""
-        target = self._key("frames", "frame")
-        searched = scatter(np.arange(len(self.frames)), self.frames.fetched_row, len(target[0]), -1)
-        return take(searched, self._referenced(name, column, rows, target), -1)
+        count = sum(self._table("frames").sizes)
+        searched = scatter(np.arange(len(self.frames)), self.frames.fetched_row, count, -1)
+        return take(searched, self._referenced(name, column, rows, "frames"), -1)
 
     def _entity_of(self, name: str, rows: np.ndarray | None = None, column: str = "entity") -> np.ndarray:
-        return self._referenced(name, column, rows, self._key("entities", "entity"))
+        return self._referenced(name, column, rows, "entities")
 
     @cached_property
     def _indoor(self) -> set[str]:
@@ -276,8 +291,8 @@ class TableRows(GraphRows):
         added = classes & self._added
         is_event = self._table("entities").texts("class").isin(classes - added)
         rows, frame = self._observations_of(is_event)
-        actor = np.empty(0, int)
-        if len(rows):
+        actor = self._numbered("observations", "participant", rows, "entities") if len(rows) else rows
+        if actor is None:
             links = np.flatnonzero(self._table("relations").texts("predicate").isin({DSO + "hasParticipant"}))
             event, participant = (self._entity_of("relations", links, end) for end in ("subject", "object"))
             actor = scatter(participant, event, len(is_event), NOBODY)[self._observed[rows]]

@@ -24,7 +24,7 @@ SEARCHES = [
     {"with_": "Ego:is=Following,to=Vehicle,gap=..30", "objects": True, "pad_s": 1},
     {"with_": "Object:speed=1..,acceleration=0,facing=same,for=2", "objects": True},
     {"with_": "Pedestrian:is=CrossingPath", "then": "it:left=2..", "clips": True},
-    {"without": ["Moving:within=15", "Car:occluded=2"], "with_": "Ego:speed=5.."},
+    {"without": ["Moving:within=15", "Car:occluded=2,ahead=0.."], "with_": "Ego:speed=5.."},
     {"with_": ["Object:colour=red,min=2", "LossOfControl"], "where": "length=3..8"},
     {"missed": "Object:speed=..2", "objects": True},
 ]
