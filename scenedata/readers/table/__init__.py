@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from scenedata.errors import UserError, unknown
-from scenedata.readers.table.boxes import SIGHT, SIZES, Drive, boxes, sight
+from scenedata.readers.table.boxes import SIGHT, SIZES, Drive, box_keys, boxes, sight
 from scenedata.readers.table.coordinates import Coordinates
 from scenedata.readers.table.entities import entity_tables, properties
 from scenedata.readers.table.frames import frame_rows, frames_of, images, sequences_of
 from scenedata.readers.table.pixels import pixel_boxes, xy_are_in_image
-from scenedata.readers.table.poses import EGO_COLUMNS, annotated_poses, own_poses
+from scenedata.readers.table.poses import EGO_COLUMNS, annotated_poses, own_poses, pose_keys
 from scenedata.report import log
 from scenedata.tables import DEFAULT_MIN_SCORE, FRAME_KEY, PLACED_BY_POSE, SceneTables, Source, row_of
 from scenedata.userfiles import UserTable, numbered_ids, numbers, parquet, read_user_table, refuse, table_name
@@ -25,9 +25,7 @@ from scenedata.userfiles.values import composed, refuse_rounded_ids
 
 REQUIRED = ("sequence", "frame", "label")
 _NO_PROPERTY = (*REQUIRED, "count", "id", "score", "time", "lat", "lon", "image", "x", "y", "z")
-# These are properties as well, since a search by property compares the table's own text.
-_ALSO_PROPERTY = (*SIZES, "yaw", *EGO_COLUMNS, *SIGHT)
-OPTIONAL = (*_NO_PROPERTY[len(REQUIRED) :], *_ALSO_PROPERTY)
+OPTIONAL = (*_NO_PROPERTY[len(REQUIRED) :], *SIZES, "yaw", *EGO_COLUMNS, *SIGHT)
 ROWS_PER_GROUP = 150_000
 
 # A table with one of these lists objects, so it needs its labels.
@@ -103,7 +101,8 @@ def read_for(
         frames = frames.assign(has_pose=found.frames_with_positions(len(frames)))
     if in_world and of is not None:
         frames = frames.assign(**{PLACED_BY_POSE: True})
-    if others := [column for column in rows if column not in (*REQUIRED, *OPTIONAL)]:
+    understood = {*_NO_PROPERTY, *box_keys(rows, found.observations), *(pose_keys(rows) if poses else ())}
+    if others := [key for key in rows if key not in understood]:
         log.info("%s: other columns are kept as properties: %s.", name, ", ".join(map(repr, others)))
     file = Path() if isinstance(path, pd.DataFrame) else Path(path)
     source = Source(
@@ -119,7 +118,7 @@ def read_for(
         observations=found.observations,
         weak_detections=found.weak_detections,
         images=images(rows),
-        properties=properties(rows, [key for key in rows if key not in _NO_PROPERTY], frame_of_row, found),
+        properties=properties(rows, others, frame_of_row, found),
     )
 
 

@@ -66,12 +66,10 @@ def boxes(
     if in_world and drive.poses is None:
         raise UserError(f"{name} needs ego_x and ego_y, the vehicle's place, for boxes in the world's frame.")
 
-    short = all(mostly_numbers(rows, size[0]) for size in SIZES)
-    for size in SIZES:
-        if key := size if mostly_numbers(rows, size) else size[0] if short else None:
-            size_m = pd.Series(numbers(name, rows[key]))
-            if size_m.median() < _LARGEST_M:  # else it is an image's size, or a box's in pixels
-                found[f"{size}_m"] = size_m.where(size_m > 0)
+    for measure, key in _size_keys(rows).items():
+        size_m = pd.Series(numbers(name, rows[key]))
+        if size_m.median() < _LARGEST_M:  # else it is an image's size, or a box's in pixels
+            found[measure] = size_m.where(size_m > 0)
     if mostly_numbers(rows, "yaw"):
         values = angle_values(name, rows["yaw"])
         like = drive.poses.unit if drive.poses else None
@@ -83,6 +81,24 @@ def boxes(
     if in_world or coordinates is None:
         _check_range(name, found[np.isfinite(written_m)], in_world)
     return found, in_world
+
+
+def box_keys(rows: pd.DataFrame, observations: pd.DataFrame) -> set[str]:
+    """The columns of numbers whose cells all went into the boxes among ``observations``."""
+    keys = _size_keys(rows) | {"yaw_rad": "yaw"} | dict(zip(SIGHT, SIGHT, strict=True))
+    boxless = rows.iloc[observations.index[~observations["is_box"]]]
+    return {
+        key
+        for measure, key in keys.items()
+        if measure in observations and mostly_numbers(rows, key) and (boxless[key] == "").all()
+    }
+
+
+def _size_keys(rows: pd.DataFrame) -> dict[str, str]:
+    """The table's column for each of ``length_m``, ``width_m`` and ``height_m`` that it has."""
+    short = all(mostly_numbers(rows, size[0]) for size in SIZES)
+    keys = {f"{size}_m": size if mostly_numbers(rows, size) or not short else size[0] for size in SIZES}
+    return {measure: key for measure, key in keys.items() if mostly_numbers(rows, key)}
 
 
 def _detected(name: str, rows: pd.DataFrame, written_m: np.ndarray, drive: Drive) -> Coordinates:

@@ -16,6 +16,8 @@ from scenedata.userfiles.values import mostly_numbers
 
 _QUATERNION = ["ego_qw", "ego_qx", "ego_qy", "ego_qz"]
 EGO_COLUMNS = ("ego_x", "ego_y", "ego_z", "ego_yaw", *_QUATERNION)
+_OWN_WORLD = "has_own_world"
+"""An extra column of ``frames``: true where the table gave ``ego_x``, so that its author chose the origin."""
 _SHORTEST_STRIDE_M = 0.5
 _SHORTEST_GPS_STRIDE_M = 3.0  # a standing receiver's position wanders by a metre or two
 _SAME_PLACE_M = 2.0
@@ -47,7 +49,8 @@ class Poses:
     def columns(self) -> dict[str, np.ndarray]:
         """The poses as the columns ``EGO_POSE`` of ``frames``."""
         level = [*self.position_m[:, :2].T, np.nan_to_num(self.position_m[:, 2]), self.yaw_rad]
-        return dict(zip(EGO_POSE, np.where(np.isfinite(self.ground_m), level, np.nan), strict=True))
+        columns = dict(zip(EGO_POSE, np.where(np.isfinite(self.ground_m), level, np.nan), strict=True))
+        return columns if self.from_gps else columns | {_OWN_WORLD: np.ones(len(self.rotation), bool)}
 
     def agree_with(self, other: "Poses") -> bool:
         """Whether both put the vehicle in the same places, and ``other`` knows every place that these do."""
@@ -90,6 +93,12 @@ def own_poses(name: str, rows: pd.DataFrame, frames: pd.DataFrame, frame_of_row:
     return Poses(np.column_stack([path_m.real, path_m.imag, z_m]), rotation, from_gps, unit)
 
 
+def pose_keys(rows: pd.DataFrame) -> set[str]:
+    """The columns that :func:`own_poses` reads."""
+    groups = [["ego_x"], ["ego_y"], ["ego_z"], ["ego_yaw"], _QUATERNION]
+    return {key for keys in groups if all(mostly_numbers(rows, key) for key in keys) for key in keys}
+
+
 def annotated_poses(of: SceneTables, frame_row: np.ndarray) -> Poses | None:
     """The poses of these frames of an annotated dataset, if it has any. A row of -1 has none."""
     frames = of.frames.reset_index(drop=True).reindex(frame_row)
@@ -100,5 +109,5 @@ def annotated_poses(of: SceneTables, frame_row: np.ndarray) -> Poses | None:
     whole = frames.reindex(columns=geometry.POSE_COLUMNS).to_numpy(float)
     in_world = (whole[:, :3] == level[:, :3]).all(axis=1, keepdims=True) & (of.source.vocabulary != "kitti")
     rotation = np.where(in_world, whole[:, 3:], geometry.about_z(level[:, 3]))
-    has_ego_x = (of.properties["key"] == "ego_x").any()
+    has_ego_x = _OWN_WORLD in frames and frames[_OWN_WORLD].notna().any()
     return Poses(level[:, :3], rotation, from_gps=bool(frames["lat"].notna().any() and not has_ego_x))

@@ -160,7 +160,16 @@ def test_sight_is_read_from_numbers_and_words_stay_properties():
     found = table.read(rows.assign(x=9, y=1))
     seen = found.observations[["occluded", "points", "visibility", "length_m"]].fillna(-9)
     assert seen.to_numpy().tolist() == [[1, 1200, -9, -9], [0, -9, -9, -9]]
-    assert set(found.properties["key"]) == {"occluded", "points", "visibility", "length"}
+    assert set(found.properties["key"]) == {"occluded", "visibility", "length"}
+
+
+def test_what_boxes_and_poses_hold_is_no_property():
+    rows = drive()[0].assign(occluded=1, colour="red")
+    assert set(table.read(rows).properties["key"]) == {"colour"}
+    short = rows.rename(columns={"length": "l", "width": "w", "height": "h"})
+    assert set(table.read(short).properties["key"]) == {"colour"}
+    boxless = table.read(rows.drop(columns=["x", "y", "z"]))
+    assert set(boxless.properties["key"]) == {"length", "width", "height", "yaw", "occluded", "colour"}
 
 
 CORNERS = [[600, 300, 680, 500], [4, 20, 34, 30]]
