@@ -11,7 +11,8 @@ import msgspec
 from kg.closure import closure
 from scenedata.errors import UserError, unknown
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 only adds to version 1, motion graphs above all. So an older store is read as it is."""
 DEFAULT_BASE = "https://w3id.org/scenekg/data/"
 FILE_NAME = "manifest.json"
 _EARLIER_VERSIONS = 100
@@ -140,7 +141,8 @@ def read_manifest(store: Path) -> Manifest | None:
 def write_manifest(store: Path, manifest: Manifest) -> None:
     """Replace the manifest in one step."""
     draft = store / f"{FILE_NAME}.new"
-    draft.write_bytes(msgspec.json.format(msgspec.json.encode(manifest), indent=1))
+    current = msgspec.structs.replace(manifest, format_version=FORMAT_VERSION)
+    draft.write_bytes(msgspec.json.format(msgspec.json.encode(current), indent=1))
     sync(draft)
     draft.replace(store / FILE_NAME)
     sync(store)

@@ -23,6 +23,7 @@ from scenedata.export import Export
 from scenedata.synthetic.rooms import write_rooms
 from scenegraph import settings
 from scenekg import embed, kep, rooms, scenegraph
+from tests.moving_tables import scenarios
 
 RULE = "CONSTRUCT { ?f a <urn:Close> } { ?p dso:nearest ?m ; dso:presentIn ?f FILTER(?m < 9) }"
 SCAN = """id,label,x,y,z,length,width,height
@@ -68,6 +69,7 @@ def make():
     graph.load("detections", "detector.csv", of="roads")
     graph.load("3dssg", "rooms", scans=Path("rooms/scans"), name="rooms", index=False)
     graph.load("rdf", "notes.ttl")
+    graph.load("table", scenarios(), name="scenes")
     graph.enrich("roads", osm="map.osm")
     graph.add_rule("close.rq")
     roads, indoors = (graph.export(f"samples/export-{name}", datasets=name) for name in ("roads", "rooms"))
@@ -106,6 +108,9 @@ def answers(folder):
     for kind in ("dso:FrameScene", "dso:Observation", "dso:Address", "dso:Prediction", "<urn:Close>"):
         found[kind] = graph.query(f"SELECT (COUNT(*) AS ?n) {{ ?node a {kind} }}")["n"]
     found["rdf"] = graph.query("SELECT (STRLEN(?t) AS ?n) { <urn:a> <urn:says>/<urn:text> ?t }")["n"]
+    if "scenes" in graph.datasets():  # from format version 2 on
+        found["cut-in"] = graph.find(datasets="scenes", with_="Car:is=CutIn", objects=True)["end_s"]
+        found["events"] = graph.query("event-counts")["events"]
     found["accepted"] = graph.query("SELECT (COUNT(*) AS ?n) { ?f dso:includesType ?class }")["n"]
     exports = {name: Export.load(folder / f"export-{name}") for name in ("roads", "rooms")}
     for name, export in exports.items():

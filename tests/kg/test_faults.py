@@ -211,7 +211,7 @@ def test_a_damaged_record_is_named_and_its_dataset_can_be_removed(cli, graph, tm
 
 def test_a_newer_store_is_refused_untouched(cli, graph):
     manifest = graph.path / "manifest.json"
-    manifest.write_text(json.dumps({"format_version": 2, "graphs": ["of another shape"]}))
+    manifest.write_text(json.dumps({"format_version": 99, "graphs": ["of another shape"]}))
     before = files(graph.path), (graph.path / "write.lock").read_bytes()
     for command in (["query", "ASK {}"], ["load", "table", "street.csv"], ["remove", "street"]):
         assert "Upgrade" in cli(*command, status=2).err
