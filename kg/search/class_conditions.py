@@ -71,7 +71,8 @@ class ClassConditionBuilder(ConditionBuilder):
                 Requirement(f"loaded with {option('boxes', False)}", among=self.coverage.without_boxes())
             )
         outline = None if iri in self.vocabulary.events else whole.outline
-        objects = ObjectCondition(self, wanted, iri, needs, outline)
+        with_stated = is_per_box or by_object or may_lack_presence or wanted.at_least > 1
+        objects = ObjectCondition(self, wanted, iri, needs, outline, with_stated=with_stated)
         whole = replace(
             whole, by_arrays=objects.answer, negated=negated, outline=None if has_intervals else whole.outline
         )

@@ -160,6 +160,14 @@ class GraphRows:
         """Each entity's track: the source's id, or else the one that linking gave it."""
         return self._entities[1]
 
+    @cached_property
+    def tracks(self) -> np.ndarray:
+        """By entity, a number that in its sequence is its track's alone; then ``EGO`` and ``NOBODY``."""
+        ids = self.track_ids
+        return np.append(
+            np.where(ids.codes >= 0, ids.codes, len(ids.dictionary) + np.arange(len(ids))), [EGO, NOBODY]
+        )
+
     def labels(self) -> Texts:
         """Each entity's label. The triples have only its class, whose name serves where no table is kept."""
         tables = StoredTable(

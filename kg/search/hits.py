@@ -8,7 +8,6 @@ import numpy as np
 
 from kg.search.accepted import accepted_classes
 from kg.search.columns import Texts, find_keys, take
-from kg.search.objects import tracks_of
 from kg.search.plan import Found, Plan
 from kg.search.rows import EGO, NOBODY, Spans
 from kg.search.timeline import Stretches
@@ -139,7 +138,7 @@ def _party(plan: Plan, entity: np.ndarray, prefix: str) -> Columns:
 def _events(plan: Plan, spans: Spans, runs: Stretches) -> Columns:
     """The extremes of the events that overlap each run, and the other party that came nearest."""
     spans = spans[np.isfinite(spans.top_speed_mps) | (spans.other != NOBODY) | np.isfinite(spans.gap_m)]
-    keys, actor = plan.timeline.keys, tracks_of(plan.rows, spans.actor)
+    keys, actor = plan.timeline.keys, plan.rows.tracks[spans.actor]
     order = np.argsort(keys(runs.track, runs.first))
     overlaps = Runs(
         np.searchsorted(keys(runs.track, runs.last)[order], keys(actor, spans.first)),
@@ -178,7 +177,9 @@ def _accepted(plan: Plan, found: Found) -> list[Any]:
 
 
 def _cells(numbers: np.ndarray) -> list[Any]:
-    return np.where(np.isnan(numbers), None, numbers + 0.0).tolist()  # type: ignore[call-overload]
+    cells = (numbers + 0.0).astype(object)  # -0.0 becomes 0.0
+    cells[np.isnan(numbers)] = None
+    return cells.tolist()
 
 
 def _geometry(points: list[tuple[float, float]]) -> dict[str, Any] | None:

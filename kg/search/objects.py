@@ -8,7 +8,6 @@ import numpy as np
 
 from kg.search.columns import find_keys, mask_of, scatter, take
 from kg.search.conditions import NO_POSE, NO_TIME, Answer, ConditionBuilder, Masks, Objects, Requirement
-from kg.search.graph_rows import GraphRows
 from kg.search.request import ClassCondition, Range
 from kg.search.rows import EGO, MEASURES, NOBODY, OF_MOTION, FrameSet, Sightings, Spans, Values
 from kg.search.vocabulary import DERIVED, EGO_CLASS, OBJECT
@@ -25,13 +24,6 @@ _KEYS = ("within", "min", "is", *_OF_EVENTS, "facing", "for", "after", *MEASURES
 _FROM_EGO = ("distance", "ahead", "left")
 _NO_MOTION = "without derived motion (load the same source again, which loses nothing)"
 _CAUSES = {"no time": "times", "no pose": "ego poses", "no boxes": "3D boxes", "no ids": "ids"}
-
-
-def tracks_of(rows: GraphRows, entity: np.ndarray) -> np.ndarray:
-    """For each entity a number that, within a sequence, is its track's alone. ``EGO`` and ``NOBODY`` stay."""
-    ids = rows.track_ids
-    numbers = np.where(ids.codes >= 0, ids.codes, len(ids.dictionary) + np.arange(len(ids)))
-    return np.append(numbers, [EGO, NOBODY])[entity]
 
 
 def no_value(key: str) -> str:
@@ -53,7 +45,8 @@ class ObjectCondition:
     """All that follows a class's colon, for objects of the class ``iri``, or for the recording vehicle.
 
     An event as the class stands for any object that acts in it. ``outline`` has the frames that include the
-    class by any account, such as an accepted prediction, which has no object to test.
+    class by any account, such as an accepted prediction, which has no object to test. ``with_stated``
+    is False where the caller finds a source's own events by other means.
     """
 
     def __init__(
@@ -63,9 +56,12 @@ class ObjectCondition:
         iri: str,
         needs: Sequence[Requirement] = (),
         outline: FrameSet | None = None,
+        *,
+        with_stated: bool = True,
     ) -> None:
         self._builder, self._rows, self._vocabulary = builder, builder.rows, builder.vocabulary
         self._wanted, self._needs, self._outline = wanted, needs, outline
+        self._with_stated = with_stated and iri != EGO_CLASS
         self._is_event = iri in self._vocabulary.events
         self._iri = OBJECT if self._is_event else iri
         named = [self._event(value) for key, value in wanted.limits if key == "is"]
@@ -116,13 +112,13 @@ class ObjectCondition:
             self._lack(need.lacking, need.unmet(frames))
         if wanted.keyword == "missed":
             self._test(seen.read("missed") & self._detectable())
-        main = next((each for each in self._events if each in self._encounters), "".join(self._events[-1:]))
-        spans = {iri: self._acts(iri, is_main=iri == main) for iri in self._events}
         for key, value in wanted.limits:
             if self._is_column(key, value):
                 self._column(key, value)
             elif key in (*MEASURES, *ALIASES, "facing"):
                 self._measure(ALIASES.get(key, key), key)
+        main = next((each for each in self._events if each in self._encounters), "".join(self._events[-1:]))
+        spans = {iri: self._acts(iri, is_main=iri == main) for iri in self._events}
         if wanted.get("for"):
             self._last(wanted.range("for").low)
 
@@ -135,7 +131,8 @@ class ObjectCondition:
         if self._outline:
             unseen = self._outline.mask & ~mask_of(seen.frame, len(frames))
             causes[f"whose {wanted.name} has no box"], most = unseen, most + unseen
-        cannot, remaining = {}, ~found
+        cannot: Masks = {}
+        remaining = ~found
         for why, mask in [*self._lacking.items(), *causes.items()]:
             mask = mask & remaining & (why in self._lacking or most >= wanted.at_least)
             cannot[why] = cannot.get(why, False) | mask
@@ -158,7 +155,7 @@ class ObjectCondition:
 
     @cached_property
     def _track(self) -> np.ndarray:
-        return tracks_of(self._rows, self._seen.entity)
+        return self._rows.tracks[self._seen.entity]
 
     @cached_property
     def _indoors(self) -> np.ndarray:
@@ -181,7 +178,7 @@ class ObjectCondition:
         classes, events = self._vocabulary.covered_by(iri), self._vocabulary.events
         is_one = np.append(self._rows.is_of(classes - events), [False, False])[entity]
         if marks := classes & events:
-            is_one |= self._during(self._rows.stated(marks), tracks_of(self._rows, entity), frame)
+            is_one |= self._during(self._rows.stated(marks), self._rows.tracks[entity], frame)
         return is_one
 
     def _detectable(self) -> np.ndarray:
@@ -193,7 +190,7 @@ class ObjectCondition:
         """Whether each track acts in one of ``spans`` in its frame."""
         if not len(spans.actor):
             return np.zeros(len(frame), bool)
-        keys, actor = self._builder.timeline.keys, tracks_of(self._rows, spans.actor)
+        keys, actor = self._builder.timeline.keys, self._rows.tracks[spans.actor]
         first, at = keys(actor, spans.first), keys(track, frame)
         order = np.argsort(first)
         reach = np.maximum.accumulate(keys(actor, spans.last)[order])
@@ -205,8 +202,8 @@ class ObjectCondition:
         rows, seen, vocabulary, is_ego = self._rows, self._seen, self._vocabulary, self._iri == EGO_CLASS
         classes = vocabulary.under(iri)
         is_derived = bool(classes & DERIVED) or rows.has_intervals(classes)
-        parts = [rows.intervals(classes)] if is_derived or is_ego else []
-        spans = Spans.concat(parts + ([] if is_ego else [rows.stated(classes)]))
+        parts = [rows.intervals(classes)] if is_derived or not self._with_stated else []
+        spans = Spans.concat(parts + ([rows.stated(classes)] if self._with_stated else []))
         if self._is_event and iri == self._events[0] and (spans.actor == EGO).any():
             name = local_name(iri)
             log.info("The recording vehicle's own %s is not counted; Ego:is=%s finds that.", name, name)
@@ -217,7 +214,9 @@ class ObjectCondition:
         for key, values in ("gap", "gap_m"), ("ttc", "ttc_s"):
             if is_main and self._wanted.get(key):
                 spans = spans[self._wanted.range(key).holds(getattr(spans, values))]
-        acts, labels = self._during(spans, self._track, seen.frame), self._builder.silent(iri)
+        at, labels = np.flatnonzero(self._maybe), self._builder.silent(iri)
+        acts = np.zeros_like(self._maybe)
+        acts[at] = self._during(spans, self._track[at], seen.frame[at])
         if not is_derived:
             self._lack(labels.lacking, labels.unmet(rows.frames) | is_ego)
             self._test(acts)
@@ -225,7 +224,7 @@ class ObjectCondition:
         known = np.isfinite(seen.read("speed"))
         is_stated = ~labels.unmet(rows.frames) & (not is_ego)
         at = np.flatnonzero(~(known | acts) & is_stated[seen.frame] & self._maybe)
-        if len(at):  # the source may have said whether the object moves
+        if len(at) and self._with_stated:  # the source may have said whether the object moves
             said = rows.stated(vocabulary.under(DSO + "Moving") | vocabulary.under(DSO + "Stationary"))
             said = said[mask_of(seen.frame[at], len(rows.frames))[said.first]]
             known[at] = self._during(said, self._track[at], seen.frame[at])

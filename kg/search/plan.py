@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from kg.search.conditions import NO_TIME, Answer, Condition, Masks, Objects
 from kg.search.context_conditions import ContextConditionBuilder
 from kg.search.coverage import UNMATCHED, Coverage
 from kg.search.graph_rows import GraphRows
-from kg.search.objects import tracks_of
 from kg.search.request import ClassCondition, Search
 from kg.search.rows import NOBODY
 from kg.search.scope import Scope, report_unindexed
@@ -59,12 +58,9 @@ class Plan:
         report_unindexed(snapshot.manifest, search.datasets)
         self.scope = scope = Scope.of(snapshot.index, search)
         read, listed = scope.only(scope.read), scope.only(scope.datasets)
-        if shown is None and has_tables(snapshot, read) and has_tables(snapshot, listed):
-            self.rows: GraphRows = TableRows(snapshot, read, scope.detector and TableRows(snapshot, listed))
-        else:
-            self.rows = GraphRows(
-                snapshot, read, scope.detector and GraphRows(snapshot, listed, None, shown), shown
-            )
+        is_tabled = shown is None and has_tables(snapshot, read) and has_tables(snapshot, listed)
+        source = TableRows if is_tabled else partial(GraphRows, shown=shown)
+        self.rows: GraphRows = source(snapshot, read, source(snapshot, listed) if scope.detector else None)
         self.timeline, vocabulary = Timeline(self.rows), Vocabulary(snapshot.index)
         parts = self.rows, self.timeline, vocabulary, search, Coverage(snapshot, vocabulary, scope.read)
         self._classes = ClassConditionBuilder(*parts)
@@ -132,7 +128,7 @@ class Plan:
         if not by_track:
             others = np.flatnonzero(frames & ~mask_of(frame, len(frames)))
             frame, entity = np.append(frame, others), np.append(entity, np.full(len(others), NOBODY))
-        runs = self.timeline.stretches(tracks_of(self.rows, entity), frame)
+        runs = self.timeline.stretches(self.rows.tracks[entity], frame)
         return replace(objects, frame=frame, entity=entity), runs
 
     def run(self) -> Found:
@@ -201,9 +197,9 @@ class Plan:
         for at, (wanted, clause) in enumerate(zip(self._wanted, own, strict=True)):
             limits = () if clause.condition.negated else wanted.limits
             variants = {f"{'='.join(it)} from {clause.typed}": [wanted.dropping(it)] for it in limits}
-            for dropped, instead in (
-                variants | ({clause.typed: []} if len(self.clauses) > 1 else {})
-            ).items():
+            if len(self.clauses) > 1:
+                variants[clause.typed] = []
+            for dropped, instead in variants.items():
                 try:
                     rest = self._class_clauses([*self._wanted[:at], *instead, *self._wanted[at + 1 :]])
                 except UserError:  # what is left makes no sense, as to= without is=

@@ -191,7 +191,7 @@ class TableRows(GraphRows):
     def may_be_unplaced(self, classes: set[str]) -> bool:
         rows = self._present(classes)
         frame = self._frame_of("presence", rows[np.isnan(self._table("presence").numbers("nearest_m")[rows])])
-        return take(self.posed().mask, frame, False).any() or not self._added.isdisjoint(classes)
+        return bool(take(self.posed().mask, frame, False).any()) or not self._added.isdisjoint(classes)
 
     def _present(self, classes: set[str]) -> np.ndarray:
         return np.flatnonzero(self._table("presence").texts("class").isin(classes))

@@ -13,6 +13,7 @@ from rdflib.plugins.sparql import prepareQuery
 import scenekg
 from kg.motion import graph as motion_graph
 from scenedata.errors import UserError
+from scenedata.synthetic.nuscenes import generate
 from tests import endpoints
 from tests.moving_tables import scenarios, street
 from tests.small_stores import write
@@ -186,6 +187,28 @@ def test_shifting_and_turning_the_world_changes_nothing(graph, tmp_path):
         options = {"with_": wanted, "datasets": "usual", "objects": True}
         assert len(graph.find(**options))
         pd.testing.assert_frame_equal(opened.find(**options), graph.find(**options), atol=0.011)
+
+
+def test_a_drive_gives_the_same_hits_as_a_table_and_in_nuscenes_layout(tmp_path):
+    opened = scenekg.open(tmp_path / "store")
+    opened.load("nuscenes", generate(tmp_path / "nuscenes", scenes=2))
+    tables = opened.export(triples=False).tables["nuscenes"]
+    rows = tables.observations.query("is_box").merge(tables.entities, on=["sequence", "entity"])
+    rows = tables.frames.merge(rows, on=["sequence", "frame"], how="left")
+    place = (rows["x_m"] + 1j * rows["y_m"]).to_numpy() * np.exp(1j * rows["ego_yaw_rad"].to_numpy())
+    table = rows[["sequence", "frame", "label", "time"]].assign(
+        id=rows["track"],
+        x=rows["ego_x_m"] + place.real,
+        y=rows["ego_y_m"] + place.imag,
+        yaw=rows["yaw_rad"] + rows["ego_yaw_rad"],
+        ego_yaw=rows["ego_yaw_rad"],
+        **{name: rows[f"{name}_m"] for name in ("ego_x", "ego_y", "length", "width")},
+    )
+    opened.load("table", table, name="table")
+    for wanted in ("Object:speed=1..,within=30,for=1", "Object:facing=same,left=0..", "Ego:is=Moving"):
+        own, other = (opened.find(with_=wanted, datasets=name, objects=True) for name in opened.datasets())
+        assert len(own)
+        pd.testing.assert_frame_equal(own.drop(columns="dataset"), other.drop(columns="dataset"), atol=0.011)
 
 
 @pytest.fixture(scope="module")
