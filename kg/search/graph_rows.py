@@ -41,6 +41,7 @@ _EXTREMES = {"speed": "dso:topSpeed", "gap": "dso:leastGap", "ttc": "dso:leastTi
 class GraphRows:
     """The rows of a scope's datasets. In a search for misses, ``detector`` has those of the detections.
 
+    Rows outside the scope are dropped on arrival: Virtuoso takes minutes to join objects with the scope.
     With a list ``shown``, each query is added to it and not sent, so that every column comes back empty.
     """
 
@@ -54,8 +55,6 @@ class GraphRows:
         self.snapshot, self.scope, self.detector = snapshot, scope, detector
         self._shown = shown
         self._answers: dict[str, list[Texts]] = {}
-        # Rows of other datasets are dropped on arrival; a join with the scope pays only if that is narrow.
-        self._narrowed = "" if scope.is_whole_store else scope.own_frames
 
     def fetch(self, what: str, variables: str, *patterns: str) -> list[Texts]:
         """A column for each variable. ``what`` names the rows for someone who reads the query."""
@@ -103,7 +102,7 @@ class GraphRows:
         return self._of_frames("The frames that were matched", "?frame dso:comparedWith ?value")
 
     def _of_frames(self, what: str, pattern: str) -> Texts:
-        frame, value = self.fetch(what, "?frame ?value", scan(pattern), self._narrowed)
+        frame, value = self.fetch(what, "?frame ?value", scan(pattern))
         return value.take(row_of([self.frames.iri], [frame]))
 
     @cached_property
@@ -116,7 +115,7 @@ class GraphRows:
         """The frames that a pattern gives."""
 
         def fetch() -> np.ndarray:
-            (found,) = self.fetch("The frames of a condition", "?frame", pattern, self._narrowed)
+            (found,) = self.fetch("The frames of a condition", "?frame", pattern)
             return mask_of(self.frame_rows(found), len(self.frames))
 
         return FrameSet(pattern, fetch)
@@ -147,7 +146,7 @@ class GraphRows:
     @cached_property
     def _entities(self) -> list[Texts]:
         ids = "VALUES ?id { dso:trackId dso:linkedTrackId ssg:instanceId } ?entity ?id ?track"
-        included = select("DISTINCT ?entity", scan("?frame dso:includes ?entity"), self._narrowed)
+        included = select("DISTINCT ?entity", scan("?frame dso:includes ?entity"))
         return self.fetch("Each entity's track", "?entity ?track", included, f"OPTIONAL {scan(ids)}")
 
     @cached_property
@@ -206,11 +205,11 @@ class GraphRows:
             frame, entity, *rest = self.fetch(what, f"?frame ?entity {variables}", owners, *patterns)
             return np.stack([self.frame_rows(frame), self.entity_rows(entity)]), rest
 
-        rows, _ = keyed("The objects in each frame", "", scan("?frame dso:includes ?entity"), self._narrowed)
+        rows, _ = keyed("The objects in each frame", "", scan("?frame dso:includes ?entity"))
         rows = rows[:, (rows >= 0).all(axis=0)]
 
         def of_boxes(what: str, pattern: str) -> Texts:
-            box = scan("?box dso:ofEntity ?entity"), pattern, scan("?box dso:inScene ?frame"), self._narrowed
+            box = scan("?box dso:ofEntity ?entity"), pattern, scan("?box dso:inScene ?frame")
             found, (value,) = keyed(f"Each box's {what}", "?value", *box)
             strides = np.array([len(self.entity_iris) + 1, 1])
             return value.take(find_keys(strides @ rows, strides @ found))
@@ -253,7 +252,7 @@ class GraphRows:
     def stated(self, classes: set[str]) -> Spans:
         """The events of ``classes`` that frames include, such as a source's attributes."""
         events = classes_as("?class", classes), "?event a ?class ; dso:hasParticipant ?entity ."
-        patterns = scan(*events), scan("?frame dso:includes ?event"), self._narrowed
+        patterns = scan(*events), scan("?frame dso:includes ?event")
         frame, entity = self.fetch("The events that are stated frame by frame", "?frame ?entity", *patterns)
         return Spans.concat([Spans.stated(self.entity_rows(entity), self.frame_rows(frame))])
 
@@ -265,7 +264,6 @@ class GraphRows:
             "The events that are intervals",
             "?actor ?frame ?last ?other ?speed ?gap ?ttc",
             scan(classes_as("?class", classes), ends),
-            self._narrowed,
             *(f"OPTIONAL {{ ?event {predicate} ?{name} }}" for name, predicate in optional.items()),
         )
         egos = set(column(self.snapshot.index, "SELECT ?ego { ?ego a dso:Ego }")) if len(actor) else set()
@@ -283,7 +281,7 @@ class GraphRows:
 
     def values(self, key: str) -> Values:
         """What a user's column says of frames and of their objects."""
-        patterns = _valued(key), scan("?owner dso:hasProperty ?property"), self._narrowed
+        patterns = _valued(key), scan("?owner dso:hasProperty ?property")
         frame, owner, value = self.fetch("The values of a column", "?frame ?owner ?value", *patterns)
         is_own = self.frame_rows(owner) >= 0
         entity = np.full(len(owner), NOBODY) if is_own.all() else self.entity_rows(owner)

@@ -110,11 +110,6 @@ class Scope:
         """As ``own_frames``, and binding ``?frame``."""
         return together(self.own_frames, scan("?detected dso:comparedWith ?frame") if self.detector else "")
 
-    @property
-    def is_whole_store(self) -> bool:
-        """Whether every frame of the store is searched."""
-        return not (self.others or self.sequences)
-
     def read_as(self, dataset: Dataset) -> str:
         """The name of the dataset that conditions read for ``dataset``: the annotated one, for misses."""
         return dataset.detections_of if self.detector else dataset.name
