@@ -170,7 +170,11 @@ class ClassConditionBuilder(ConditionBuilder):
                 raise UserError(f"The map feature {wanted.name} takes within= or min=, but not both.")
             reach += f" FILTER(?radius >= {literal(wanted.within_m)})"
             metres = f"{wanted.within_m:g}"
-            lacking = f"without map data out to {metres} m (see `scenekg enrich --radius {metres}`)"
+            lacking = f"without map data out to {metres} m (see `scenekg enrich --radius {metres}`"
+            lacking += ", or a wider extract)"
+        elif maps := self.rows.snapshot.manifest.of_kind("osm"):
+            # At an extract's edge a frame's radius is cut short, and what lies beyond is unknown.
+            reach += f" FILTER(?radius >= {literal(min(each.options['radius_m'] for each in maps))})"
         return Requirement(lacking, self.rows.matching(select("DISTINCT ?frame", reach))), tagged
 
     def _is_held(self, classes: set[str]) -> bool:

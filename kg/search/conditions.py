@@ -14,7 +14,7 @@ from kg.search.timeline import Timeline
 from kg.search.vocabulary import Vocabulary
 from scenedata.motion.runs import starts
 
-NO_POSE = "without an ego pose, so without distances"
+NO_POSE = "without an ego pose or positions, so without distances"
 NO_TIME = "without times"
 
 Masks = dict[str, np.ndarray]

@@ -275,6 +275,7 @@ def test_a_feature_is_not_absent_beyond_the_edge_of_the_extract(tmp_path, monkey
     graph, path = drives(tmp_path, a=[(0, 0), (450, 0)]), bounded(tmp_path / "a.osm", (-500, 500))
     graph.enrich("drive", osm=path, radius_m=200)
     assert list(graph.find(without="School:within=200")["frame"]) == ["0"]
+    assert list(graph.find(without="School")["frame"]) == ["0"]
     assert list(graph.find(without="School:within=40")["frame"]) == ["0", "1"]
     assert not graph.enrich("drive", osm=path).changed
     monkeypatch.setattr("kg.enrich.dataset._READER_VERSION", 99)

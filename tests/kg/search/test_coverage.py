@@ -171,7 +171,9 @@ def test_a_map_tells_only_as_far_as_it_was_read(tmp_path, caplog):
         graph.load("table", drive, name=name)
         graph.enrich(name, osm=write(tmp_path / "map.osm", SCHOOL))
     assert hits(graph, "drive", near="School:within=200") == "a1"
-    assert "out to 200 m (see `scenekg enrich --radius 200`): drive: 1 of 2." in caplog.text
+    assert (
+        "out to 200 m (see `scenekg enrich --radius 200`, or a wider extract): drive: 1 of 2." in caplog.text
+    )
     graph.enrich(
         "drive", radius_m=200, tags=write(tmp_path / "tags.csv", "key,value,class\namenity,school,Academy\n")
     )

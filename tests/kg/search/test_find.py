@@ -77,7 +77,7 @@ def test_conditions_give_the_frames_worked_by_hand(graph):
 
 def test_frames_that_cannot_answer_are_counted(graph, cli):
     said = cli("find", "--without", "Bus:within=5", "--night", "--where", "weather=rain").err
-    assert "Left out 3 frames without an ego pose, so without distances: counts: 3 of 3." in said
+    assert "Left out 3 frames without an ego pose or positions, so without distances: counts: 3 of 3." in said
     assert "Left out 4 frames of unknown light" in said
     assert "Left out 4 frames without a value for 'weather': counts: 3 of 3, town: 1 of 6." in said
     unmapped = cli("find", "--without", "Crossing", "--format", "csv")
