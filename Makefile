@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs wheel-check install
+.PHONY: demo test test-all lint docs wheel-check install
 
 demo: .venv/product
 	$(BIN)/scenekg demo
 
-test: install
-	$(BIN)/pytest -q -n 2 --dist loadscope
+# Many tests start a command, which would compile the source again wherever Python writes no bytecode.
+test: SELECT := -m "not slow"
+test test-all: install
+	$(BIN)/python -m compileall -q -x '\.venv' .
+	$(BIN)/pytest -q -n 2 --dist loadscope $(SELECT)
 
 lint: install
 	$(BIN)/ruff check .

@@ -165,7 +165,9 @@ def _without_paths(graph: Graph) -> Graph:
     source = PurePath(graph.source).name if graph.kind in ("dataset", "rdf") else ""
     if "reader" in graph.details:
         details["reader"] = graph.details["reader"] | {"path": source, "media_root": None}
-    options = {key: graph.options[key] for key in ("boxes", "detections_of") if key in graph.options}
+    options = {
+        key: graph.options[key] for key in ("boxes", "detections_of", "radius_m") if key in graph.options
+    }
     return msgspec.structs.replace(
         graph, source=source, options=options, details=details, folder="", indexed=True
     )

@@ -174,7 +174,7 @@ class ClassConditionBuilder(ConditionBuilder):
             lacking += ", or a wider extract)"
         elif maps := self.rows.snapshot.manifest.of_kind("osm"):
             # At an extract's edge a frame's radius is cut short, and what lies beyond is unknown.
-            reach += f" FILTER(?radius >= {literal(min(each.options['radius_m'] for each in maps))})"
+            reach += f" FILTER(?radius >= {literal(min(each.options.get('radius_m', 0) for each in maps))})"
         return Requirement(lacking, self.rows.matching(select("DISTINCT ?frame", reach))), tagged
 
     def _is_held(self, classes: set[str]) -> bool:

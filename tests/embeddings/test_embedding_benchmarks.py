@@ -1,8 +1,11 @@
+import pytest
+
 import scenekg
 from benchmarks import embedding_speed, table5
 from tests.embeddings.graphs import write_drives
 
 
+@pytest.mark.slow
 def test_the_speed_benchmark_runs_at_a_tiny_size(tmp_path, capsys):
     store = scenekg.open(tmp_path / "store")
     store.load("table", write_drives(tmp_path / "drives.csv", sequences=3, frames=6))

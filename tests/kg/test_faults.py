@@ -121,6 +121,7 @@ def keep_replacing(store, tables):
         perform(store, "replace", table)
 
 
+@pytest.mark.slow
 def test_readers_see_whole_states_while_two_processes_write(tmp_path):
     graph = scenekg.open(tmp_path / "store")
     tables = [random_table(tmp_path / f"{n}.csv", n, sequences=n) for n in (2, 5)]
@@ -158,6 +159,7 @@ def test_a_second_writer_says_who_holds_the_lock_and_waits(graph, tmp_path):
 
 
 @pytest.mark.parametrize("delete_cost", [0, 4], ids=["always deleting", "sometimes rebuilding"])
+@pytest.mark.slow
 def test_after_thirty_mixed_writes_the_index_equals_a_rebuild(tmp_path, monkeypatch, delete_cost):
     monkeypatch.setattr(change, "_DELETE_COST", delete_cost)
     graph, chance = scenekg.open(tmp_path / "store"), random.Random(1)

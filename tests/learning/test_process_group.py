@@ -56,6 +56,7 @@ def test_shards_cover_each_item_once(size):
         assert all(0 < own.stop - own.start <= -(-items // size) for own, _ in shards)
 
 
+@pytest.mark.slow
 def test_two_and_three_processes_take_the_same_steps(triples, tmp_path):
     given = ["--dim", 8, "--epochs", 2, "--device", "cpu"]
     for processes in (2, 3):
@@ -67,6 +68,7 @@ def test_two_and_three_processes_take_the_same_steps(triples, tmp_path):
     assert two.std() > 0.05
 
 
+@pytest.mark.slow
 def test_two_processes_learn_a_pykeen_model_as_one_does(triples, tmp_path):
     options = {"model": "rotate", "dim": 16, "epochs": 6, "device": "cpu"}
     given = [word for name, value in options.items() for word in (f"--{name}", value)]

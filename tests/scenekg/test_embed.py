@@ -36,6 +36,7 @@ def drives(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_whole_loop_of_a_gpu_job_survives_a_kill(cli, tmp_path):
     cli("load", "table", write_drives(tmp_path / "drives.csv"))
     cli("export", "export")

@@ -113,7 +113,8 @@ def test_world_boxes_are_searched_by_distance_and_their_columns_by_text(cli, tmp
         ]
 
     assert frames("--with", "Car:within=6", "--sequence", "e\u0301te\u0301") == ["1"]
-    for where in ("length=4.30", "occluded=1", "ego_y=1090", "road=all\u00e9e", "road=alle\u0301e"):
+    for where in ("length=4.30", "occluded=1", "road=all\u00e9e", "road=alle\u0301e"):
         assert frames("--where", where) == ["0"]
+    assert "Unknown --where key" in cli("find", "--where", "ego_y=1090", status=2).err  # a pose, no property
     cli("load", "table", "t.csv", "--name", "as-written", "--coordinates", "vehicle")
     assert frames("--with", "Car:within=20", "--dataset", "as-written") == []

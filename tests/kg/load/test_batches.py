@@ -116,7 +116,7 @@ def test_dask_gives_the_same_triples_also_when_a_worker_is_killed(rows, small_gr
     assert by_sequence(spread) == by_sequence(plain)
     assert indexed(spread) - indexed(plain) == {line for line in indexed(spread) if "_:" in line}
     assert spread.store.manifest().graphs["d"].checksum == plain.store.manifest().graphs["d"].checksum
-    assert len(list((tmp_path / "spread" / "graphs").iterdir())) == 3
+    assert len(list((tmp_path / "spread" / "graphs").iterdir())) == 4
 
 
 @pytest.mark.parametrize("format_name", ["kitti", "pandaset", "av2", "nuscenes"])

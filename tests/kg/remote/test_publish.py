@@ -170,6 +170,7 @@ def test_readers_see_the_old_dataset_or_the_new(server, graph, tmp_path):
 
 
 @pytest.mark.parametrize("victim", ["publish", "server"])
+@pytest.mark.slow
 def test_a_kill_midway_is_resumed(server, graph, updates, tmp_path, victim):
     graph.load("table", random_table(tmp_path / "big.csv", 1, sequences=60, frames=20))
     command = [sys.executable, "-m", "scenekg", "publish", server.url, "--store", graph.path]
@@ -190,6 +191,7 @@ def test_a_kill_midway_is_resumed(server, graph, updates, tmp_path, victim):
         assert len(chunks) == len(set(chunks))
 
 
+@pytest.mark.slow
 def test_a_crash_after_a_replacement_leaves_the_old_data_or_the_new(server, graph, tmp_path):
     sizes = []
     for seed in (1, 2):
@@ -358,6 +360,7 @@ def test_every_numeric_type_gives_numbers(graph, tmp_path):
         assert [table[name][0] for name in cells] == [7] * len(integers) + [0.5, 0.5, 2**64 - 1]
 
 
+@pytest.mark.slow
 def test_long_slices_on_virtuoso(graph, tmp_path_factory, tmp_path, monkeypatch):
     for name, value in endpoints.VIRTUOSO_LOGIN.items():
         monkeypatch.setenv(name, value)
